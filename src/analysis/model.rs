@@ -1,0 +1,166 @@
+//! Everything that a report shows. Serialized, it is the JSON output.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::record::{ConfigCheck, Skip, Source};
+use crate::workload::{Better, Clock};
+
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+pub struct Report {
+    /// The answer, in a sentence or a few.
+    pub summary: Vec<String>,
+    pub configs: Vec<ConfigCheck>,
+    /// By machine, then workload, then metric with the main one first, then configuration.
+    pub measurements: Vec<Measurement>,
+    pub comparisons: Vec<Comparison>,
+    pub skipped: Vec<Skip>,
+    /// Measurements that failed.
+    pub failures: Vec<Skip>,
+    pub warnings: Vec<String>,
+    /// The state of each configuration, side by side.
+    pub states: Vec<StateTable>,
+    /// Workloads that were measured over a list of one parameter's values.
+    pub sweeps: Vec<Sweep>,
+    /// Machines that were taken together because they are alike.
+    pub fleets: Vec<Fleet>,
+    /// What was not measured, and how to measure it.
+    pub next: Vec<Suggestion>,
+    pub method: Method,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Measurement {
+    pub machine: String,
+    pub workload: String,
+    pub metric: String,
+    pub config: String,
+    pub value: f64,
+    pub unit: String,
+    pub trials: usize,
+    pub better: Better,
+    /// This is the workload's main metric.
+    pub main: bool,
+    pub source: Source,
+    /// `value` in cycles of `clock`.
+    pub cycles: Option<f64>,
+    pub clock: Option<Clock>,
+    /// Each trial, in the order taken.
+    #[serde(skip)]
+    pub points: Vec<Point>,
+    /// The raw samples' distribution.
+    #[serde(skip)]
+    pub spread: Spread,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Point {
+    /// Seconds into the run.
+    pub at: Option<f64>,
+    pub value: f64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Spread {
+    pub samples: u64,
+    /// The minimum, the percentiles from 1 to 99, and the maximum: 101 values.
+    pub percentiles: Vec<f64>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Comparison {
+    pub machine: String,
+    pub workload: String,
+    pub metric: String,
+    pub better: Better,
+    pub baseline: String,
+    pub config: String,
+    /// Value ÷ baseline value − 1.
+    pub change: f64,
+    /// The 95% interval of `change`, when the data can give one.
+    pub interval: Option<[f64; 2]>,
+    pub verdict: Verdict,
+    pub source: Source,
+    /// This is the workload's main metric.
+    pub main: bool,
+    /// The trials were interleaved and compared block by block.
+    pub paired: bool,
+    /// For an inconclusive row: about how many more seconds of running would settle it.
+    pub more_seconds: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Slower,
+    Faster,
+    Negligible,
+    Inconclusive,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct StateTable {
+    pub machine: String,
+    pub configs: Vec<String>,
+    pub rows: Vec<StateRow>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct StateRow {
+    pub item: String,
+    /// Mitigations, microcode, kernel and boot parameters, as opposed to other possible causes.
+    pub mitigation: bool,
+    /// One for each configuration; null is unknown.
+    pub values: Vec<Option<String>>,
+    pub differs: bool,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Sweep {
+    /// The workload with the parameters that stay fixed.
+    pub name: String,
+    pub parameter: String,
+    /// In rising order.
+    pub steps: Vec<SweepStep>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct SweepStep {
+    /// The name that measurements and comparisons have.
+    pub workload: String,
+    /// The parameter's value as typed, and as a number.
+    pub label: String,
+    pub value: f64,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Fleet {
+    /// The `machine` of its measurements and comparisons.
+    pub name: String,
+    pub machines: Vec<String>,
+    /// Machines that stand apart from the others, each with a sentence on how.
+    pub outliers: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Suggestion {
+    pub what: String,
+    pub command: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+pub struct Method {
+    /// How the figures were made, in a few sentences.
+    pub description: String,
+    /// Changes inside ± this are negligible.
+    pub threshold: f64,
+    pub files: Vec<String>,
+    pub started: Option<String>,
+    pub seconds: Option<f64>,
+    /// The command that repeats the run.
+    pub command: Option<String>,
+    /// It is a `compare` of runs that were not interleaved.
+    pub across_runs: bool,
+}

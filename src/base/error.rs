@@ -1,0 +1,88 @@
+//! The kinds of error that change what happens next. Any other error is a failed measurement.
+
+use std::fmt;
+
+/// Bad usage or bad input: exit status 2.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+/// Something this machine cannot run: a listed skip, not a fault.
+#[derive(Debug)]
+pub struct Unavailable(pub String);
+
+/// The user asked us to stop, with this signal.
+#[derive(Debug)]
+pub struct Interrupted(pub i32);
+
+pub fn usage(message: impl Into<String>) -> anyhow::Error {
+    Usage(message.into()).into()
+}
+
+pub fn unavailable(reason: impl Into<String>) -> anyhow::Error {
+    Unavailable(reason.into()).into()
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "stopped by signal {}", self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+impl std::error::Error for Unavailable {}
+impl std::error::Error for Interrupted {}
+
+/// A usage error for a wrong name, with the nearest right one.
+pub fn unknown_name<'a>(
+    kind: &str,
+    given: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> anyhow::Error {
+    let known: Vec<&str> = known.into_iter().collect();
+    let hint = match nearest(given, known.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None if known.len() <= 16 => format!("choose from {}", known.join(", ")),
+        None => "`spectax list` shows them all".to_owned(),
+    };
+    usage(format!("unknown {kind} `{given}`: {hint}"))
+}
+
+/// The known name that `given` is most likely a slip for.
+pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let given = given.to_lowercase();
+    known
+        .into_iter()
+        .map(|name| (strsim::damerau_levenshtein(&given, &name.to_lowercase()), name))
+        .filter(|(distance, name)| {
+            *distance <= (name.len() / 3).max(1) || (given.len() > 2 && name.starts_with(&given))
+        })
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slip_finds_its_name_and_nonsense_finds_none() {
+        let known = ["getppid", "getpid", "pipe-stream", "ssbd"];
+        assert_eq!(nearest("getpppid", known), Some("getppid"));
+        assert_eq!(nearest("SBSD", known), Some("ssbd"));
+        assert_eq!(nearest("pipe", known), Some("pipe-stream"));
+        assert_eq!(nearest("zebra", known), None);
+    }
+}

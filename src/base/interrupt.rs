@@ -1,0 +1,74 @@
+//! Ctrl-C, SIGTERM and SIGHUP set a flag, and every wait looks at it, so that destructors run.
+
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+use super::error::Interrupted;
+
+static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+/// A signal that lands on another thread does not end a `poll`: look again this often.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub fn install() -> Result<()> {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // `nohup` ignores SIGHUP so that a long run outlives its terminal.
+        if signal != SIGHUP || !is_ignored(signal) {
+            signal_hook::flag::register_usize(signal, Arc::clone(&SIGNAL), signal as usize)?;
+        }
+    }
+    // With a handler, a file-size limit is a write error that can be reported.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    Ok(())
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with a null new action the call only fills it.
+    unsafe {
+        let mut old: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut old) == 0
+            && old.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Fails with [`Interrupted`] once a signal has come.
+pub fn check() -> Result<()> {
+    match SIGNAL.load(Ordering::Relaxed) {
+        0 => Ok(()),
+        signal => Err(Interrupted(signal as i32).into()),
+    }
+}
+
+/// Forgets the signal, so that work which undoes a change can wait again.
+pub fn clear() {
+    SIGNAL.store(0, Ordering::Relaxed);
+}
+
+pub fn sleep(length: Duration) -> Result<()> {
+    readable(&[], Instant::now() + length).map(drop)
+}
+
+/// Waits until some of `fds` can be read or are closed, and gives their indices: none at `deadline`.
+pub fn readable(fds: &[BorrowedFd<'_>], deadline: Instant) -> Result<Vec<usize>> {
+    let mut polled: Vec<PollFd> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    loop {
+        check()?;
+        let left = deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            return Ok(Vec::new());
+        }
+        match poll(&mut polled, Some(&Timespec::try_from(left.min(LOOK_EVERY))?)) {
+            Ok(0) | Err(rustix::io::Errno::INTR) => {}
+            Ok(_) => {
+                return Ok((0..fds.len()).filter(|&i| !polled[i].revents().is_empty()).collect());
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}

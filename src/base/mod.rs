@@ -1,0 +1,9 @@
+//! Small things that every other folder may use. Nothing here knows about mitigations.
+
+pub mod dirs;
+pub mod error;
+pub mod input;
+pub mod interrupt;
+pub mod keeper;
+pub mod text;
+pub mod units;

@@ -1,0 +1,78 @@
+//! The command line: one thin file per verb.
+
+mod estimate;
+mod list;
+mod output;
+mod report;
+mod restore;
+mod status;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::base::error::{Interrupted, Usage};
+use crate::base::{keeper, text};
+
+/// Measures what CPU-vulnerability mitigations cost this machine and your workload
+#[derive(Parser)]
+#[command(name = "spectax", version, max_term_width = 100, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Show the mitigations that this machine pays for, and what can be switched
+    Status(status::Args),
+    /// List the workloads, suites and configurations
+    List(list::Args),
+    /// Report on result files, or on other tools' results
+    Report(report::ReportArgs),
+    /// Compare runs: before and after an update, or one machine with another
+    Compare(report::CompareArgs),
+    /// Estimate what mitigations cost a running workload, changing nothing
+    Estimate(estimate::Args),
+    /// Undo whatever an unfinished experiment changed on this machine
+    Restore(restore::Args),
+    #[command(name = keeper::VERB, hide = true)]
+    Keeper,
+}
+
+/// How a verb ended when it did print its result.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Ending {
+    Done = 0,
+    /// A measurement or a requested configuration failed.
+    Failed = 1,
+    /// `--fail-above` was crossed.
+    Crossed = 3,
+}
+
+pub fn main() -> ExitCode {
+    match dispatch(Cli::parse().verb) {
+        Ok(ending) => ExitCode::from(ending as u8),
+        Err(error) => {
+            output::note(&format!("spectax: {}", text::plain_lines(&format!("{error:#}"))));
+            ExitCode::from(match error.downcast_ref::<Interrupted>() {
+                Some(Interrupted(signal)) => 128 + *signal as u8,
+                None if error.is::<Usage>() => 2,
+                None => 1,
+            })
+        }
+    }
+}
+
+fn dispatch(verb: Verb) -> Result<Ending> {
+    match verb {
+        Verb::Status(args) => status::run(args),
+        Verb::List(args) => list::run(args),
+        Verb::Report(args) => report::report(args),
+        Verb::Compare(args) => report::compare(args),
+        Verb::Estimate(args) => estimate::run(args),
+        Verb::Restore(args) => restore::run(args),
+        Verb::Keeper => keeper::serve().map(|()| Ending::Done),
+    }
+}

@@ -1,0 +1,72 @@
+//! Starts programs under a process configuration, and sees to it that they end.
+//!
+//! Speculation controls and seccomp filters belong to a thread and pass to its children. So a
+//! short-lived thread takes them on, reads them back and starts the program: spectax itself stays
+//! as it was, and nothing has to run between `fork` and `exec`.
+
+mod finish;
+mod running;
+mod switches;
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::process::Command;
+
+use anyhow::{Result, anyhow};
+use serde::{Deserialize, Serialize};
+
+pub use finish::{Finished, Stream, Usage};
+pub use running::Running;
+pub use switches::{Seccomp, Switches};
+
+use crate::state::ThreadState;
+
+/// The part of a configuration that belongs to a process. The default changes nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launcher {
+    #[serde(flatten)]
+    pub switches: Switches,
+    pub env: BTreeMap<String, String>,
+    /// A command prefix.
+    pub wrap: Vec<String>,
+}
+
+impl Launcher {
+    /// `program` with this configuration's prefix and environment. The switches take effect only
+    /// through [`Launcher::spawn`] and [`Launcher::run`].
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut words = self.wrap.iter().map(OsStr::new).chain([program.as_ref()]);
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words).envs(&self.env);
+        command
+    }
+
+    /// The state that a program would start in, or why this machine refuses the switches.
+    pub fn try_switches(&self) -> Result<ThreadState> {
+        self.on_switched_thread(Ok)
+    }
+
+    fn on_switched_thread<T: Send>(
+        &self,
+        act: impl FnOnce(ThreadState) -> Result<T> + Send,
+    ) -> Result<T> {
+        std::thread::scope(|scope| join(scope.spawn(|| act(self.switches.apply()?))))
+    }
+}
+
+fn join<T>(thread: std::thread::ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
+    thread.join().unwrap_or_else(|_| Err(anyhow!("the thread that starts programs died")))
+}
+
+/// Names the cause and the next step when `command` could not be started.
+fn cannot_start(command: &Command, error: &std::io::Error) -> anyhow::Error {
+    let program = command.get_program().to_string_lossy();
+    match error.kind() {
+        std::io::ErrorKind::NotFound if program.contains(' ') => anyhow!(
+            "cannot find a program named `{program}`: give it as separate words, or as sh -c '...'"
+        ),
+        std::io::ErrorKind::NotFound => anyhow!("cannot find `{program}`: check the name and PATH"),
+        _ => anyhow!("cannot start `{program}`: {error}"),
+    }
+}

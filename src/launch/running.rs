@@ -1,0 +1,60 @@
+//! A program that runs in the background: a server, a worker, QEMU.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::{Launcher, cannot_start};
+use crate::base::keeper::{self, Duty};
+use crate::state::ThreadState;
+
+/// Leads its own process group, which is ended when this is dropped or spectax is killed.
+#[derive(Debug)]
+pub struct Running {
+    pub child: Child,
+    /// What it inherited at its start.
+    pub inherited: ThreadState,
+    signal: Signal,
+    _duty: keeper::Ticket,
+}
+
+impl Launcher {
+    /// Starts `command`. `signal` is what ends it, with SIGKILL after two seconds.
+    pub fn spawn(&self, command: &mut Command, signal: Signal) -> Result<Running> {
+        keeper::start()?;
+        self.on_switched_thread(|inherited| {
+            let child = command.process_group(0).spawn().map_err(|e| cannot_start(command, &e))?;
+            let duty = Duty::End { group: child.id() as i32, signal: signal.as_raw() };
+            Ok(Running { child, inherited, signal, _duty: keeper::entrust(duty)? })
+        })
+    }
+}
+
+impl Running {
+    /// Its exit status, if it ends within `patience`.
+    pub fn wait_for(&mut self, patience: Duration) -> Option<ExitStatus> {
+        let started = Instant::now();
+        loop {
+            match self.child.try_wait() {
+                Ok(None) if started.elapsed() < patience => {
+                    std::thread::sleep((started.elapsed() / 8).min(Duration::from_millis(20)));
+                }
+                outcome => return outcome.ok().flatten(),
+            }
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let group = Pid::from_child(&self.child);
+        if self.signal != Signal::KILL && kill_process_group(group, self.signal).is_ok() {
+            self.wait_for(Duration::from_secs(2));
+        }
+        let _ = kill_process_group(group, Signal::KILL);
+        let _ = self.child.wait();
+    }
+}

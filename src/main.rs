@@ -1,0 +1,17 @@
+//! spectax measures what CPU-vulnerability mitigations cost. `docs/architecture.md` is the map.
+
+mod analysis;
+mod base;
+mod cli;
+mod launch;
+mod plan;
+mod record;
+mod report;
+mod state;
+mod target;
+mod worker;
+mod workload;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

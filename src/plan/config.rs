@@ -1,0 +1,60 @@
+//! One configuration: a name for a set of changes to a machine and a process.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::workload::Arm;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub name: String,
+    /// What the target has to make real.
+    pub setting: Setting,
+    /// What the workload's processes are started with.
+    pub arm: Arm,
+    /// It repeats the baseline under another name.
+    pub control: bool,
+    /// It was only a default, so a machine that lacks it is no failure.
+    pub optional: bool,
+    /// Its part in a breakdown.
+    pub role: Option<Role>,
+}
+
+/// The part of a configuration that belongs to a whole machine.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setting {
+    /// How the target itself boots: the guest of `--on vm`, or the real machine.
+    pub boot: Boot,
+    /// Run-time switches by key: `smt`, `pti_enabled`.
+    pub switches: BTreeMap<String, String>,
+    /// Run the workload in a guest of the target, booted like this.
+    pub guest: Option<Boot>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Boot {
+    /// Kernel parameters, one a word.
+    pub params: Vec<String>,
+    /// An image file, or on a real machine also the release of an installed kernel.
+    pub kernel: Option<String>,
+}
+
+/// Each names a mechanism, or several that are switched as one, joined by `+`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Everything that can be switched is off.
+    Bare,
+    /// The baseline less this.
+    Without(String),
+    /// The baseline plus this, which it does not have.
+    With(String),
+    /// Only this is on.
+    Only(String),
+    /// The baseline with another way to the same protection.
+    Variant(String),
+}

@@ -1,0 +1,5 @@
+//! The result file, and importers that produce the same records.
+
+mod model;
+
+pub use model::{Check, ConfigCheck, Machine, Noise, Run, Skip, Source, Trial};

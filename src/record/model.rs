@@ -1,0 +1,107 @@
+//! A run in memory, whether it was measured by spectax or imported.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::plan::Plan;
+use crate::state::State;
+use crate::workload::Measured;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Run {
+    /// The file that it came from, as the user named it.
+    pub origin: String,
+    /// RFC 3339, in UTC.
+    pub started: Option<String>,
+    /// The arguments that made it.
+    pub command: Vec<String>,
+    /// `None` for an import.
+    pub plan: Option<Plan>,
+    /// In the order of the plan or the imported file: the first is the baseline.
+    pub configs: Vec<ConfigCheck>,
+    pub machines: Vec<Machine>,
+    pub trials: Vec<Trial>,
+    pub skipped: Vec<Skip>,
+    /// What went wrong while measuring.
+    pub failures: Vec<Skip>,
+    /// What the reader had to leave out or assume.
+    pub warnings: Vec<String>,
+    /// It reached its budget or its number of blocks.
+    pub complete: bool,
+}
+
+/// A machine in one state. Trials point at it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    /// What the report calls it. The same across the configurations of one machine.
+    pub name: String,
+    pub source: Source,
+    /// Observed where the workload ran. `None` for an import that does not say.
+    pub state: Option<State>,
+    /// When the workload ran in a guest: the state of its host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<State>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Measured,
+    Emulated,
+    Estimated,
+    Imported,
+}
+
+/// One fresh application of a configuration, to one workload.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub workload: String,
+    pub config: String,
+    /// An index into [`Run::machines`].
+    pub machine: usize,
+    /// Trials of one block were interleaved, and are compared in pairs. `None`: they were not.
+    pub block: Option<u32>,
+    /// Seconds that the run had taken when this trial ended.
+    pub at: Option<f64>,
+    #[serde(flatten)]
+    pub measured: Measured,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noise: Option<Noise>,
+}
+
+/// CPU seconds of the whole machine since the last trial that has these figures.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Noise {
+    /// All that there were: wall time × CPUs.
+    pub total: f64,
+    /// Taken by the hypervisor.
+    pub steal: f64,
+    /// Used by processes that spectax did not start.
+    pub foreign: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConfigCheck {
+    pub name: String,
+    pub check: Check,
+    pub reason: Option<String>,
+}
+
+/// What reading a configuration back showed, from best to worst.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Check {
+    Verified,
+    Same,
+    Unverified,
+    Mismatch,
+    Refused,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Skip {
+    pub name: String,
+    pub reason: String,
+}

@@ -1,0 +1,63 @@
+//! Figures as people read them, the same in every format.
+
+use crate::base::units::rough_size;
+
+/// Four significant digits, without an exponent where that is readable.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        size if !(1e-4..1e12).contains(&size) => format!("{value:.3e}"),
+        _ if value.fract() == 0.0 => format!("{value:.0}"),
+        size => format!("{value:.*}", (3 - size.log10().floor() as i32).max(0) as usize),
+    }
+}
+
+/// A value with its unit. Times and bytes take the prefix that suits them.
+pub fn quantity(value: f64, unit: &str) -> String {
+    const TIMES: [(&str, f64); 4] = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)];
+    match (unit, TIMES.iter().find(|(name, _)| *name == unit)) {
+        (_, Some((_, scale))) if value != 0.0 => {
+            let seconds = value * scale;
+            let (name, scale) =
+                TIMES.into_iter().find(|(_, s)| seconds.abs() >= *s).unwrap_or(TIMES[3]);
+            // Scaling leaves a rounding error that would hide a whole number.
+            format!("{} {name}", figure((seconds / scale * 1e9).round() / 1e9))
+        }
+        ("B", _) if value >= 0.0 => rough_size(value as u64),
+        ("" | "count", _) => figure(value),
+        _ => format!("{} {unit}", figure(value)),
+    }
+}
+
+/// A change as a signed percentage: 0.213 gives `+21.3%`.
+pub fn percent(change: f64) -> String {
+    let percent = change * 100.0;
+    match percent.abs() {
+        size if size >= 1e6 => format!("{percent:+.1e}%"),
+        size if size >= 99.95 => format!("{percent:+.0}%"),
+        size if size >= 0.995 => format!("{percent:+.1}%"),
+        size if size >= 0.005 => format!("{percent:+.2}%"),
+        _ => "0.00%".to_owned(),
+    }
+}
+
+/// `+20.9% to +21.7%`, or `none`.
+pub fn interval(interval: Option<[f64; 2]>) -> String {
+    interval
+        .map_or("none".to_owned(), |[low, high]| format!("{} to {}", percent(low), percent(high)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_read_well() {
+        assert_eq!(quantity(170.04, "ns"), "170.0 ns");
+        assert_eq!(quantity(13_240.0, "ns"), "13.24 µs");
+        assert_eq!(quantity(0.0093, "s"), "9.300 ms");
+        assert_eq!(quantity(27_400.0, "conn/s"), "27400 conn/s");
+        assert_eq!(percent(2.778), "+278%");
+        assert_eq!(interval(Some([-0.0031, 0.213])), "-0.31% to +21.3%");
+    }
+}

@@ -1,0 +1,44 @@
+//! The raw facts about a machine, as result files store them. Meanings are derived, never stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::ThreadState;
+
+/// `None` and empty mean unknown.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub hostname: Option<String>,
+    pub arch: Option<String>,
+    pub kernel: Option<String>,
+    pub cmdline: Option<String>,
+    pub cpu: Cpu,
+    /// `smt/control`.
+    pub smt: Option<String>,
+    pub smt_active: Option<bool>,
+    /// The hypervisor that this runs under.
+    pub hypervisor: Option<String>,
+    pub governor: Option<String>,
+    /// Sysfs file name to its text.
+    pub vulnerabilities: BTreeMap<String, String>,
+    /// Run-time switches that could be read, by configuration key: `pti_enabled`, `nx_huge_pages`.
+    pub switches: BTreeMap<String, String>,
+    /// What the observing thread itself has inherited.
+    pub thread: ThreadState,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cpu {
+    pub vendor: Option<String>,
+    pub name: Option<String>,
+    pub family: Option<String>,
+    pub model: Option<String>,
+    pub stepping: Option<String>,
+    pub microcode: Option<String>,
+    pub count: Option<u32>,
+    pub flags: BTreeSet<String>,
+    pub bugs: BTreeSet<String>,
+}

@@ -1,0 +1,67 @@
+//! The speculation controls that one thread has, from its `status` file in `/proc`.
+
+use serde::{Deserialize, Serialize};
+
+/// The kernel's own words. `None` where this kernel does not say.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThreadState {
+    pub store_bypass: Option<String>,
+    pub indirect_branch: Option<String>,
+    pub seccomp: Option<u32>,
+    pub seccomp_filters: Option<u32>,
+}
+
+impl ThreadState {
+    pub fn parse(status: &str) -> Self {
+        let mut state = Self::default();
+        for (key, value) in status.lines().filter_map(|line| line.split_once(':')) {
+            let value = value.trim();
+            match key {
+                "Speculation_Store_Bypass" => state.store_bypass = Some(value.to_owned()),
+                "SpeculationIndirectBranch" => state.indirect_branch = Some(value.to_owned()),
+                "Seccomp" => state.seccomp = value.parse().ok(),
+                "Seccomp_filters" => state.seccomp_filters = value.parse().ok(),
+                _ => {}
+            }
+        }
+        state
+    }
+
+    /// Of the calling thread.
+    pub fn current() -> Self {
+        let state = Self::read("/proc/thread-self/status");
+        // Linux before 3.17 has no `thread-self`.
+        #[cfg(target_os = "linux")]
+        let state =
+            state.or_else(|| Self::of(rustix::thread::gettid().as_raw_pid().unsigned_abs()));
+        state.unwrap_or_default()
+    }
+
+    /// Of a process's main thread, or of a thread by its id.
+    pub fn of(id: u32) -> Option<Self> {
+        Self::read(&format!("/proc/{id}/status"))
+    }
+
+    fn read(path: &str) -> Option<Self> {
+        std::fs::read(path).ok().map(|bytes| Self::parse(&String::from_utf8_lossy(&bytes)))
+    }
+
+    /// Whether speculative store bypass is disabled, which is the mitigation being on.
+    pub fn ssbd(&self) -> Option<bool> {
+        match self.store_bypass.as_deref()? {
+            "thread mitigated" | "thread force mitigated" | "globally mitigated" => Some(true),
+            "thread vulnerable" | "vulnerable" | "not vulnerable" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Whether indirect-branch speculation is restricted (STIBP, IBPB).
+    pub fn indirect_branch_restricted(&self) -> Option<bool> {
+        match self.indirect_branch.as_deref()? {
+            "conditional disabled" | "conditional force disabled" | "always disabled" => Some(true),
+            "conditional enabled" | "always enabled" | "not affected" => Some(false),
+            _ => None,
+        }
+    }
+}

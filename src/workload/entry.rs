@@ -1,0 +1,40 @@
+//! What the registry knows of each workload. `spectax list` and the reference page come from it.
+
+use anyhow::Result;
+
+use super::{App, Args, Context, Param, Probe};
+
+#[derive(Debug)]
+pub struct Entry {
+    pub name: &'static str,
+    /// One line on what it measures.
+    pub summary: &'static str,
+    /// Ids of the mechanisms that move it.
+    pub moved_by: &'static [&'static str],
+    pub params: &'static [Param],
+    /// Refuses bad parameters before anything runs. It may not assume that this is the machine
+    /// where the workload will run.
+    pub check: fn(&Args) -> Result<()>,
+    pub kind: Kind,
+}
+
+/// Opening fails with `Unavailable` where this machine cannot run the workload.
+#[derive(Debug)]
+pub enum Kind {
+    Probe(fn(&Args, &Context) -> Result<Box<dyn Probe>>),
+    App {
+        open: fn(&Args, &Context) -> Result<Box<dyn App>>,
+        /// About how many seconds one trial takes, for `--dry-run` and default budgets.
+        seconds: fn(&Args) -> f64,
+    },
+}
+
+#[derive(Debug)]
+pub struct Suite {
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// Workloads as they would be typed, given the ids of the mechanisms that are active.
+    pub members: fn(active: &[&str]) -> Vec<String>,
+}
+
+pub static SUITES: [&[Suite]; 2] = [super::micro::SUITES, super::app::SUITES];

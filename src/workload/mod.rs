@@ -1,0 +1,92 @@
+//! Things that yield metrics: microbenchmarks, applications and the user's command.
+
+pub mod app;
+mod entry;
+mod measured;
+pub mod micro;
+mod params;
+pub mod rule;
+mod spec;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use entry::{Entry, Kind, SUITES, Suite};
+pub use measured::{Better, Clock, Measured, Series};
+pub use params::{Args, Param, Type, parse_flag};
+pub use spec::{Spec, What};
+
+use crate::launch::Launcher;
+
+/// Every built-in workload, in the order of `spectax list`.
+pub fn all() -> impl Iterator<Item = &'static Entry> {
+    micro::entries().chain(app::entries())
+}
+
+pub fn find(name: &str) -> Option<&'static Entry> {
+    all().find(|entry| entry.name == name)
+}
+
+/// An operation that is timed in batches, inside a worker process that has the configuration and
+/// is pinned to [`Context::cpu`]. A new worker is started for every trial, so set-up must be cheap.
+pub trait Probe {
+    /// Does the operation `count` times, and gives the time that this took.
+    fn run(&mut self, count: u64) -> Result<Duration>;
+
+    /// Called once when the warm-up is over, for a probe that keeps figures of its own.
+    fn warmed_up(&mut self) {}
+
+    /// The trial's metrics, given the nanoseconds per operation of each slice.
+    fn finish(&mut self, slices: Vec<f64>) -> Result<Measured> {
+        Ok(Measured::of(vec![Series::new("time", "ns", Better::Lower, slices)]))
+    }
+}
+
+/// The timed loop. It is generic, so `operation` is compiled into it and is no indirect call.
+#[inline(always)]
+pub fn time_loop<E: Into<anyhow::Error>>(
+    count: u64,
+    mut operation: impl FnMut() -> Result<(), E>,
+) -> Result<Duration> {
+    let started = Instant::now();
+    for _ in 0..count {
+        operation().map_err(Into::into)?;
+    }
+    Ok(started.elapsed())
+}
+
+/// A workload that starts programs itself. It is opened once per boot, and cleans up when dropped.
+pub trait App {
+    /// Untimed work for one configuration before its first trial: a build, a warm-up run.
+    fn prepare(&mut self, _arm: &Arm) -> Result<()> {
+        Ok(())
+    }
+
+    /// One trial, from the same starting state as every other.
+    fn trial(&mut self, arm: &Arm) -> Result<Measured>;
+}
+
+/// The part of a configuration that a workload has to apply itself.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Arm {
+    pub launcher: Launcher,
+    /// The compiler, for a workload that is built from source.
+    pub cc: Option<String>,
+    pub cflags: Option<String>,
+}
+
+/// Where and how a workload runs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Context {
+    /// The CPU that a probe's worker is pinned to, where pinning is possible.
+    pub cpu: Option<usize>,
+    /// The CPUs that spectax was allowed before any pinning.
+    pub allowed_cpus: Vec<usize>,
+    /// The longest that any one program may take.
+    pub timeout: Duration,
+    /// The user gave `--yes`, or this is a guest of our own that nobody else uses.
+    pub consent: bool,
+}

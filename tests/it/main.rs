@@ -1,0 +1,11 @@
+//! Tests of the built binary, as one program so that it is linked once.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod apps;
+mod estimate;
+mod formats;
+mod import;
+mod machines;
+mod probes;
+mod status;
+mod support;
