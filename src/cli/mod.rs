@@ -39,6 +39,11 @@ enum Verb {
     Restore(restore::Args),
     #[command(name = keeper::VERB, hide = true)]
     Keeper,
+    #[command(name = "__machine", hide = true, disable_help_flag = true)]
+    Machine {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
 }
 
 /// How a verb ended when it did print its result.
@@ -74,5 +79,6 @@ fn dispatch(verb: Verb) -> Result<Ending> {
         Verb::Estimate(args) => estimate::run(args),
         Verb::Restore(args) => restore::run(args),
         Verb::Keeper => keeper::serve().map(|()| Ending::Done),
+        Verb::Machine { args } => crate::target::machine::serve(args).map(|()| Ending::Done),
     }
 }

@@ -102,5 +102,5 @@ pub enum Accel {
     Tcg,
 }
 
-mod machine;
+pub mod machine;
 pub use machine::MachineOptions;

@@ -1,5 +1,7 @@
 //! Makes a configuration real, starts the worker there, and undoes it.
 
+pub mod machine;
+
 use std::path::Path;
 use std::time::Duration;
 

@@ -1,0 +1,1 @@
+//! Reads other tools' results into the same records.
