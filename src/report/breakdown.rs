@@ -1,0 +1,1 @@
+//! Each mitigation's share of the cost.

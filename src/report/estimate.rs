@@ -1,0 +1,1 @@
+//! What `spectax estimate` prints.
