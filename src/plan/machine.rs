@@ -1,20 +1,184 @@
-//! How real machines are reached and rebooted: flags of `run`, and a plan's `[machine]` table.
+//! How real machines are reached and rebooted: flags of `run`, a plan's `[machine]` table, and
+//! the values that run-time switches take.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::base::error::{unknown_name, usage};
+use crate::base::units::parse_duration;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[command(next_help_heading = "Real machines")]
 pub struct MachineOptions {
+    /// How to boot once with other parameters [default: the boot loader in use]
+    #[arg(long, value_enum, value_name = "METHOD")]
+    pub boot_method: Option<BootMethod>,
+    /// The longest that a host may take to come back from a reboot [default: 15m]
+    #[arg(long, value_name = "TIME")]
+    pub boot_timeout: Option<Wait>,
+    /// The longest to wait for a machine to fall idle after a boot [default: 2m]
+    #[arg(long, value_name = "TIME")]
+    pub settle: Option<Wait>,
+    /// A changed machine restores itself this long after losing its controller [default: 10m]
+    #[arg(long, value_name = "TIME")]
+    pub restore_after: Option<Wait>,
+    /// The configuration file for ssh [default: ssh's own]
+    #[arg(long, value_name = "FILE")]
+    pub ssh_config: Option<PathBuf>,
     /// The spectax binary to copy to the host [default: this one]
     #[arg(long, value_name = "FILE")]
-    pub remote_binary: Option<std::path::PathBuf>,
+    pub remote_binary: Option<PathBuf>,
 }
 
 impl MachineOptions {
     /// These, with the gaps filled from a plan file's.
     pub fn or(self, file: Self) -> Self {
-        Self { remote_binary: self.remote_binary.or(file.remote_binary) }
+        Self {
+            boot_method: self.boot_method.or(file.boot_method),
+            boot_timeout: self.boot_timeout.or(file.boot_timeout),
+            settle: self.settle.or(file.settle),
+            restore_after: self.restore_after.or(file.restore_after),
+            ssh_config: self.ssh_config.or(file.ssh_config),
+            remote_binary: self.remote_binary.or(file.remote_binary),
+        }
+    }
+
+    pub fn boot_timeout(&self) -> Duration {
+        self.boot_timeout.map_or(Duration::from_secs(15 * 60), |wait| wait.0)
+    }
+
+    pub fn settle(&self) -> Duration {
+        self.settle.map_or(Duration::from_secs(2 * 60), |wait| wait.0)
+    }
+
+    pub fn restore_after(&self) -> Duration {
+        self.restore_after.map_or(Duration::from_secs(10 * 60), |wait| wait.0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum BootMethod {
+    Grub,
+    SystemdBoot,
+    Kexec,
+}
+
+/// A length of time, such as `90s` or `10m`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(with = "String")]
+pub struct Wait(Duration);
+
+impl std::str::FromStr for Wait {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        parse_duration(text).map(Self)
+    }
+}
+
+impl TryFrom<String> for Wait {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Wait> for String {
+    fn from(wait: Wait) -> Self {
+        format!("{}s", wait.0.as_secs_f64())
+    }
+}
+
+/// The configuration keys that are run-time switches.
+pub const SWITCH_KEYS: [&str; 8] = [
+    "smt",
+    "pti_enabled",
+    "ibrs_enabled",
+    "ibpb_enabled",
+    "retp_enabled",
+    "ssbd_enabled",
+    "vmentry_l1d_flush",
+    "nx_huge_pages",
+];
+
+/// `value` as the switch's file shows it once written. Refuses what could not be undone or seen.
+pub fn check_switch(key: &str, value: &str) -> Result<String> {
+    let value = value.trim().to_lowercase();
+    // What is shown for off and for on, and the other values.
+    let (off, on, others): (_, _, &[&str]) = match key {
+        "smt" => ("off", "on", &["2", "4", "8"]),
+        "pti_enabled" => ("0", "1", &[]),
+        "ibpb_enabled" | "retp_enabled" => ("0", "1", &["2"]),
+        "ssbd_enabled" => ("0", "1", &["2", "3"]),
+        "ibrs_enabled" => ("0", "1", &["2", "3", "4"]),
+        "vmentry_l1d_flush" => ("never", "always", &["cond"]),
+        "nx_huge_pages" => ("N", "Y", &[]),
+        _ => return Err(unknown_name("run-time switch", key, SWITCH_KEYS)),
+    };
+    match (key, value.as_str()) {
+        ("smt", "forceoff") | ("nx_huge_pages", "never") => {
+            Err(usage(format!("{key}={value} cannot be undone without a reboot: use {key}=off")))
+        }
+        // The kernel takes a number for `smt` as threads per core, and one thread is no SMT.
+        ("smt", "1") => Err(usage("smt=1 could mean on, or one thread a core: use on or off")),
+        (_, "0" | "off" | "n" | "no" | "false") | ("vmentry_l1d_flush", "never") => Ok(off.into()),
+        (_, "1" | "on" | "y" | "yes" | "true")
+        | ("vmentry_l1d_flush", "always")
+        | ("nx_huge_pages", "force") => Ok(on.into()),
+        (_, other) if others.contains(&other) => Ok(value),
+        _ => {
+            let choices = [&[off, on], others].concat().join(", ");
+            Err(usage(format!("{key} cannot be set to `{value}`: choose from {choices}")))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_become_what_the_kernel_shows() {
+        for (key, given, shown) in [
+            ("smt", "OFF", "off"),
+            ("pti_enabled", "on", "1"),
+            ("ibrs_enabled", "3", "3"),
+            ("nx_huge_pages", "force", "Y"),
+            ("nx_huge_pages", "N", "N"),
+            ("vmentry_l1d_flush", "off", "never"),
+        ] {
+            assert_eq!(check_switch(key, given).unwrap(), shown);
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_undone_or_seen_is_refused() {
+        for (key, given) in [
+            ("smt", "forceoff"),
+            ("smt", "1"),
+            ("nx_huge_pages", "never"),
+            ("nx_huge_pages", "auto"),
+            ("pti_enabled", "2"),
+            ("pti", "0"),
+        ] {
+            assert!(check_switch(key, given).is_err(), "{key}={given}");
+        }
+    }
+
+    #[test]
+    fn options_survive_the_result_file() {
+        let options: MachineOptions =
+            toml::from_str("settle = '1.5m'\nboot-method = 'systemd-boot'").unwrap();
+        let again: MachineOptions =
+            serde_json::from_str(&serde_json::to_string(&options).unwrap()).unwrap();
+        assert_eq!((again.settle(), again), (Duration::from_secs(90), options));
     }
 }
