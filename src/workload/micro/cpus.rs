@@ -1,0 +1,53 @@
+//! Which CPUs a thread may run on.
+
+use anyhow::Result;
+use rustix::process::Pid;
+
+use crate::base::error::unavailable;
+
+/// The CPUs that the calling thread may use; empty where the system does not say.
+pub fn allowed_cpus() -> Vec<usize> {
+    #[cfg(target_os = "linux")]
+    if let Ok(set) = rustix::thread::sched_getaffinity(None) {
+        return (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect();
+    }
+    Vec::new()
+}
+
+/// Keeps the calling thread, and whatever it starts from now on, on one CPU.
+pub fn pin(cpu: usize) -> Result<()> {
+    pin_task(None, cpu)
+}
+
+#[cfg(target_os = "linux")]
+pub fn pin_task(task: Option<Pid>, cpu: usize) -> Result<()> {
+    use rustix::thread::{CpuSet, sched_setaffinity};
+    let mut set = CpuSet::new();
+    if cpu < CpuSet::MAX_CPU {
+        set.set(cpu);
+    }
+    sched_setaffinity(task, &set).map_err(|error| match error {
+        rustix::io::Errno::INVAL => {
+            unavailable(format!("CPU {cpu} is absent, offline or outside this cpuset"))
+        }
+        _ => unavailable(format!("cannot pin to CPU {cpu}: {error}")),
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn pin_task(_task: Option<Pid>, cpu: usize) -> Result<()> {
+    Err(unavailable(format!("only Linux can pin a thread to CPU {cpu}")))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pinning_leaves_one_cpu_and_refuses_one_that_is_absent() {
+        let cpu = *allowed_cpus().last().unwrap();
+        let pinned = std::thread::spawn(move || pin(cpu).map(|()| allowed_cpus()));
+        assert_eq!(pinned.join().unwrap().unwrap(), [cpu]);
+        assert!(pin(1 << 20).unwrap_err().to_string().contains("absent"));
+    }
+}
