@@ -1,10 +1,23 @@
 //! What a machine is doing about CPU vulnerabilities.
 
+pub mod catalog;
+mod cmdline;
+mod compare;
+mod cpuinfo;
+mod dump;
+mod meaning;
 mod model;
+mod observe;
 mod thread;
+mod verify;
+mod wording;
 
+pub use catalog::{Mechanism, Paid, Protection, is_mitigation_param, mechanism};
+pub use compare::Exposure;
+pub use dump::parse_dump;
 pub use model::{Cpu, State};
 pub use thread::ThreadState;
+pub use verify::{protection_lost, verify_boot};
 
 /// What reading the state back showed about a request.
 #[derive(Debug, Clone, PartialEq)]

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ThreadState;
 
 /// `None` and empty mean unknown.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct State {
     pub hostname: Option<String>,
     pub arch: Option<String>,
     pub kernel: Option<String>,
+    /// `uname -v`: tells two builds of one release apart.
+    pub kernel_build: Option<String>,
+    /// With values that look like secrets masked.
     pub cmdline: Option<String>,
     pub cpu: Cpu,
     /// `smt/control`.
@@ -20,16 +24,20 @@ pub struct State {
     pub smt_active: Option<bool>,
     /// The hypervisor that this runs under.
     pub hypervisor: Option<String>,
+    /// The kind of container that this runs in.
+    pub container: Option<String>,
     pub governor: Option<String>,
     /// Sysfs file name to its text.
     pub vulnerabilities: BTreeMap<String, String>,
     /// Run-time switches that could be read, by configuration key: `pti_enabled`, `nx_huge_pages`.
     pub switches: BTreeMap<String, String>,
+    /// Whether the kernel log shows KPTI. On arm64 nothing else does when KASLR forces it.
+    pub kpti_logged: Option<bool>,
     /// What the observing thread itself has inherited.
     pub thread: ThreadState,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cpu {
     pub vendor: Option<String>,

@@ -1,9 +1,10 @@
 //! The speculation controls that one thread has, from its `status` file in `/proc`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The kernel's own words. `None` where this kernel does not say.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ThreadState {
     pub store_bypass: Option<String>,

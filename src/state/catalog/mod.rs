@@ -1,0 +1,13 @@
+//! Everything that spectax knows about mitigations, as data.
+//!
+//! Patterns over status strings are those of [`super::wording`].
+
+mod mechanisms;
+mod parameters;
+mod units;
+mod vulnerabilities;
+
+pub use mechanisms::{MECHANISMS, Mechanism, Paid, mechanism};
+pub use parameters::{Expect, PARAMETERS, Parameter, is_mitigation_param, parameter_name};
+pub use units::{Arch, UNITS, Unit, VARIANTS, VECTOR_VARIANTS, Variant};
+pub use vulnerabilities::{Protection, VECTORS, VULNERABILITIES, Vulnerability, vulnerability};

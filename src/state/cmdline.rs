@@ -1,0 +1,45 @@
+//! The kernel command line: its words, and the secrets that people put there.
+
+/// Split as the kernel does: at white space outside double quotes.
+pub fn words(line: &str) -> Vec<&str> {
+    let mut quoted = false;
+    let gap = move |c: char| {
+        quoted ^= c == '"';
+        c.is_whitespace() && !quoted
+    };
+    line.split(gap).filter(|word| !word.is_empty()).collect()
+}
+
+/// `line` with the values that may be secrets replaced, since result files get passed around.
+pub fn masked(line: &str) -> String {
+    const NAMES: [&str; 9] =
+        ["pass", "pwd", "secret", "token", "key", "cred", "auth", "psk", "setenv"];
+    let mask = |word: &str| {
+        let Some((name, value)) = word.split_once('=') else { return word.to_owned() };
+        // A value may hold settings of its own: `ds=nocloud;token=...`.
+        let names = word.rsplit_once('=').map_or(name, |(names, _)| names).to_lowercase();
+        let named = NAMES.iter().any(|part| names.contains(part)) || name.ends_with("pw");
+        let in_address = value.contains('@') || (value.contains("://") && value.contains('?'));
+        if (named || in_address) && !super::is_mitigation_param(word) {
+            format!("{}=***", name.trim_start_matches('"'))
+        } else {
+            word.to_owned()
+        }
+    };
+    words(line).into_iter().map(mask).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go_and_the_rest_stays() {
+        let line = "root=UUID=1-2 rd.iscsi.password=\"a b\" spec_store_bypass_disable=on \
+                    url=https://me:pw@host/x ds=nocloud;token=abc rootpw=x quiet\n";
+        let expected = "root=UUID=1-2 rd.iscsi.password=*** spec_store_bypass_disable=on \
+                        url=*** ds=*** rootpw=*** quiet";
+        assert_eq!(masked(line), expected);
+        assert_eq!(masked(expected), expected);
+    }
+}

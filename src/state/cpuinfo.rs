@@ -1,0 +1,63 @@
+//! The fields that describe a CPU, as `/proc/cpuinfo` and `lscpu` name them.
+
+use super::Cpu;
+
+impl Cpu {
+    /// Takes one field in, unless an earlier CPU of the listing has given it.
+    pub(super) fn learn(&mut self, label: &str, value: &str) {
+        let value = value.trim();
+        let words = || value.split_whitespace().map(str::to_owned).collect();
+        let field = match label.trim().to_lowercase().as_str() {
+            "vendor_id" | "vendor id" | "cpu implementer" => &mut self.vendor,
+            "model name" | "cpu" | "uarch" => &mut self.name,
+            "cpu family" | "cpu architecture" => &mut self.family,
+            "model" | "cpu part" | "machine type" => &mut self.model,
+            "stepping" | "cpu revision" => &mut self.stepping,
+            "microcode" | "microcode version" => &mut self.microcode,
+            "flags" | "features" if self.flags.is_empty() => return self.flags = words(),
+            "bugs" if self.bugs.is_empty() => return self.bugs = words(),
+            _ => return,
+        };
+        if field.is_none() && !matches!(value, "" | "-" | "unknown") {
+            *field = Some(value.to_owned());
+        }
+    }
+
+    /// A name for people. arm64 kernels give only numbers.
+    pub fn title(&self) -> Option<String> {
+        let numbers = || {
+            let parts = [&self.vendor, &self.model].into_iter().flatten().map(String::as_str);
+            Some(parts.collect::<Vec<_>>().join(" model ")).filter(|text| !text.is_empty())
+        };
+        self.name.clone().or_else(|| self.arm_core().map(str::to_owned)).or_else(numbers)
+    }
+
+    fn arm_core(&self) -> Option<&'static str> {
+        Some(match (self.vendor.as_deref()?, self.model.as_deref()?) {
+            ("0x41", "0xd03") => "Cortex-A53",
+            ("0x41", "0xd05") => "Cortex-A55",
+            ("0x41", "0xd07") => "Cortex-A57",
+            ("0x41", "0xd08") => "Cortex-A72",
+            ("0x41", "0xd0b") => "Cortex-A76",
+            ("0x41", "0xd0c") => "Neoverse-N1",
+            ("0x41", "0xd40") => "Neoverse-V1",
+            ("0x41", "0xd49") => "Neoverse-N2",
+            ("0x41", "0xd4f") => "Neoverse-V2",
+            _ => return None,
+        })
+    }
+}
+
+/// What one line of an arm64 kernel's log says about KPTI, given what the earlier ones said.
+pub fn kpti_in_log(so_far: Option<bool>, line: &str) -> Option<bool> {
+    if line.contains("page table isolation forced ON") || line.contains("isolation (KPTI)") {
+        Some(true)
+    } else if line.contains("page table isolation forced OFF") {
+        Some(false)
+    } else if line.contains("Booting Linux on physical CPU") {
+        // The log is there from its start, so silence from here on means no.
+        Some(false)
+    } else {
+        so_far
+    }
+}

@@ -1,0 +1,122 @@
+//! What the raw facts mean: how well the machine is protected, and what it pays for.
+
+use super::State;
+use super::catalog::{Arch, MECHANISMS, Mechanism, Protection, vulnerability};
+use super::wording::Wording;
+
+impl State {
+    /// From name and text pairs in the wording of the kernel, of `lscpu` or of Phoronix.
+    pub fn from_pairs<N: AsRef<str>, T: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (N, T)>,
+    ) -> Self {
+        let entry = |(name, text): (N, T)| {
+            let file = name.as_ref().trim().to_lowercase().replace([' ', '-'], "_");
+            (file, text.as_ref().trim().to_owned())
+        };
+        Self { vulnerabilities: pairs.into_iter().map(entry).collect(), ..Self::default() }
+    }
+
+    /// Whether `file` is there and matches a pattern of the catalog.
+    pub fn says(&self, file: &str, pattern: &str) -> bool {
+        self.wording(file).is_some_and(|text| text.matches(pattern))
+    }
+
+    fn wording(&self, file: &str) -> Option<Wording> {
+        self.vulnerabilities.get(file).map(|text| Wording::new(text))
+    }
+
+    /// `Unknown` for a missing file, and for a mitigation that the catalog does not know: the
+    /// word "Mitigation" alone does not say that anything is on.
+    pub fn protection(&self, file: &str) -> Protection {
+        let Some(text) = self.wording(file) else { return Protection::Unknown };
+        let known = vulnerability(file);
+        let head = known.and_then(|known| known.heads.iter().find(|head| text.matches(head.0)));
+        let has_gap = || {
+            // Zen 5 needs SRSO mitigated for guests only. Older parts need more.
+            let older_zen = matches!(self.cpu.family.as_deref(), Some("23" | "25"));
+            known.is_some_and(|known| known.gaps.iter().any(|gap| text.matches(gap)))
+                || (older_zen && text.matches("IBPB on VMEXIT only"))
+        };
+        match head.map(|head| head.1) {
+            Some(Protection::Mitigated) if has_gap() => Protection::Partial,
+            Some(protection) => protection,
+            None if text.matches("^Not affected$") => Protection::NotAffected,
+            None if text.matches("^Vulnerable") => Protection::Vulnerable,
+            None => Protection::Unknown,
+        }
+    }
+
+    /// The mechanisms that one file shows, whoever pays for them.
+    pub fn mechanisms_of(&self, file: &str) -> Vec<&'static str> {
+        let (Some(text), Some(known)) = (self.wording(file), vulnerability(file)) else {
+            return Vec::new();
+        };
+        let head = known.heads.iter().find(|head| text.matches(head.0));
+        let fields = known.fields.iter().filter(|field| text.matches(field.0));
+        head.iter().flat_map(|head| head.2).copied().chain(fields.map(|field| field.1)).collect()
+    }
+
+    /// Every mechanism that runs, those for guests and on request included.
+    pub fn mechanisms(&self) -> Vec<&'static Mechanism> {
+        let shown: Vec<&str> =
+            self.vulnerabilities.keys().flat_map(|file| self.mechanisms_of(file)).collect();
+        let restricted = self.thread.indirect_branch_restricted() == Some(true);
+        let runs = |id: &str| match id {
+            "pti" => self.pti() == Some(true),
+            "ssbd" => shown.contains(&id) || self.thread.ssbd() == Some(true),
+            "stibp" if self.smt_active == Some(false) => false,
+            "stibp" => shown.contains(&id) || (restricted && shown.contains(&"stibp-opt-in")),
+            "ibpb" => shown.contains(&id) || (restricted && shown.contains(&"ibpb-opt-in")),
+            _ => shown.contains(&id),
+        };
+        MECHANISMS.iter().filter(|mechanism| runs(mechanism.id)).collect()
+    }
+
+    /// The mechanisms that the observing process pays for, whether or not they protect it.
+    pub fn active(&self) -> Vec<&'static str> {
+        let paid = self.mechanisms().into_iter().filter(|found| found.paid.by_every_process());
+        paid.map(|mechanism| mechanism.id).collect()
+    }
+
+    /// Whether page tables are isolated. On a CPU that Meltdown spares, sysfs does not say.
+    pub fn pti(&self) -> Option<bool> {
+        if let Some(value) = self.switches.get("pti_enabled") {
+            return Some(value != "0");
+        }
+        if self.says("meltdown", "^Mitigation: PTI") || self.flag("kaiser") == Some(true) {
+            return Some(true);
+        }
+        let flag = self.flag("pti").filter(|_| self.family() == Some(Arch::X86));
+        flag.or(self.kpti_logged).or(self.says("meltdown", "^Vulnerable").then_some(false))
+    }
+
+    /// `None` when the CPU's flags are unknown.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        (!self.cpu.flags.is_empty()).then(|| self.cpu.flags.contains(name))
+    }
+
+    /// The architecture, if it is one whose switches the catalog has. A dump may only imply it.
+    pub fn family(&self) -> Option<Arch> {
+        match self.arch.as_deref() {
+            Some("x86_64" | "amd64" | "i386" | "i486" | "i586" | "i686") => Some(Arch::X86),
+            Some("aarch64" | "arm64") => Some(Arch::Arm64),
+            Some(_) => None,
+            None => {
+                let v2 = |words: &[&str]| words.iter().any(|word| self.says("spectre_v2", word));
+                let x86 = self.flag("fpu") == Some(true)
+                    || self.says("spectre_v1", "swapgs")
+                    || v2(&["retpoline", "IBRS", "IBPB", "STIBP"]);
+                let arm = self.flag("asimd") == Some(true)
+                    || v2(&["CSV2", "predictor hardening", "Unprivileged eBPF enabled"]);
+                x86.then_some(Arch::X86).or(arm.then_some(Arch::Arm64))
+            }
+        }
+    }
+
+    /// The words of the kernel command line that set mitigations.
+    pub fn mitigation_params(&self) -> Vec<String> {
+        let words = super::cmdline::words(self.cmdline.as_deref().unwrap_or_default());
+        let for_kernel = words.into_iter().take_while(|word| *word != "--");
+        for_kernel.filter(|word| super::is_mitigation_param(word)).map(str::to_owned).collect()
+    }
+}

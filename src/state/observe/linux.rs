@@ -1,0 +1,117 @@
+//! The state of a Linux machine, from `/proc` and `/sys`.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use crate::state::{State, cmdline, cpuinfo};
+
+const CPU: &str = "/sys/devices/system/cpu";
+
+/// Configuration key and file.
+const SWITCHES: [(&str, &str); 8] = [
+    ("smt", "/sys/devices/system/cpu/smt/control"),
+    ("vmentry_l1d_flush", "/sys/module/kvm_intel/parameters/vmentry_l1d_flush"),
+    ("nx_huge_pages", "/sys/module/kvm/parameters/nx_huge_pages"),
+    ("pti_enabled", "/sys/kernel/debug/x86/pti_enabled"),
+    ("ibrs_enabled", "/sys/kernel/debug/x86/ibrs_enabled"),
+    ("retp_enabled", "/sys/kernel/debug/x86/retp_enabled"),
+    ("ibpb_enabled", "/sys/kernel/debug/x86/ibpb_enabled"),
+    ("ssbd_enabled", "/sys/kernel/debug/x86/ssbd_enabled"),
+];
+
+fn read(path: impl AsRef<Path>) -> Option<String> {
+    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
+}
+
+pub fn fill(state: &mut State) {
+    state.cmdline = read("/proc/cmdline").map(|line| cmdline::masked(&line));
+    // The first CPU is enough, and on a large machine the rest are slow to read.
+    if let Ok(file) = File::open("/proc/cpuinfo") {
+        let lines = BufReader::new(file).lines().map_while(Result::ok);
+        for line in lines.take_while(|line| !line.is_empty()) {
+            if let Some((label, value)) = line.split_once(':') {
+                state.cpu.learn(label, value);
+            }
+        }
+    }
+    state.cpu.count = read(format!("{CPU}/online")).and_then(|list| count_cpus(&list));
+    state.smt = read(format!("{CPU}/smt/control"));
+    state.smt_active = read(format!("{CPU}/smt/active")).map(|text| text == "1").or_else(|| {
+        Some(count_cpus(&read(format!("{CPU}/cpu0/topology/thread_siblings_list"))?)? > 1)
+    });
+    state.governor = read(format!("{CPU}/cpu0/cpufreq/scaling_governor"));
+    for entry in fs::read_dir(format!("{CPU}/vulnerabilities")).into_iter().flatten().flatten() {
+        // RHEL 7 lets only root read some of them.
+        let text = read(entry.path()).unwrap_or_else(|| "Unknown: cannot be read".to_owned());
+        state.vulnerabilities.insert(entry.file_name().to_string_lossy().into_owned(), text);
+    }
+    for (key, path) in SWITCHES {
+        state.switches.extend(read(path).map(|value| (key.to_owned(), value)));
+    }
+    state.hypervisor = hypervisor(state);
+    state.container = container();
+    if cfg!(target_arch = "aarch64") {
+        state.kpti_logged = kernel_log().lines().fold(None, cpuinfo::kpti_in_log);
+    }
+}
+
+/// `0-3,8` gives 5.
+fn count_cpus(list: &str) -> Option<u32> {
+    let count = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)? + 1)
+    };
+    list.split(',').map(count).sum()
+}
+
+fn hypervisor(state: &State) -> Option<String> {
+    if state.kernel.as_deref().is_some_and(|release| release.contains("microsoft-standard")) {
+        return Some("Microsoft (WSL2)".to_owned());
+    }
+    #[cfg(target_arch = "x86_64")]
+    if state.flag("hypervisor") == Some(true) {
+        let leaf = std::arch::x86_64::__cpuid(0x4000_0000);
+        let bytes = [leaf.ebx, leaf.ecx, leaf.edx].map(u32::to_le_bytes).concat();
+        let name = match String::from_utf8_lossy(&bytes).trim_matches(['\0', ' ']) {
+            "KVMKVMKVM" | "Linux KVM Hv" => "KVM",
+            "TCGTCGTCGTCG" => "QEMU TCG",
+            "Microsoft Hv" => "Microsoft",
+            "VMwareVMware" => "VMware",
+            "XenVMMXenVMM" => "Xen",
+            "VBoxVBoxVBox" => "VirtualBox",
+            "bhyve bhyve" => "bhyve",
+            _ => "unknown",
+        };
+        return Some(name.to_owned());
+    }
+    // Elsewhere only the firmware tells.
+    let firmware = || {
+        let product = read("/sys/class/dmi/id/product_name")
+            .or_else(|| read("/proc/device-tree/compatible"))?;
+        let signs = ["Virtual", "QEMU", "KVM", "VMware", "Compute Engine", "dummy-virt"];
+        signs.iter().any(|sign| product.contains(sign)).then(|| product.replace('\0', ""))
+    };
+    read("/sys/hypervisor/type").filter(|name| !name.is_empty()).or_else(firmware)
+}
+
+fn container() -> Option<String> {
+    let marks = [
+        ("/run/secrets/kubernetes.io", "kubernetes"),
+        ("/.dockerenv", "docker"),
+        ("/run/.containerenv", "podman"),
+    ];
+    let marked = marks.into_iter().find(|(path, _)| Path::new(path).exists());
+    marked.map(|(_, name)| name.to_owned()).or_else(|| read("/run/systemd/container"))
+}
+
+/// Empty where `dmesg_restrict` forbids it.
+fn kernel_log() -> String {
+    const READ_ALL: libc::c_int = 3;
+    let mut buffer = vec![0u8; 1 << 20];
+    // SAFETY: the kernel writes at most the given length into the buffer.
+    let length =
+        unsafe { libc::klogctl(READ_ALL, buffer.as_mut_ptr().cast(), buffer.len() as libc::c_int) };
+    buffer.truncate(usize::try_from(length).unwrap_or(0));
+    String::from_utf8_lossy(&buffer).into_owned()
+}

@@ -1,0 +1,34 @@
+//! Reads the state of the machine that this runs on. It needs no privilege and never fails:
+//! what cannot be read stays unknown.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+
+use std::ffi::CStr;
+
+use super::State;
+
+impl State {
+    pub fn observe() -> Self {
+        let system = rustix::system::uname();
+        let text = |field: &CStr| {
+            Some(field.to_string_lossy().into_owned())
+                .filter(|text| !text.is_empty() && text != "(none)")
+        };
+        let mut state = Self {
+            hostname: text(system.nodename()),
+            arch: text(system.machine()),
+            kernel: text(system.release()),
+            kernel_build: text(system.version()),
+            thread: super::ThreadState::current(),
+            ..Self::default()
+        };
+        #[cfg(target_os = "linux")]
+        linux::fill(&mut state);
+        #[cfg(target_os = "macos")]
+        macos::fill(&mut state);
+        state
+    }
+}

@@ -1,0 +1,257 @@
+//! Boot parameters against a state: whether they took effect, and what they would give up.
+
+use std::collections::BTreeSet;
+
+use super::catalog::{
+    Expect, PARAMETERS, Parameter, Protection, UNITS, VECTORS, VULNERABILITIES, parameter_name,
+    vulnerability,
+};
+use super::{Finding, State, cmdline};
+use crate::base::error::nearest;
+
+/// Whether a kernel booted with `params` shows all that they ask for.
+pub fn verify_boot(params: &[String], observed: &State) -> Finding {
+    let words: Vec<&str> = params.iter().flat_map(|param| cmdline::words(param)).collect();
+    let (mut contradicted, mut unseen) = (Vec::new(), Vec::new());
+    for (index, word) in words.iter().enumerate() {
+        let name = parameter_name(word);
+        if words[index + 1..].iter().any(|later| parameter_name(later) == name) {
+            continue;
+        }
+        match verify_word(word, &words, observed) {
+            Finding::Holds => {}
+            Finding::Unseen(why) => unseen.push(why),
+            Finding::Contradicted(why) => contradicted.push(why),
+        }
+    }
+    match (contradicted.is_empty(), unseen.is_empty()) {
+        (false, _) => Finding::Contradicted(contradicted.join("; ")),
+        (true, false) => Finding::Unseen(unseen.join("; ")),
+        (true, true) => Finding::Holds,
+    }
+}
+
+fn verify_word(word: &str, all: &[&str], state: &State) -> Finding {
+    let bare = |word: &str| cmdline::masked(word).replace('"', "");
+    if let Some(line) = &state.cmdline
+        && !cmdline::words(line).into_iter().any(|booted| bare(booted) == bare(word))
+    {
+        return Finding::Contradicted(format!(
+            "`{}` is not on the kernel's command line",
+            bare(word)
+        ));
+    }
+    let expected = match (word.strip_prefix("mitigations="), lookup(word)) {
+        (Some(value), _) => match global(value, all, state) {
+            Some(expected) => expected,
+            None => return bad_value(word, "off, auto or auto,nosmt, then any no_<vector>"),
+        },
+        (None, Some(parameter)) => parameter.expect.to_vec(),
+        (None, None) => return unknown(word),
+    };
+    let mut result = Finding::Holds;
+    for expect in expected {
+        match check(expect, state) {
+            Finding::Holds => {}
+            Finding::Unseen(why) => {
+                result = Finding::Unseen(format!("`{word}` cannot be checked: {why}"));
+            }
+            Finding::Contradicted(why) => {
+                let hint = hint(word, all);
+                return Finding::Contradicted(format!("`{word}` did not take effect: {why}{hint}"));
+            }
+        }
+    }
+    result
+}
+
+fn lookup(word: &str) -> Option<&'static Parameter> {
+    let value = word.find('=').map_or("", |at| &word[at..]);
+    let word = parameter_name(word) + &value.replace('"', "");
+    PARAMETERS.iter().find(|parameter| parameter.words.contains(&word.as_str()))
+}
+
+fn bad_value(word: &str, choices: &str) -> Finding {
+    Finding::Contradicted(format!("the kernel ignores `{word}`: it takes {choices}"))
+}
+
+fn unknown(word: &str) -> Finding {
+    let name = parameter_name(word);
+    let known = || PARAMETERS.iter().flat_map(|parameter| parameter.words).copied();
+    let same_name: Vec<&str> = known().filter(|known| parameter_name(known) == name).collect();
+    if let Some(meant) = nearest(word, same_name.iter().copied()) {
+        return Finding::Contradicted(format!(
+            "the kernel ignores `{word}`: did you mean `{meant}`?"
+        ));
+    } else if !same_name.is_empty() {
+        return bad_value(word, &same_name.join(" or "));
+    }
+    let names = known().filter_map(|word| word.split('=').next()).chain(["mitigations"]);
+    let hint = nearest(&name, names).map(|meant| format!(" (did you mean `{meant}`?)"));
+    Finding::Unseen(format!(
+        "`{name}` is no mitigation parameter that spectax knows, so its effect cannot be checked{}",
+        hint.unwrap_or_default()
+    ))
+}
+
+/// The usual cause of a parameter's failing.
+fn hint(word: &str, all: &[&str]) -> &'static str {
+    let verw =
+        ["mds=off", "tsx_async_abort=off", "mmio_stale_data=off", "reg_file_data_sampling=off"];
+    if word.starts_with("mitigations=") && word.contains("no_") {
+        " (attack-vector controls came with Linux 6.17)"
+    } else if all.contains(&"mitigations=off") && !word.starts_with("mitigations=") {
+        " (this kernel lets mitigations=off win: list the =off parameters instead)"
+    } else if verw.contains(&word) {
+        " (MDS, TAA, MMIO Stale Data and RFDS share one mechanism: turn them off together)"
+    } else if word.ends_with("=stuff") {
+        " (it needs spectre_v2=retpoline, and Linux 6.2 or later)"
+    } else {
+        ""
+    }
+}
+
+/// The files whose mitigation `mitigations=VALUE` ends. `None` for a value that no kernel takes.
+fn ended_by(value: &str) -> Option<Vec<&'static str>> {
+    let mut parts = value.split(',').peekable();
+    let mode = parts.next().filter(|mode| matches!(*mode, "off" | "auto" | ""))?;
+    parts.next_if(|part| *part == "nosmt" && mode == "auto");
+    let vector = |part| str::strip_prefix(part, "no_").filter(|name| VECTORS.contains(name));
+    let off: Vec<&str> = parts.map(vector).collect::<Option<_>>()?;
+    let ended = VULNERABILITIES.iter().filter(|known| {
+        let all_named = known.vectors.iter().all(|vector| off.contains(vector));
+        mode == "off" || (all_named && !known.vectors.is_empty())
+    });
+    (!value.is_empty()).then(|| ended.map(|known| known.file).collect())
+}
+
+/// What `mitigations=VALUE` must show, leaving out whatever another parameter speaks for.
+fn global(value: &str, all: &[&str], state: &State) -> Option<Vec<Expect>> {
+    let others = all.iter().filter_map(|word| lookup(word)).flat_map(|found| found.expect);
+    let mut spoken: Vec<&str> = others
+        .filter_map(|expect| match *expect {
+            Expect::Off(file) | Expect::Says(file, _) | Expect::Forced(file, _) => Some(file),
+            Expect::Pti(_) => Some("meltdown"),
+            _ => None,
+        })
+        .collect();
+    for unit in UNITS {
+        if unit.off.iter().any(|(file, ..)| spoken.contains(file)) {
+            spoken.extend(unit.off.iter().map(|(file, ..)| file));
+        }
+    }
+    let ended = ended_by(value)?;
+    let mut expected = Vec::new();
+    for file in VULNERABILITIES.iter().map(|known| known.file).filter(|f| !spoken.contains(f)) {
+        match (file, ended.contains(&file)) {
+            // Firmware has the last word here, and no parameter can do better.
+            (_, true) if state.says(file, "locked") => {}
+            // IBPB and STIBP are in the same file and follow other vectors.
+            ("spectre_v2", true) if value != "off" => {
+                expected.push(Expect::Says(file, "^Vulnerable"))
+            }
+            (_, true) => expected.push(Expect::Off(file)),
+            // Any x86 kernel that mitigates at all has these fences.
+            ("spectre_v1", false) => expected.push(Expect::Says(file, "^Mitigation")),
+            ("mds" | "l1tf", false) if value.contains("nosmt") && state.says(file, "") => {
+                expected.push(Expect::Says(file, "!SMT vulnerable"));
+            }
+            (_, false) => {}
+        }
+    }
+    Some(expected)
+}
+
+fn check(expect: Expect, state: &State) -> Finding {
+    let judge = |seen: Option<bool>, otherwise: String, missing: &str| match seen {
+        Some(true) => Finding::Holds,
+        Some(false) => Finding::Contradicted(otherwise),
+        None => Finding::Unseen(missing.to_owned()),
+    };
+    match expect {
+        Expect::Off(file) | Expect::Says(file, _) | Expect::Forced(file, _) => {
+            check_file(expect, file, state)
+        }
+        Expect::Pti(wanted) => judge(
+            state.pti().map(|on| on == wanted),
+            format!("page-table isolation is {}", if wanted { "off" } else { "on" }),
+            "only the kernel log shows page-table isolation here, and it could not be read",
+        ),
+        Expect::NoFlag(flag) => judge(
+            state.flag(flag).map(|has| !has),
+            format!("the CPU still has the {flag} flag"),
+            "the CPU's flags are unknown",
+        ),
+        Expect::SmtOff => judge(
+            state.smt_active.map(|active| !active),
+            "sibling threads still run".to_owned(),
+            "the kernel does not say whether SMT is active",
+        ),
+        Expect::Switch(key, values) => judge(
+            state.switches.get(key).map(|value| values.contains(&value.as_str())),
+            format!("{key} has another value"),
+            "its module is not loaded",
+        ),
+        Expect::ThreadSsbd => {
+            judge(state.thread.ssbd().filter(|on| *on), String::new(), "arm64 does not show it")
+        }
+        Expect::Hidden => Finding::Unseen("the kernel does not show it".to_owned()),
+    }
+}
+
+fn check_file(expect: Expect, file: &str, state: &State) -> Finding {
+    if state.vulnerabilities.is_empty() {
+        return Finding::Unseen("this kernel does not report its mitigations".to_owned());
+    }
+    let Some(text) = state.vulnerabilities.get(file) else {
+        return match expect {
+            Expect::Off(_) => Finding::Holds,
+            _ => Finding::Contradicted(format!("this kernel knows nothing of {file}")),
+        };
+    };
+    let protection = state.protection(file);
+    let holds = match expect {
+        // "Unknown: Dependent on hypervisor status": this kernel has no say in it.
+        Expect::Off(_) if protection == Protection::Unknown && !state.says(file, "^Unknown") => {
+            return Finding::Unseen(format!("{file} reads `{text}`, which spectax does not know"));
+        }
+        Expect::Says(_, pattern) => {
+            protection == Protection::NotAffected || state.says(file, pattern)
+        }
+        Expect::Forced(_, pattern) => state.says(file, pattern),
+        _ => state.mechanisms_of(file).is_empty(),
+    };
+    if holds { Finding::Holds } else { Finding::Contradicted(format!("{file} reads `{text}`")) }
+}
+
+/// The protection that a machine now in `state` may lose when booted with `params`, a sentence
+/// for each vulnerability. It errs towards naming too many.
+pub fn protection_lost(params: &[String], state: &State) -> Vec<String> {
+    let mut files = BTreeSet::new();
+    for word in params.iter().flat_map(|param| cmdline::words(param)) {
+        files.extend(word.strip_prefix("mitigations=").and_then(ended_by).unwrap_or_default());
+        if word.starts_with("mitigations=") && word.contains("no_") {
+            // These weaken in steps, before their last vector goes.
+            files.extend(["spectre_v2", "spec_rstack_overflow", "tsa"]);
+        }
+        let Some(parameter) = lookup(word) else { continue };
+        files.extend(parameter.expect.iter().filter_map(|expect| match expect {
+            Expect::Off(file) => Some(*file),
+            _ => None,
+        }));
+        let lowered = parameter.lowers.iter().filter(|(file, pattern)| {
+            state.vulnerabilities.is_empty() || state.says(file, pattern)
+        });
+        files.extend(lowered.map(|(file, _)| *file));
+    }
+    let at_stake = |file: &&str| {
+        state.vulnerabilities.is_empty()
+            || !state.mechanisms_of(file).is_empty()
+            || state.says(file, "^Mitigation & !^Mitigation: PTE & !^Mitigation: Vulnerable")
+    };
+    let known = files.into_iter().filter(at_stake).filter_map(vulnerability);
+    known
+        .filter(|known| !known.cves.is_empty())
+        .map(|known| format!("{} ({}): {}", known.name, known.cves.join(", "), known.attack))
+        .collect()
+}
