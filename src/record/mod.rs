@@ -3,4 +3,4 @@
 pub mod import;
 mod model;
 
-pub use model::{Check, ConfigCheck, Machine, Noise, Run, Skip, Source, Trial};
+pub use model::{Check, Column, ConfigCheck, Machine, Noise, Run, Skip, Source, Trial};

@@ -1,11 +1,13 @@
 //! A run in memory, whether it was measured by spectax or imported.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
 use crate::state::State;
-use crate::workload::Measured;
+use crate::workload::{Measured, Series};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Run {
@@ -21,6 +23,8 @@ pub struct Run {
     pub configs: Vec<ConfigCheck>,
     pub machines: Vec<Machine>,
     pub trials: Vec<Trial>,
+    /// Trials that are only a number each, as imports have them.
+    pub columns: Vec<Column>,
     pub skipped: Vec<Skip>,
     /// What went wrong while measuring.
     pub failures: Vec<Skip>,
@@ -67,6 +71,20 @@ pub struct Trial {
     pub measured: Measured,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub noise: Option<Noise>,
+}
+
+/// One metric of one configuration, in which every sample is a trial of its own.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    pub workload: String,
+    pub config: String,
+    /// An index into [`Run::machines`].
+    pub machine: usize,
+    /// A workload's first column holds its main metric.
+    pub series: Series,
+    /// The block of each sample, or empty when they were not interleaved.
+    pub blocks: Vec<u32>,
+    pub facts: BTreeMap<String, String>,
 }
 
 /// CPU seconds of the whole machine since the last trial that has these figures.
