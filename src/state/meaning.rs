@@ -90,6 +90,11 @@ impl State {
         flag.or(self.kpti_logged).or(self.says("meltdown", "^Vulnerable").then_some(false))
     }
 
+    /// Whether the CPU is software, so that timings say nothing about any real one.
+    pub fn is_emulated(&self) -> bool {
+        matches!(self.hypervisor.as_deref(), Some("QEMU TCG" | "Rosetta"))
+    }
+
     /// `None` when the CPU's flags are unknown.
     pub fn flag(&self, name: &str) -> Option<bool> {
         (!self.cpu.flags.is_empty()).then(|| self.cpu.flags.contains(name))

@@ -8,11 +8,15 @@ mod dump;
 mod meaning;
 mod model;
 mod observe;
+#[cfg(test)]
+pub mod samples;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod verify;
 mod wording;
 
-pub use catalog::{Mechanism, Paid, Protection, is_mitigation_param, mechanism};
+pub use catalog::{Mechanism, Paid, Protection, is_mitigation_param, mechanism, switch_file};
 pub use compare::Exposure;
 pub use dump::parse_dump;
 pub use model::{Cpu, State};

@@ -86,7 +86,7 @@ fn vulnerability_file(field: &Field) -> Option<String> {
                 && (name.ends_with(&format!("_{file}")) || name.starts_with(&format!("{file}_"))))
     };
     // A line of the kernel log, such as `RETBleed: Vulnerable`, is no file.
-    let from_log = label.starts_with('[') || label == "dmesg" || label.contains('/');
+    let from_log = label.starts_with('[') || label == "dmesg" || name.contains('/');
     let file = known.find(named).map(str::to_owned);
     file.or((is_status || field.listed).then_some(name)).filter(|_| !from_log)
 }

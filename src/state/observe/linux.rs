@@ -4,21 +4,10 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use crate::state::catalog::SWITCH_FILES;
 use crate::state::{State, cmdline, cpuinfo};
 
 const CPU: &str = "/sys/devices/system/cpu";
-
-/// Configuration key and file.
-const SWITCHES: [(&str, &str); 8] = [
-    ("smt", "/sys/devices/system/cpu/smt/control"),
-    ("vmentry_l1d_flush", "/sys/module/kvm_intel/parameters/vmentry_l1d_flush"),
-    ("nx_huge_pages", "/sys/module/kvm/parameters/nx_huge_pages"),
-    ("pti_enabled", "/sys/kernel/debug/x86/pti_enabled"),
-    ("ibrs_enabled", "/sys/kernel/debug/x86/ibrs_enabled"),
-    ("retp_enabled", "/sys/kernel/debug/x86/retp_enabled"),
-    ("ibpb_enabled", "/sys/kernel/debug/x86/ibpb_enabled"),
-    ("ssbd_enabled", "/sys/kernel/debug/x86/ssbd_enabled"),
-];
 
 fn read(path: impl AsRef<Path>) -> Option<String> {
     fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
@@ -46,7 +35,7 @@ pub fn fill(state: &mut State) {
         let text = read(entry.path()).unwrap_or_else(|| "Unknown: cannot be read".to_owned());
         state.vulnerabilities.insert(entry.file_name().to_string_lossy().into_owned(), text);
     }
-    for (key, path) in SWITCHES {
+    for (key, path) in SWITCH_FILES {
         state.switches.extend(read(path).map(|value| (key.to_owned(), value)));
     }
     state.hypervisor = hypervisor(state);

@@ -1,0 +1,94 @@
+//! Which mitigation costs what, as reports show it.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::analysis::Verdict;
+use crate::record::Source;
+use crate::state::Exposure;
+
+/// Each list is by machine, then workload, then largest figure first.
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
+pub struct Breakdown {
+    /// One row for each workload and mitigation.
+    #[serde(rename = "breakdown")]
+    pub parts: Vec<Part>,
+    /// Other ways to mitigate the same things.
+    pub variants: Vec<Variant>,
+    /// One row for each workload that also ran with every mitigation off.
+    pub totals: Vec<Total>,
+}
+
+/// A fraction, with its 95% interval when the data can give one.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+pub struct Figure {
+    pub change: f64,
+    pub interval: Option<[f64; 2]>,
+}
+
+/// Where a row comes from.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Origin {
+    pub machine: String,
+    pub workload: String,
+    pub config: String,
+    /// The configuration's boot parameters and switches, as one would type them.
+    pub how: String,
+    pub source: Source,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Part {
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// The ids of the mechanisms that were seen to go (or come), joined by `+`.
+    pub mechanism: String,
+    /// The same, for people.
+    pub name: String,
+    /// False for one that the baseline does not have: the row says what it would cost.
+    pub active: bool,
+    /// The slowdown that it causes: time with it ÷ time without − 1, for throughputs too.
+    #[serde(flatten)]
+    pub slowdown: Figure,
+    /// `faster` means that the workload is faster with the mitigation.
+    pub verdict: Verdict,
+    /// The share of the baseline's time that removing it gives back. These can be added up.
+    pub saving: Option<Figure>,
+    /// The slowdown that it causes with every other mitigation off.
+    pub alone: Option<Figure>,
+    /// The `mechanism` of another row that includes this one.
+    pub within: Option<String>,
+    /// Mechanisms that the kernel put in its place.
+    pub replaced_by: Vec<&'static str>,
+    pub gives_up: Vec<Exposure>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Variant {
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// Time with it ÷ the baseline's time − 1: below zero, it is the cheaper way.
+    #[serde(flatten)]
+    pub slowdown: Figure,
+    pub verdict: Verdict,
+    pub removes: Vec<&'static str>,
+    pub adds: Vec<&'static str>,
+    /// Empty when the kernel reports the same protection as for the baseline.
+    pub gives_up: Vec<Exposure>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Total {
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// The slowdown that all the mitigations cause together.
+    #[serde(flatten)]
+    pub slowdown: Figure,
+    pub verdict: Verdict,
+    /// The share of the baseline's time that removing them all gives back.
+    pub saving: Figure,
+    /// `saving`, less that of every part that is not within another. Below zero, the parts add up
+    /// to more than the whole.
+    pub remainder: Figure,
+    pub gives_up: Vec<Exposure>,
+}

@@ -1,0 +1,219 @@
+//! `--configs auto`: the experiment that a machine's observed state calls for.
+
+#[cfg(test)]
+mod tests;
+
+use super::{Config, Role};
+use crate::launch::Switches;
+use crate::state::catalog::{Arch, UNITS, Unit, VARIANTS, VECTOR_VARIANTS, parameter_name};
+use crate::state::{State, mechanism};
+
+/// What the target can change. Each includes the process switches.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Scope {
+    Process,
+    /// Also RHEL 7's switches in debugfs, which take root and consent.
+    Runtime,
+    /// Also boot parameters.
+    Boot,
+}
+
+/// `default`, then each configuration that can change something on a machine in `state`, with
+/// its role. `alone` adds one for each mitigation with all the others off.
+///
+/// These are proposals. A kernel can lack a variant that its CPU qualifies for, so the state of
+/// each still has to be checked.
+pub fn propose(state: &State, scope: Scope, alone: bool) -> Vec<Config> {
+    let mut configs = vec![Config { name: "default".to_owned(), ..Config::default() }];
+    match scope {
+        Scope::Process => {}
+        Scope::Runtime => configs.extend(removals(&runtime_levers(state), alone, runtime)),
+        Scope::Boot => configs.extend(boots(state, alone)),
+    }
+    for config in process_switches(state) {
+        if configs.iter().all(|earlier| earlier.name != config.name) {
+            configs.push(config);
+        }
+    }
+    configs
+}
+
+/// A unit that runs on this machine, and the words that turn it off.
+struct Lever {
+    unit: &'static Unit,
+    /// Those of its mechanisms that every process pays for.
+    paid: Vec<&'static str>,
+    off: Vec<&'static str>,
+}
+
+fn levers(state: &State, off: impl Fn(&Unit) -> Vec<&'static str>) -> Vec<Lever> {
+    let running: Vec<&str> = state.mechanisms().iter().map(|found| found.id).collect();
+    let lever = |unit: &'static Unit| {
+        let own = || unit.mechanisms.iter().copied().filter(|id| running.contains(id));
+        let paid = own().filter(|id| mechanism(id).is_some_and(|m| m.paid.by_every_process()));
+        let lever = Lever { unit, paid: paid.collect(), off: off(unit) };
+        (own().next().is_some() && !lever.off.is_empty()).then_some(lever)
+    };
+    UNITS.iter().filter(|unit| Some(unit.arch) == state.family()).filter_map(lever).collect()
+}
+
+fn config(name: impl Into<String>, role: Role) -> Config {
+    Config { name: name.into(), role: Some(role), optional: true, ..Config::default() }
+}
+
+/// Each lever off by itself, all of them off, and on request all but one.
+fn removals(
+    levers: &[Lever],
+    alone: bool,
+    apply: impl Fn(Config, &[&str]) -> Config,
+) -> Vec<Config> {
+    let off = |wanted: &dyn Fn(&Lever) -> bool| {
+        let mut words = Vec::new();
+        for word in levers.iter().filter(|lever| wanted(lever)).flat_map(|lever| &lever.off) {
+            if !words.contains(word) {
+                words.push(*word);
+            }
+        }
+        words
+    };
+    let felt = || levers.iter().filter(|lever| !lever.paid.is_empty());
+    let without = |lever: &Lever| {
+        let role = Role::Without(lever.paid.join("+"));
+        apply(config(format!("without-{}", lever.unit.name), role), &lever.off)
+    };
+    let mut configs: Vec<Config> = felt().map(without).collect();
+    if configs.len() < 2 {
+        return configs;
+    }
+    configs.push(apply(config("bare", Role::Bare), &off(&|_| true)));
+    let outer = || felt().filter(|lever| lever.unit.within.is_none());
+    for kept in outer().filter(|_| alone) {
+        let name = kept.unit.name;
+        let others = off(&|lever| lever.unit.name != name && lever.unit.within != Some(name));
+        let only = config(format!("only-{name}"), Role::Only(kept.paid.join("+")));
+        configs.push(apply(only, &others));
+    }
+    configs
+}
+
+fn runtime_levers(state: &State) -> Vec<Lever> {
+    let on = |key: &&str| state.switches.get(*key).is_some_and(|value| value != "0");
+    levers(state, |unit| unit.debugfs.iter().copied().filter(on).collect())
+}
+
+fn runtime(mut config: Config, keys: &[&str]) -> Config {
+    config.setting.switches = keys.iter().map(|key| ((*key).to_owned(), "0".to_owned())).collect();
+    config
+}
+
+fn boots(state: &State, alone: bool) -> Vec<Config> {
+    let inherited = state.mitigation_params();
+    let all_on = |mut config: Config| {
+        config.setting.boot.params = vec!["mitigations=auto".to_owned()];
+        config
+    };
+    let all_on = all_on(config("all-on", Role::With("all".to_owned())));
+    // What a parameter does next to this one depends on the kernel, so nothing is built on it.
+    if inherited.iter().any(|word| word == "mitigations=off") {
+        return vec![all_on];
+    }
+    let apply = |mut config: Config, words: &[&str]| {
+        config.setting.boot.params = overriding(&inherited, words);
+        config
+    };
+    let levers = levers(state, |unit| {
+        let needed = unit.off.iter().filter(|(file, pattern, _)| state.says(file, pattern));
+        needed.map(|(.., word)| *word).collect()
+    });
+    let mut configs = removals(&levers, alone, apply);
+    if state.family() == Some(Arch::X86) {
+        let new =
+            |words: &[&str]| words.iter().any(|word| !inherited.iter().any(|has| has == word));
+        let variants = variants(state).into_iter().filter(|(_, words)| new(words));
+        configs.extend(variants.map(|(config, words)| apply(config, &words)));
+    }
+    // No kernel leaves these off unless it was told to.
+    let told =
+        |file: &&str| state.says(file, "^Vulnerable") && state.mechanisms_of(file).is_empty();
+    if state.family().is_some() && ["meltdown", "spectre_v1", "spectre_v2"].iter().any(told) {
+        configs.push(all_on);
+    }
+    configs
+}
+
+/// `words` after those of the machine's own parameters that they leave standing.
+fn overriding(inherited: &[String], words: &[&str]) -> Vec<String> {
+    let mut replaced: Vec<String> = words.iter().map(|word| parameter_name(word)).collect();
+    // A request such as `retbleed=stuff` cannot be met once the unit around it is off.
+    for outer in UNITS.iter().filter(|unit| unit.off.iter().any(|off| words.contains(&off.2))) {
+        let inner = UNITS.iter().filter(|unit| unit.within == Some(outer.name));
+        replaced.extend(inner.flat_map(|unit| unit.off).map(|off| parameter_name(off.2)));
+    }
+    let stands = |word: &&String| {
+        let name = parameter_name(word);
+        let named = words.iter().any(|new| parameter_name(new) == name);
+        !replaced.contains(&name) || (word.ends_with("=off") && !named)
+    };
+    inherited.iter().filter(stands).cloned().chain(words.iter().map(|w| (*w).to_owned())).collect()
+}
+
+fn variants(state: &State) -> Vec<(Config, Vec<&'static str>)> {
+    let active = state.active();
+    let applies = VARIANTS.iter().filter(|variant| {
+        active.contains(&variant.replaces)
+            && state.says(variant.when.0, variant.when.1)
+            && variant.flag.is_none_or(|flag| state.flag(flag) != Some(false))
+    });
+    let mut found: Vec<_> = applies
+        .map(|v| (config(v.name, Role::Variant(v.replaces.to_owned())), v.params.to_vec()))
+        .collect();
+    if has_attack_vectors(state) && !active.is_empty() {
+        let role = || Role::Variant("all".to_owned());
+        found.extend(
+            VECTOR_VARIANTS.iter().map(|(name, word)| (config(*name, role()), vec![*word])),
+        );
+    }
+    found
+}
+
+/// Sysfs does not say, so this goes by the release, or by their being in use.
+fn has_attack_vectors(state: &State) -> bool {
+    let release = state.kernel.as_deref().unwrap_or_default();
+    let numbers: Vec<u32> =
+        release.split(['.', '-', '+']).take(2).map_while(|part| part.parse().ok()).collect();
+    numbers >= vec![6, 17] || state.mitigation_params().iter().any(|word| word.contains(",no_"))
+}
+
+/// The other position of each switch that the kernel leaves to the thread.
+fn process_switches(state: &State) -> Vec<Config> {
+    let offered = |id: &str| state.mechanisms().iter().any(|found| found.id == id);
+    let ssbd = match state.thread.store_bypass.as_deref() {
+        Some("thread vulnerable") => Some(true),
+        Some("thread mitigated") => Some(false),
+        None => offered("ssbd-opt-in").then_some(true),
+        Some(_) => None,
+    };
+    let barriers: Vec<&str> =
+        ["ibpb", "stibp"].into_iter().filter(|id| offered(&format!("{id}-opt-in"))).collect();
+    let indirect_branch = match state.thread.indirect_branch.as_deref() {
+        Some("conditional enabled") => Some(true),
+        Some("conditional disabled") => Some(false),
+        None => (!barriers.is_empty()).then_some(true),
+        Some(_) => None,
+    };
+    let switched = |name: &str, mechanisms: String, on: bool, switches: Switches| {
+        let mut config = if on {
+            config(name, Role::With(mechanisms))
+        } else {
+            config(format!("without-{name}"), Role::Without(mechanisms))
+        };
+        config.arm.launcher.switches = switches;
+        config
+    };
+    let none = Switches::default();
+    let first = ssbd.map(|on| switched("ssbd", "ssbd".to_owned(), on, Switches { ssbd, ..none }));
+    let second = indirect_branch.map(|on| {
+        switched("indirect-branch", barriers.join("+"), on, Switches { indirect_branch, ..none })
+    });
+    first.into_iter().chain(second).collect()
+}

@@ -1,0 +1,82 @@
+use std::fmt::Write;
+
+use super::*;
+use crate::state::samples;
+
+fn describe(configs: &[Config]) -> String {
+    let mut text = String::new();
+    for config in &configs[1..] {
+        let switches = config.setting.switches.iter().map(|(key, value)| format!("{key}={value}"));
+        let words: Vec<String> =
+            config.setting.boot.params.iter().cloned().chain(switches).collect();
+        let role = config.role.as_ref().unwrap();
+        let line = format!("  {:<24} {role:?} {}", config.name, words.join(" "));
+        writeln!(text, "{}", line.trim_end()).unwrap();
+    }
+    text
+}
+
+fn plans(states: &[(String, State)]) -> String {
+    let plan = |(name, state): &(String, State)| {
+        format!("{name}\n{}", describe(&propose(state, Scope::Boot, false)))
+    };
+    states.iter().map(plan).collect()
+}
+
+#[test]
+fn plans_for_our_own_dumps() {
+    insta::assert_snapshot!(plans(&[samples::boots(), samples::written()].concat()));
+}
+
+#[test]
+fn plans_for_other_peoples_machines() {
+    if let Some(hosts) = samples::hosts() {
+        insta::assert_snapshot!(plans(&hosts));
+    }
+}
+
+#[test]
+fn each_mitigation_alone() {
+    let configs = propose(&samples::boot("6.12_skylake-server_default"), Scope::Boot, true);
+    let only: Vec<Config> =
+        configs.into_iter().filter(|c| !c.name.starts_with("without")).collect();
+    insta::assert_snapshot!(describe(&only));
+}
+
+#[test]
+fn nothing_is_built_on_mitigations_off_and_every_word_is_known() {
+    let all = [samples::boots(), samples::written(), samples::hosts().unwrap_or_default()].concat();
+    for (name, state) in all {
+        for word in propose(&state, Scope::Boot, true).iter().flat_map(|c| &c.setting.boot.params) {
+            assert!(word != "mitigations=off" && crate::state::is_mitigation_param(word), "{name}");
+        }
+    }
+}
+
+#[test]
+fn the_machines_own_parameters_stay_unless_they_cannot() {
+    let inherited = ["nosmt", "spectre_v2=retpoline", "retbleed=stuff", "spectre_bhi=off"];
+    let with = |word| overriding(&inherited.map(String::from), &[word]).join(" ");
+    assert_eq!(with("pti=off"), format!("{} pti=off", inherited.join(" ")));
+    assert_eq!(with("retbleed=off"), "nosmt spectre_v2=retpoline spectre_bhi=off retbleed=off");
+    assert_eq!(with("spectre_v2=off"), "nosmt spectre_bhi=off spectre_v2=off");
+}
+
+#[test]
+fn a_process_gets_only_the_switches_that_its_thread_has() {
+    let mut state = samples::boot("6.12_epyc_default");
+    let names = |state: &State| -> Vec<String> {
+        propose(state, Scope::Process, true).into_iter().map(|config| config.name).collect()
+    };
+    assert_eq!(names(&state), ["default", "ssbd"]);
+    state.thread.store_bypass = Some("thread mitigated".into());
+    assert_eq!(names(&state), ["default", "without-ssbd"]);
+    state.thread.store_bypass = Some("thread force mitigated".into());
+    assert_eq!(names(&state), ["default"]);
+}
+
+#[test]
+fn rhel_7_is_switched_through_debugfs() {
+    let (_, state) = samples::written().into_iter().find(|(name, _)| name == "rhel7").unwrap();
+    insta::assert_snapshot!(describe(&propose(&state, Scope::Runtime, false)));
+}

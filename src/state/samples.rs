@@ -1,0 +1,36 @@
+//! The state dumps that unit tests share.
+
+use std::path::Path;
+
+use super::{State, parse_dump};
+
+fn folder(path: &str) -> Option<Vec<(String, State)>> {
+    let entries = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).ok()?;
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "txt"));
+    paths.sort();
+    let read = |path: &std::path::PathBuf| {
+        let name = path.file_stem().unwrap().to_string_lossy().into_owned();
+        (name, parse_dump(&std::fs::read_to_string(path).unwrap()).unwrap())
+    };
+    Some(paths.iter().map(read).collect())
+}
+
+/// Taken in real guests.
+pub fn boots() -> Vec<(String, State)> {
+    folder("tests/fixtures/boots").unwrap()
+}
+
+pub fn boot(name: &str) -> State {
+    boots().into_iter().find(|(found, _)| found == name).unwrap().1
+}
+
+/// Written to cover the layouts and the CPUs that guests do not give.
+pub fn written() -> Vec<(String, State)> {
+    folder("tests/fixtures/dumps").unwrap()
+}
+
+/// Other people's machines, when their dumps lie beside the repository.
+pub fn hosts() -> Option<Vec<(String, State)>> {
+    folder("../shared/data/hosts")
+}

@@ -1,0 +1,183 @@
+use super::catalog::{Expect, PARAMETERS, UNITS, VARIANTS, VULNERABILITIES, vulnerability};
+use super::samples::{boot, boots, hosts, written};
+use super::*;
+
+fn words(line: &str) -> Vec<String> {
+    line.split_whitespace().map(String::from).collect()
+}
+
+/// One line for each state: what is paid for, and every file that is short of mitigated.
+fn meanings(states: &[(String, State)]) -> String {
+    let line = |(name, state): &(String, State)| {
+        let with = |wanted| {
+            let files =
+                state.vulnerabilities.keys().filter(|file| state.protection(file) == wanted);
+            files.cloned().collect::<Vec<_>>().join(" ")
+        };
+        let lists = [
+            ("active", state.active().join(" ")),
+            ("partial", with(Protection::Partial)),
+            ("vulnerable", with(Protection::Vulnerable)),
+            ("unknown", with(Protection::Unknown)),
+        ];
+        let lists = lists.iter().filter(|(_, list)| !list.is_empty());
+        let lists: String = lists.map(|(label, list)| format!("  {label}: {list}\n")).collect();
+        format!("{name}: {} files\n{lists}", state.vulnerabilities.len())
+    };
+    states.iter().map(line).collect()
+}
+
+#[test]
+fn our_own_dumps_are_understood() {
+    insta::assert_snapshot!(meanings(&[boots(), written()].concat()));
+}
+
+#[test]
+fn other_peoples_dumps_are_understood() {
+    if let Some(hosts) = hosts() {
+        insta::assert_snapshot!(meanings(&hosts));
+    }
+}
+
+#[test]
+fn wrapped_values_are_joined_as_they_were() {
+    let (_, state) = written().into_iter().find(|(name, _)| name == "eibrs-wrapped").unwrap();
+    assert_eq!(
+        state.vulnerabilities["spectre_v2"],
+        "Mitigation; Enhanced / Automatic IBRS; IBPB conditional; PBRSB-eIBRS SW sequence; \
+         BHI SW loop, KVM SW loop"
+    );
+    assert_eq!(state.vulnerabilities["some_future_bug"], "Mitigation; Something new");
+}
+
+#[test]
+fn colours_and_head_output_are_read() {
+    let coloured = "\x1b[35m\x1b[Kmeltdown\x1b[m\x1b[K\x1b[36m\x1b[K:\x1b[m\x1b[KMitigation: PTI";
+    for text in [coloured, "==> meltdown <==\nMitigation: PTI\n\n==> mds <==\nNot affected\n"] {
+        assert_eq!(parse_dump(text).unwrap().active(), ["pti"]);
+    }
+}
+
+#[test]
+fn phoronix_wording_means_the_same() {
+    let state = State::from_pairs([
+        ("mds", "Vulnerable: Clear buffers attempted no microcode; SMT Host state unknown"),
+        ("spec_store_bypass", "Mitigation of SSB disabled via prctl and seccomp"),
+        (
+            "spectre_v2",
+            "Mitigation of Full generic retpoline IBPB: conditional IBRS_FW RSB filling",
+        ),
+    ]);
+    assert_eq!(state.active(), ["retpoline", "verw", "rsb-fill"]);
+    assert_eq!(state.protection("spec_store_bypass"), Protection::Partial);
+}
+
+#[test]
+fn every_real_boot_gets_the_right_finding() {
+    for (name, state) in boots() {
+        let params = &words(state.cmdline.as_deref().unwrap())[3..];
+        let finding = verify_boot(params, &state);
+        let (series, asked) = (name.split('_').next().unwrap(), params.join(" "));
+        let contradicted =
+            |part: &str| matches!(&finding, Finding::Contradicted(why) if why.contains(part));
+        let right = match (series, asked.as_str()) {
+            ("6.12", "mitigations=off pti=on") => contradicted("isolation is off"),
+            (_, "spectre_v2=ibrs") => contradicted("Mitigation: Retpolines"),
+            (_, "spectre_v2=retpolin") => contradicted("did you mean `spectre_v2=retpoline`"),
+            (_, "mds=off") => contradicted("turn them off together"),
+            (_, "pit=off") => matches!(&finding, Finding::Unseen(why) if why.contains("`pti`")),
+            _ => finding == Finding::Holds,
+        };
+        assert!(right, "{name}: {finding:?}");
+    }
+}
+
+#[test]
+fn a_request_is_judged_by_the_state() {
+    let judge = |dump: &str, line: &str| {
+        let state = State { cmdline: Some(line.to_owned()), ..boot(dump) };
+        match verify_boot(&words(line), &state) {
+            Finding::Holds => "holds",
+            Finding::Unseen(_) => "unseen",
+            Finding::Contradicted(_) => "contradicted",
+        }
+    };
+    let (epyc, skylake) = ("6.12_epyc_default", "6.12_skylake-server_default");
+    assert_eq!(judge(epyc, "pti=off mds=full nopcid"), "holds");
+    assert_eq!(judge(epyc, "pti=on pti=off"), "holds");
+    assert_eq!(judge(epyc, "mitigations=auto,no_guest_host"), "holds");
+    assert_eq!(judge(epyc, "transparent_hugepage=never"), "unseen");
+    for line in ["retbleed=ibrs", "mitigations=none", "mitigations=off", "nopti=1", "retbleed=off"]
+    {
+        assert_eq!(judge(epyc, line), "contradicted", "{line}");
+    }
+    assert_eq!(judge(skylake, "mitigations=auto,no_user_kernel"), "contradicted");
+    assert_eq!(judge("6.12_epyc_mitigations-off", "mitigations=auto"), "contradicted");
+    // A boot loader can drop the whole command line.
+    assert!(matches!(verify_boot(&words("pti=off"), &boot(epyc)), Finding::Contradicted(_)));
+    // Linux before 4.15 has no sysfs folder.
+    assert!(matches!(verify_boot(&words("mds=off"), &State::default()), Finding::Unseen(_)));
+}
+
+#[test]
+fn forced_kpti_on_arm64_shows_only_in_the_log() {
+    let dump = |log: &str| {
+        parse_dump(&format!("Architecture: aarch64\nmeltdown:Not affected\n{log}")).unwrap()
+    };
+    let forced = dump("[    0.0] CPU features: kernel page table isolation forced ON by KASLR");
+    assert_eq!(forced.active(), ["pti"]);
+    assert_eq!(verify_boot(&words("kpti=1"), &forced), Finding::Holds);
+    assert!(matches!(verify_boot(&words("kpti=1"), &dump("")), Finding::Unseen(_)));
+}
+
+#[test]
+fn only_differences_in_effect_count() {
+    let differences = |a: &str, b: &str| boot(a).differences(&boot(b));
+    let skylake = "6.12_skylake-server_default";
+    assert_eq!(differences(skylake, "6.12_skylake-server_pti-on"), [""; 0]);
+    assert_eq!(differences(skylake, "6.12_skylake-server_mds-off"), [""; 0]);
+    assert_eq!(differences("6.12_epyc_default", "6.12_epyc_pti-on"), ["PTI: off → on"]);
+    assert_eq!(State::observe(), State::observe());
+}
+
+#[test]
+fn what_is_given_up() {
+    let skylake = boot("6.12_skylake-server_default");
+    let lost = skylake.given_up(&boot("6.12_skylake-server_nopti"));
+    assert_eq!(lost.iter().map(|lost| lost.cves).collect::<Vec<_>>(), [["CVE-2017-5754"]]);
+    assert!(boot("6.12_skylake-server_nopti").given_up(&skylake).is_empty());
+
+    let names = |line: &str, state: &State| -> Vec<String> {
+        let sentences = protection_lost(&words(line), state);
+        sentences.iter().map(|text| text.split(" (CVE").next().unwrap().to_owned()).collect()
+    };
+    assert_eq!(names("spectre_v2=off", &skylake), ["ITS", "Spectre v2"]);
+    assert_eq!(names("pti=off pti=on nopcid", &boot("6.12_epyc_default")), [""; 0]);
+    assert_eq!(names("mitigations=off", &skylake).len(), 6);
+}
+
+#[test]
+fn the_catalog_refers_only_to_what_it_holds() {
+    let heads = VULNERABILITIES.iter().flat_map(|v| v.heads).flat_map(|head| head.2).copied();
+    let fields = VULNERABILITIES.iter().flat_map(|v| v.fields).map(|field| field.1);
+    let units = UNITS.iter().flat_map(|unit| unit.mechanisms).copied();
+    for id in heads.chain(fields).chain(units).chain(VARIANTS.iter().map(|v| v.replaces)) {
+        assert!(mechanism(id).is_some(), "{id}");
+    }
+    let offs = UNITS.iter().flat_map(|unit| unit.off).map(|off| &off.2);
+    for word in offs.chain(VARIANTS.iter().flat_map(|variant| variant.params)) {
+        assert!(PARAMETERS.iter().any(|parameter| parameter.words.contains(word)), "{word}");
+    }
+    for expect in PARAMETERS.iter().flat_map(|parameter| parameter.expect) {
+        if let Expect::Off(file) | Expect::Says(file, _) | Expect::Forced(file, _) = expect {
+            assert!(vulnerability(file).is_some(), "{file}");
+        }
+    }
+}
+
+proptest::proptest! {
+    #[test]
+    fn no_text_makes_the_reader_panic(text in "([ >]{0,9}(Vulnerabilities|Mds|é：)?:? {0,3}\\PC{0,9}\n){0,9}") {
+        let _ = parse_dump(&text).map(|state| state.active());
+    }
+}
