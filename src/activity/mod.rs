@@ -1,0 +1,1 @@
+//! Counts what a running workload asks of the kernel.

@@ -1,0 +1,1 @@
+//! Rates of events times costs per event.
