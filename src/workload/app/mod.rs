@@ -1,7 +1,11 @@
 //! Real applications.
 
 pub mod command;
+mod daemons;
+pub mod pgbench;
 pub mod service;
+
+pub use daemons::client_warning;
 
 use super::{Entry, Suite};
 

@@ -1,0 +1,3 @@
+//! PostgreSQL under pgbench.
+
+pub mod output;
