@@ -7,6 +7,8 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use super::cpus::pin_task;
 
+pub const GONE: &str = "the partner stopped answering";
+
 /// A process that is ended on drop.
 #[derive(Debug)]
 pub struct Partner(Pid);

@@ -1,10 +1,13 @@
 //! Places the two ends of a two-sided probe on CPUs.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::cpus::pin;
+use super::repeat::Batches;
 use crate::base::error::{nearest, unavailable, usage};
-use crate::workload::{Args, Context, Param, Type};
+use crate::workload::{Args, Context, Param, Probe, Type};
 
 pub const CPUS: Param = Param {
     name: "cpus",
@@ -56,8 +59,7 @@ impl Pair {
     pub fn take(args: &Args, context: &Context) -> Result<Self> {
         let cpus = match (parse(args.text(CPUS.name)?)?, context.cpu) {
             (Wanted::Exactly(mine, theirs), _) => (mine, theirs),
-            (Wanted::Apart(Apart::Same), Some(cpu)) => (cpu, cpu),
-            (Wanted::Apart(Apart::Same), None) => return Ok(Self(None)),
+            (Wanted::Apart(Apart::Same), _) => return Ok(Self::together(context)),
             (Wanted::Apart(apart), home) => {
                 let seats: Vec<Seat> = context.allowed_cpus.iter().filter_map(seat).collect();
                 choose(apart, home, &seats)?
@@ -71,14 +73,19 @@ impl Pair {
         self.0.map(|(_, theirs)| theirs)
     }
 
-    pub fn fact(self) -> Option<String> {
-        self.0.map(|(mine, theirs)| format!("{mine}+{theirs}"))
+    /// Both ends stay where the worker is.
+    pub fn together(context: &Context) -> Self {
+        Self(context.cpu.map(|cpu| (cpu, cpu)))
     }
 
-    pub fn warning(self) -> Option<&'static str> {
-        self.0.is_none().then_some(
-            "Threads cannot be pinned here, so the scheduler placed both ends of two-sided probes.",
-        )
+    /// The probe, with a warning if its ends are not where they were meant to be.
+    pub fn noted(
+        self,
+        probe: Batches<impl FnMut(u64) -> Result<Duration> + 'static>,
+    ) -> Result<Box<dyn Probe>> {
+        let unpinned =
+            "Threads cannot be pinned here, so the scheduler placed both ends of two-sided probes.";
+        probe.warning(self.0.is_none().then_some(unpinned)).ready()
     }
 }
 

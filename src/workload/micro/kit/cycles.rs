@@ -1,14 +1,19 @@
 //! The counter that cycles are read from. It ticks at a fixed rate, whatever the core's frequency.
 
-use std::sync::OnceLock;
+pub use arch::{Rate, ticks};
 
 use crate::workload::Clock;
 
-/// The counter's name and rate. The first call can take 10 ms.
+/// The counter's name and rate. It can take 10 ms.
 pub fn clock() -> Option<Clock> {
-    static HERTZ: OnceLock<f64> = OnceLock::new();
-    let hertz = *HERTZ.get_or_init(arch::hertz);
-    (hertz.is_finite() && hertz > 0.0).then(|| Clock { name: arch::NAME.into(), hertz })
+    Rate::start().clock()
+}
+
+impl Rate {
+    pub fn clock(&self) -> Option<Clock> {
+        let hertz = self.hertz();
+        (hertz.is_finite() && hertz > 0.0).then(|| Clock { name: arch::NAME.into(), hertz })
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -29,11 +34,22 @@ mod arch {
         u64::from(high) << 32 | u64::from(low)
     }
 
-    pub fn hertz() -> f64 {
-        let first = both_clocks();
-        std::thread::sleep(Duration::from_millis(10));
-        let last = both_clocks();
-        last.0.wrapping_sub(first.0) as f64 / (last.1 - first.1).as_secs_f64()
+    /// Finds the counter's rate against the system's clock, while other work goes on.
+    pub struct Rate(u64, Instant);
+
+    impl Rate {
+        const SPAN: Duration = Duration::from_millis(10);
+
+        pub fn start() -> Self {
+            let (ticks, now) = both_clocks();
+            Self(ticks, now)
+        }
+
+        pub(super) fn hertz(&self) -> f64 {
+            std::thread::sleep(Self::SPAN.saturating_sub(self.1.elapsed()));
+            let (ticks, now) = both_clocks();
+            ticks.wrapping_sub(self.0) as f64 / (now - self.1).as_secs_f64()
+        }
     }
 
     /// One moment on both clocks: the tightest of some tries, since any one can be interrupted.
@@ -62,11 +78,20 @@ mod arch {
         ticks
     }
 
-    pub fn hertz() -> f64 {
-        let hertz: u64;
-        // SAFETY: as above.
-        unsafe { asm!("mrs {}, cntfrq_el0", out(reg) hertz, options(nostack, nomem)) };
-        hertz as f64
+    /// The counter's rate, which a register holds.
+    pub struct Rate(u64);
+
+    impl Rate {
+        pub fn start() -> Self {
+            let hertz;
+            // SAFETY: as for the counter itself.
+            unsafe { asm!("mrs {}, cntfrq_el0", out(reg) hertz, options(nostack, nomem)) };
+            Self(hertz)
+        }
+
+        pub(super) fn hertz(&self) -> f64 {
+            self.0 as f64
+        }
     }
 }
 
@@ -79,9 +104,9 @@ mod tests {
     #[test]
     fn the_rate_turns_ticks_into_seconds() {
         let hertz = clock().unwrap().hertz;
-        let (outer, first, inner) = (Instant::now(), arch::ticks(), Instant::now());
+        let (outer, first, inner) = (Instant::now(), ticks(), Instant::now());
         std::thread::sleep(Duration::from_millis(30));
-        let (least, last, most) = (inner.elapsed(), arch::ticks(), outer.elapsed());
+        let (least, last, most) = (inner.elapsed(), ticks(), outer.elapsed());
         let seconds = (last - first) as f64 / hertz;
         assert!(seconds > least.as_secs_f64() * 0.98 && seconds < most.as_secs_f64() * 1.02);
     }

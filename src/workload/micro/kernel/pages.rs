@@ -1,0 +1,89 @@
+//! Mapping memory, faulting it in and unmapping it.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use rustix::param::page_size;
+
+use crate::workload::micro::kit::memory::Mapping;
+use crate::workload::micro::kit::repeat::{no_check, rounds};
+use crate::workload::micro::kit::{scratch, size};
+use crate::workload::micro::moved::KERNEL;
+use crate::workload::{Args, Context, Entry, Kind, Param, Probe, Type, time_loop};
+
+const SIZE: &[Param] = &[size(1 << 40, "4k", "Bytes in a mapping")];
+
+pub const ENTRIES: &[Entry] = &[
+    Entry {
+        name: "mmap",
+        summary: "Map a cached file, touching none of it",
+        moved_by: KERNEL,
+        params: SIZE,
+        check: no_check,
+        kind: Kind::Probe(map),
+    },
+    Entry {
+        name: "munmap",
+        summary: "Unmap a file whose pages have all been read",
+        moved_by: KERNEL,
+        params: SIZE,
+        check: no_check,
+        kind: Kind::Probe(unmap),
+    },
+    Entry {
+        name: "page-fault",
+        summary: "The first write to a page, which enters the kernel by a fault",
+        moved_by: KERNEL,
+        params: &[Param {
+            name: "backing",
+            kind: Type::Choice(&["anonymous", "file"]),
+            default: "anonymous",
+            help: "Whether the kernel clears an `anonymous` page, or copies one of a cached `file`",
+        }],
+        check: no_check,
+        kind: Kind::Probe(fault),
+    },
+];
+
+/// Enough that reading the clock is a small part of a round, and few enough to stay in the caches.
+const ROUND: u64 = 64;
+
+fn map(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
+    let size = args.size("size")? as usize;
+    let file = scratch::file(size)?;
+    let mut mapped = Vec::with_capacity(ROUND as usize);
+    let probe = rounds(ROUND, move |count| {
+        let took = time_loop(count, || Mapping::new(size, Some(&file)).map(|new| mapped.push(new)));
+        mapped.clear();
+        took
+    });
+    probe.fact("file system", scratch::file_system()).ready()
+}
+
+fn unmap(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
+    let size = args.size("size")? as usize;
+    let file = scratch::file(size)?;
+    let mut mapped = Vec::with_capacity(ROUND as usize);
+    let probe = rounds(((16 << 20) / size as u64).clamp(1, ROUND), move |count| {
+        for _ in 0..count {
+            mapped.push(Mapping::of_small_pages(size, Some(&file))?);
+        }
+        mapped.iter().for_each(Mapping::read_pages);
+        let started = Instant::now();
+        mapped.drain(..).try_for_each(Mapping::unmap)?;
+        Ok(started.elapsed())
+    });
+    probe.fact("file system", scratch::file_system()).ready()
+}
+
+fn fault(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
+    let from_file = args.text("backing")? == "file";
+    let file = from_file.then(|| scratch::file(ROUND as usize * page_size())).transpose()?;
+    let probe = rounds(ROUND, move |count| {
+        let fresh = Mapping::of_small_pages(count as usize * page_size(), file.as_ref())?;
+        let started = Instant::now();
+        fresh.write_pages();
+        Ok(started.elapsed())
+    });
+    probe.fact("file system", from_file.then(scratch::file_system).flatten()).ready()
+}

@@ -1,0 +1,126 @@
+//! Two tasks that talk through pipes.
+
+use std::io::{PipeReader, PipeWriter, Read, Write, pipe};
+use std::time::Instant;
+
+use anyhow::{Context as _, Result};
+
+use crate::workload::micro::kit::pair::{self, CPUS, Pair};
+use crate::workload::micro::kit::partner::{GONE, Partner};
+use crate::workload::micro::kit::repeat::{batches, no_check, repeat, repeat_many};
+use crate::workload::micro::kit::size;
+use crate::workload::micro::moved::SWITCH;
+use crate::workload::{Args, Context, Entry, Kind, Param, Probe, Type, time_loop};
+
+const PARAMS: &[Param] = &[size(16 << 20, "512", "Bytes in a block"), CPUS];
+
+pub const ENTRIES: &[Entry] = &[
+    Entry {
+        name: "pipe-stream",
+        summary: "One block from a writer process to a reader process",
+        moved_by: SWITCH,
+        params: PARAMS,
+        check: pair::check,
+        kind: Kind::Probe(stream),
+    },
+    Entry {
+        name: "pipe-pingpong",
+        summary: "One block to another process and back, in strict turns",
+        moved_by: SWITCH,
+        params: PARAMS,
+        check: pair::check,
+        kind: Kind::Probe(pingpong),
+    },
+    Entry {
+        name: "context-switch",
+        summary: "One switch on one CPU, with the write and read that cause it",
+        moved_by: SWITCH,
+        params: &[Param {
+            name: "between",
+            kind: Type::Choice(&["processes", "threads"]),
+            default: "processes",
+            help: "Whether the two tasks are `processes` or `threads`, which share their memory",
+        }],
+        check: no_check,
+        kind: Kind::Probe(switch),
+    },
+];
+
+fn stream(args: &Args, context: &Context) -> Result<Box<dyn Probe>> {
+    let pair = Pair::take(args, context)?;
+    let (ours, mut theirs) = End::both(args.size("size")?)?;
+    let (partner, mut ours) = Partner::start(pair.partner(), ours, move || {
+        loop {
+            let mut count = [0; 8];
+            theirs.from.read_exact(&mut count)?;
+            (0..u64::from_ne_bytes(count)).try_for_each(|_| theirs.receive())?;
+            theirs.to.write_all(&[1])?;
+        }
+    })?;
+    // A batch ends when the reader has it all, so that none of its work falls into another's slice.
+    let probe = batches(move |count| {
+        ours.to.write_all(&count.to_ne_bytes()).context(GONE)?;
+        let started = Instant::now();
+        time_loop(count, || ours.send())?;
+        ours.from.read_exact(&mut [0]).context(GONE)?;
+        Ok(started.elapsed())
+    });
+    pair.noted(probe.holding(partner))
+}
+
+fn pingpong(args: &Args, context: &Context) -> Result<Box<dyn Probe>> {
+    let pair = Pair::take(args, context)?;
+    let (ours, theirs) = End::both(args.size("size")?)?;
+    let (partner, mut ours) = Partner::start(pair.partner(), ours, || theirs.echo())?;
+    pair.noted(repeat(move || ours.round_trip()).holding(partner))
+}
+
+fn switch(args: &Args, context: &Context) -> Result<Box<dyn Probe>> {
+    let (ours, theirs) = End::both(1)?;
+    let (partner, mut ours) = if args.text("between")? == "threads" {
+        // It ends when our end closes.
+        std::thread::Builder::new().spawn(|| theirs.echo()).context("cannot start a thread")?;
+        (None, ours)
+    } else {
+        Partner::start(None, ours, || theirs.echo()).map(|(partner, ours)| (Some(partner), ours))?
+    };
+    Pair::together(context).noted(repeat_many(2, move || ours.round_trip()).holding(partner))
+}
+
+/// One task's ends of two pipes, and its block.
+struct End {
+    from: PipeReader,
+    to: PipeWriter,
+    block: Vec<u8>,
+}
+
+impl End {
+    fn both(size: u64) -> Result<(Self, Self)> {
+        let end = |from, to| Self { from, to, block: vec![1; size as usize] };
+        let (there, back) = (pipe()?, pipe()?);
+        Ok((end(back.0, there.1), end(there.0, back.1)))
+    }
+
+    #[inline(always)]
+    fn send(&mut self) -> Result<()> {
+        self.to.write_all(&self.block).context(GONE)
+    }
+
+    #[inline(always)]
+    fn receive(&mut self) -> Result<()> {
+        self.from.read_exact(&mut self.block).context(GONE)
+    }
+
+    #[inline(always)]
+    fn round_trip(&mut self) -> Result<()> {
+        self.send()?;
+        self.receive()
+    }
+
+    fn echo(mut self) -> Result<()> {
+        loop {
+            self.receive()?;
+            self.send()?;
+        }
+    }
+}

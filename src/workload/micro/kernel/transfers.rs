@@ -1,0 +1,163 @@
+//! Moving bytes to and from files and sockets.
+
+use std::os::unix::net::UnixStream;
+
+use anyhow::Result;
+use rustix::io::{pread, pwrite};
+use rustix::net::{RecvFlags, SendFlags, recv, send, sockopt};
+
+use crate::base::error::unavailable;
+use crate::base::units::rough_size;
+#[cfg(not(target_os = "linux"))]
+use crate::workload::micro::kit::linux_only as io_uring;
+use crate::workload::micro::kit::repeat::{no_check, repeat, rounds};
+use crate::workload::micro::kit::{memory, scratch, size, whole};
+use crate::workload::micro::moved::KERNEL;
+use crate::workload::{Args, Context, Entry, Kind, Param, Probe, Type, time_loop};
+
+const FILE: &[Param] = &[size(1 << 30, "4k", "Bytes in a call")];
+const SOCKET: &[Param] = &[size(16 << 20, "64", "Bytes in a call")];
+
+pub const ENTRIES: &[Entry] = &[
+    Entry {
+        name: "file-read",
+        summary: "Read from a file in the page cache",
+        moved_by: KERNEL,
+        params: FILE,
+        check: no_check,
+        kind: Kind::Probe(|args, _| {
+            file(args, |file, block| whole("pread", pread(file, &mut *block, 0), block.len()))
+        }),
+    },
+    Entry {
+        name: "file-write",
+        summary: "Overwrite part of a file in the page cache",
+        moved_by: KERNEL,
+        params: FILE,
+        check: no_check,
+        kind: Kind::Probe(|args, _| {
+            file(args, |file, block| whole("pwrite", pwrite(file, block, 0), block.len()))
+        }),
+    },
+    Entry {
+        name: "send",
+        summary: "Send on a Unix socket that has room",
+        moved_by: KERNEL,
+        params: SOCKET,
+        check: no_check,
+        kind: Kind::Probe(socket::<true>),
+    },
+    Entry {
+        name: "recv",
+        summary: "Receive on a Unix socket that has data waiting",
+        moved_by: KERNEL,
+        params: SOCKET,
+        check: no_check,
+        kind: Kind::Probe(socket::<false>),
+    },
+    Entry {
+        name: "io-uring",
+        summary: "The work of `read`, with one kernel entry for a whole batch",
+        moved_by: KERNEL,
+        params: &[Param {
+            name: "batch",
+            kind: Type::Count(1, 4096),
+            default: "32",
+            help: "Reads for each kernel entry; the time is that of one read",
+        }],
+        check: no_check,
+        kind: Kind::Probe(io_uring),
+    },
+];
+
+fn file(
+    args: &Args,
+    transfer: impl Fn(&std::fs::File, &mut [u8]) -> Result<()> + 'static,
+) -> Result<Box<dyn Probe>> {
+    let size = args.size("size")?;
+    memory::afford(2 * size)?;
+    let (file, mut block) = (scratch::file(size as usize)?, vec![1; size as usize]);
+    repeat(move || transfer(&file, &mut block)).fact("file system", scratch::file_system()).ready()
+}
+
+/// Fills a socket and empties it by turns, and times one of the two.
+fn socket<const SENDING: bool>(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
+    const MOST: u64 = 64;
+    let mut link = Link::new(args.size("size")? as usize)?;
+    let fit = (0..MOST).take_while(|_| link.send().is_ok()).count() as u64;
+    while link.receive().is_ok() {}
+    if fit == 0 {
+        let size = rough_size(link.block.len() as u64);
+        return Err(unavailable(format!("{size} does not fit a socket: see net.core.wmem_max")));
+    }
+    // How much fits varies a little with how the kernel's memory is laid out.
+    let probe = rounds(if fit < MOST { fit.div_ceil(2) } else { fit }, move |count| {
+        let sending = time_loop(count, || link.send())?;
+        let receiving = time_loop(count, || link.receive())?;
+        Ok(if SENDING { sending } else { receiving })
+    });
+    probe.ready()
+}
+
+struct Link {
+    near: UnixStream,
+    far: UnixStream,
+    block: Vec<u8>,
+}
+
+impl Link {
+    fn new(size: usize) -> Result<Self> {
+        let (near, far) = UnixStream::pair()?;
+        for end in [&near, &far] {
+            end.set_nonblocking(true)?;
+            // The kernel grants what it will, and the caller finds out how much that is.
+            let room = (4 * size).max(1 << 20);
+            let _ = sockopt::set_socket_send_buffer_size(end, room);
+            let _ = sockopt::set_socket_recv_buffer_size(end, room);
+        }
+        Ok(Self { near, far, block: vec![1; size] })
+    }
+
+    #[inline(always)]
+    fn send(&self) -> Result<()> {
+        whole("send", send(&self.near, &self.block, SendFlags::empty()), self.block.len())
+    }
+
+    #[inline(always)]
+    fn receive(&mut self) -> Result<()> {
+        let received = recv(&self.far, &mut self.block[..], RecvFlags::empty());
+        whole("recv", received.map(|(length, _)| length), self.block.len())
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn io_uring(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::OpenOptionsExt;
+
+    use io_uring::{IoUring, opcode, types};
+
+    use crate::workload::micro::kit::repeat::repeat_many;
+
+    let batch = args.count("batch")? as usize;
+    let off = |why: anyhow::Error| {
+        unavailable(format!("io_uring is off, filtered or older than Linux 5.6: {why}"))
+    };
+    let mut ring = IoUring::new(batch as u32).map_err(|error| off(error.into()))?;
+    // Non-blocking, so that no kernel hands the reads to a thread of its own.
+    let zero =
+        std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/zero")?;
+    // Never freed: after an error the kernel could still be writing to it.
+    let byte: *mut u8 = Box::into_raw(Box::new(0));
+    let reads = vec![opcode::Read::new(types::Fd(zero.as_raw_fd()), byte, 1).build(); batch];
+    let mut submit = move || {
+        // SAFETY: the byte lives for ever, and the probe holds the descriptor open.
+        unsafe { ring.submission().push_multiple(&reads) }?;
+        ring.submit_and_wait(batch)?;
+        let done = ring.completion().filter(|read| read.result() == 1).count();
+        anyhow::ensure!(done == batch, "only {done} of {batch} reads succeeded");
+        Ok(())
+    };
+    submit().map_err(off)?;
+    repeat_many(batch as u64, submit).holding(zero).ready()
+}

@@ -1,0 +1,32 @@
+//! A file to read, write or map, which leaves nothing behind because it has no name.
+
+use std::fs::File;
+use std::io::{Read, repeat};
+
+use anyhow::{Context, Result};
+
+use super::memory;
+
+/// A file of `size` bytes, all of them in the page cache.
+pub fn file(size: usize) -> Result<File> {
+    memory::afford(size as u64)?;
+    let filled = tempfile::tempfile().and_then(|mut file| {
+        std::io::copy(&mut repeat(1).take(size as u64), &mut file).map(|_| file)
+    });
+    filled.with_context(|| {
+        let folder = std::env::temp_dir();
+        format!("cannot write a scratch file in {} (TMPDIR names the folder)", folder.display())
+    })
+}
+
+/// The kind of file system that holds scratch files.
+pub fn file_system() -> Option<String> {
+    let folder = std::env::temp_dir().canonicalize().ok()?;
+    let mounts = std::fs::read_to_string("/proc/self/mounts").ok()?;
+    let mounts = mounts.lines().filter_map(|line| {
+        let mut fields = line.split(' ').skip(1);
+        fields.next().zip(fields.next())
+    });
+    let above = mounts.filter(|(point, _)| folder.starts_with(point));
+    above.max_by_key(|(point, _)| point.len()).map(|(_, kind)| kind.to_owned())
+}

@@ -1,0 +1,75 @@
+//! The sequences for arm64.
+
+use std::arch::is_aarch64_feature_detected;
+
+use super::{Data, Twins};
+
+pub fn twins(name: &str) -> Option<Twins> {
+    Some(match name {
+        "index-mask" => Twins::new(masked_load, checked_load),
+        "bhb-clear" => Twins::new(bhb_clear, nothing),
+        "store-forward" => Twins::new(late_store, early_store),
+        "dsb-isb" => Twins::new(dsb_isb, nothing),
+        "sb" => Twins::new(sb, nothing).needing("SB", is_aarch64_feature_detected!("sb")),
+        "ssbb" => Twins::new(ssbb, nothing),
+        _ => return None,
+    })
+}
+
+/// Defines a `Loop`. `x2` points to the `Data`, `x0` counts down and `x1` is the tally. `x3` and
+/// `x4` start as zero, and label 9 ends the loop.
+macro_rules! sequence {
+    ($(#[$doc:meta])* $name:ident: $($each:literal),*) => {
+        $(#[$doc])*
+        unsafe fn $name(count: u64, data: &mut Data) -> u32 {
+            let tally;
+            // SAFETY: every sequence writes only to `data` and to registers that a call may
+            // change, and ends. The caller vouches for the instructions.
+            unsafe {
+                std::arch::asm!(
+                    ".p2align 6", "2:", $($each,)* "add w1, w1, 1", "subs x0, x0, 1", "b.ne 2b", "9:",
+                    in("x0") count, inout("x1") 0_u32 => tally, in("x2") data,
+                    in("x3") 0_u64, in("x4") 0_u64, clobber_abi("C"), options(nostack),
+                );
+            }
+            tally
+        }
+    };
+}
+
+sequence!(nothing:);
+sequence!(dsb_isb: "dsb nsh", "isb");
+sequence!(ssbb: "ssbb");
+
+sequence! {
+    /// By its encoding, which the assembler takes whatever the target's features.
+    sb: ".inst 0xd50330ff"
+}
+
+sequence! {
+    /// Each load gives the next index, so whatever is done to the index lengthens the chain.
+    checked_load: "cmp x3, 16", "b.hs 9f", "ldr w3, [x2, x3, lsl 2]"
+}
+
+sequence! {
+    masked_load: "cmp x3, 16", "b.hs 9f", "cmp x3, 16", "sbc x5, xzr, xzr", "csdb",
+    "and x3, x3, x5", "ldr w3, [x2, x3, lsl 2]"
+}
+
+sequence! {
+    /// 32 turns of two taken branches, and a barrier. Linux fits the count to the core.
+    bhb_clear: "mov x5, 32", "3: b 4f", "4: subs x5, x5, 1", "b.ne 3b", "dsb nsh", "isb"
+}
+
+sequence! {
+    /// A zero is stored and loaded back. In between stands a store whose address comes late, from
+    /// the last turn's load. A CPU that may not bypass that store has to do the turns in series.
+    late_store: "add x5, x2, 64", "str w4, [x2]", "mul w3, w3, w3", "mul w3, w3, w3",
+    "mul w3, w3, w3", "str w4, [x5, x3]", "ldr w3, [x2]"
+}
+
+sequence! {
+    /// The same, but it is the store's value that comes late, which holds no load up.
+    early_store: "add x5, x2, 64", "str w4, [x2]", "mul w3, w3, w3", "mul w3, w3, w3",
+    "mul w3, w3, w3", "str w3, [x5, x4]", "ldr w3, [x2]"
+}
