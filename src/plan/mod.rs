@@ -1,13 +1,32 @@
 //! Workloads × configurations: what is to be measured, where, and for how long.
 
+pub mod auto;
 mod config;
+mod configs;
+mod draft;
+pub mod file;
+mod keys;
+pub mod machine;
+mod place;
+mod presets;
+pub mod schedule;
+mod schema;
+mod workloads;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use config::{Boot, Config, Role, Setting};
+pub use configs::Definition;
+pub use draft::Draft;
+pub use keys::KEYS;
+pub use machine::MachineOptions;
+pub use place::{Accel, GuestOptions, On};
+pub use presets::PRESETS;
+pub use schema::schema;
+pub use workloads::{Wanted, expand, parse_params};
 
 use crate::workload::Spec;
 
@@ -19,29 +38,14 @@ pub struct Plan {
     pub configs: Vec<Config>,
     pub on: On,
     pub guest: GuestOptions,
-    pub machine: crate::plan::MachineOptions,
+    pub machine: MachineOptions,
     pub stop: Stop,
     pub seed: u64,
     pub timeout: Duration,
     /// The CPU that microbenchmarks are pinned to, when the user chose one.
     pub pin: Option<usize>,
-    /// Further configurations that every other is also compared with.
+    /// The configurations that the others are compared with, if not the first.
     pub baselines: Vec<String>,
-}
-
-/// Where the measuring happens.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum On {
-    #[default]
-    Local,
-    Vm,
-    Reboot,
-    Ssh {
-        user: Option<String>,
-        host: String,
-        port: Option<u16>,
-    },
 }
 
 /// When a run ends. Never on significance.
@@ -62,45 +66,35 @@ impl Default for Stop {
     }
 }
 
-/// How guests are run.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
-#[serde(default)]
-#[command(next_help_heading = "Guests")]
-pub struct GuestOptions {
-    /// The kernel image to boot [default: the running kernel's]
-    #[arg(long, value_name = "FILE")]
-    pub kernel: Option<PathBuf>,
-    /// kvm runs guests on the real CPU; tcg emulates one, which shows no real costs [default: kvm]
-    #[arg(long, value_enum)]
-    pub accel: Option<Accel>,
-    /// QEMU's CPU model [default: host under kvm, max under tcg]
-    #[arg(long, value_name = "MODEL")]
-    pub cpu: Option<String>,
-    /// The guest's CPUs [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=255))]
-    pub vcpus: Option<u32>,
-    /// The guest's memory [default: 512M, or 2G when it runs programs]
-    #[arg(long, value_name = "SIZE", value_parser = crate::base::units::parse_size)]
-    pub memory: Option<u64>,
-}
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    schemars::JsonSchema,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Accel {
-    #[default]
-    Kvm,
-    Tcg,
-}
+impl Plan {
+    /// Some trials need a boot of their own.
+    pub fn boots(&self) -> bool {
+        let boots = |setting: &Setting| setting.boot != Boot::default() || setting.guest.is_some();
+        matches!(self.on, On::Vm | On::Reboot) || self.configs.iter().any(|config| boots(&config.setting))
+    }
 
-pub mod machine;
-pub use machine::MachineOptions;
+    /// Its configurations were derived from the target's state, to tell mitigations apart.
+    pub fn is_breakdown(&self) -> bool {
+        self.configs.iter().any(|config| config.role.is_some())
+    }
+
+    pub fn config(&self, name: &str) -> Option<&Config> {
+        self.configs.iter().find(|config| config.name == name)
+    }
+
+    /// So that `--resume` finds the kernels from any folder. Paths on another host stay as typed.
+    fn make_paths_absolute(&mut self) -> Result<()> {
+        if matches!(self.on, On::Ssh { .. }) {
+            return Ok(());
+        }
+        self.guest.kernel = self.guest.kernel.as_ref().map(std::path::absolute).transpose()?;
+        for Setting { boot, guest, .. } in self.configs.iter_mut().map(|config| &mut config.setting) {
+            let kernels = [boot].into_iter().chain(guest).filter_map(|boot| boot.kernel.as_mut());
+            for kernel in kernels.filter(|kernel| std::path::Path::new(kernel).is_file()) {
+                *kernel = std::path::absolute(&kernel)?.to_string_lossy().into_owned();
+            }
+        }
+        Ok(())
+    }
+}

@@ -32,6 +32,12 @@ pub struct Run {
     pub warnings: Vec<String>,
     /// It reached its budget or its number of blocks.
     pub complete: bool,
+    /// It ended early, since failures left nothing to compare.
+    pub gave_up: bool,
+    /// For each configuration, the machine on which it was last read back.
+    pub seen: BTreeMap<String, usize>,
+    /// What `skipped` and `failures` cover.
+    pub dropped: Vec<super::Dropped>,
 }
 
 /// A machine in one state. Trials point at it.

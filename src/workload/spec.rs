@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::app::service::Service;
 use super::rule::Rule;
+use super::{App, Args, Context, Entry, Kind, Probe, app};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
@@ -31,4 +33,48 @@ pub enum What {
         metrics: Vec<Rule>,
     },
     Service(Box<Service>),
+}
+
+/// Rough seconds for one trial, where the workload itself cannot say.
+const PROBE_SECONDS: f64 = 0.015;
+const COMMAND_SECONDS: f64 = 0.1;
+const SERVICE_SECONDS: f64 = 6.0;
+
+impl Spec {
+    /// Its registry entry and parameters, if it is built in.
+    pub fn builtin(&self) -> Option<(&'static Entry, Args)> {
+        let What::Builtin { workload, params } = &self.what else { return None };
+        super::find(workload).map(|entry| (entry, Args::new(entry.params, params)))
+    }
+
+    /// Its trials alternate in slices between live workers.
+    pub fn is_probe(&self) -> bool {
+        self.builtin().is_some_and(|(entry, _)| matches!(entry.kind, Kind::Probe(_)))
+    }
+
+    /// About how long one trial takes.
+    pub fn seconds(&self) -> f64 {
+        match (&self.what, self.builtin()) {
+            (_, Some((Entry { kind: Kind::App { seconds, .. }, .. }, args))) => seconds(&args),
+            (What::Builtin { .. }, _) => PROBE_SECONDS,
+            (What::Command { .. }, _) => COMMAND_SECONDS,
+            (What::Service(_), _) => SERVICE_SECONDS,
+        }
+    }
+
+    pub fn open_probe(&self, context: &Context) -> Result<Box<dyn Probe>> {
+        match self.builtin() {
+            Some((Entry { kind: Kind::Probe(open), .. }, args)) => open(&args, context),
+            _ => Err(anyhow!("`{}` is no microbenchmark of this spectax", self.name)),
+        }
+    }
+
+    pub fn open_app(&self, context: &Context) -> Result<Box<dyn App>> {
+        match (&self.what, self.builtin()) {
+            (_, Some((Entry { kind: Kind::App { open, .. }, .. }, args))) => open(&args, context),
+            (What::Command { argv, metrics }, _) => app::command::open(argv, metrics, context),
+            (What::Service(service), _) => service.open(context),
+            (What::Builtin { .. }, _) => Err(anyhow!("this spectax has no workload `{}`", self.name)),
+        }
+    }
 }

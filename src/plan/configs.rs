@@ -1,0 +1,153 @@
+//! Turns names and definitions into the plan's list of configurations.
+
+use anyhow::Result;
+
+use super::presets::{PRESETS, Preset};
+use super::{Config, On};
+use crate::base::error::{nearest, unknown_name, usage};
+use crate::state::State;
+
+/// A configuration as it was typed. With settings it replaces a preset of the same name.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    pub name: String,
+    pub settings: Vec<(String, String)>,
+}
+
+impl Definition {
+    /// `NAME:KEY=VALUE`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let parts = text.split_once(':').and_then(|(name, setting)| Some((name, setting.split_once('=')?)));
+        let Some((name, (key, value))) = parts else {
+            return Err(usage(format!("--config takes NAME:KEY=VALUE, as in small:env=N=100, not `{text}`; presets go in --configs")));
+        };
+        let definition = Self { name: name.trim().into(), settings: vec![(key.trim().into(), value.into())] };
+        definition.check_name()?;
+        Config::default().set(key.trim(), value)?;
+        Ok(definition)
+    }
+
+    pub fn check_name(&self) -> Result<()> {
+        let name = self.name.as_str();
+        if name.is_empty() || name.contains(',') {
+            return Err(usage("a configuration needs a name, without commas"));
+        }
+        if ["default", "control", "auto"].contains(&name) && !self.settings.is_empty() {
+            return Err(usage(format!("`{name}` has a fixed meaning and takes no settings: choose another name")));
+        }
+        Ok(())
+    }
+
+    /// A bare name must be a preset's. Only a baseline may be a new name for changing nothing.
+    pub fn check_bare(&self, is_baseline: bool, others: &[Self]) -> Result<()> {
+        let presets = || PRESETS.iter().map(|preset| preset.name);
+        let known = |part: &&str| *part == "auto" || Preset::find(part).is_some() || defined(others, part);
+        match self.name.split('+').find(|part| !known(part)) {
+            Some(part) if self.settings.is_empty() && (!is_baseline || nearest(part, presets()).is_some()) => {
+                Err(unknown_name("configuration", part, presets()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn defined(definitions: &[Definition], name: &str) -> bool {
+    definitions.iter().any(|definition| definition.name == name && !definition.settings.is_empty())
+}
+
+/// The configurations called `names`, in that order.
+pub fn resolve(names: &[String], definitions: &[Definition]) -> Result<Vec<Config>> {
+    let mut configs: Vec<Config> = Vec::new();
+    for name in names {
+        if configs.iter().any(|config| config.name == *name) {
+            return Err(usage(format!("`{name}` is listed twice: `control` repeats the baseline")));
+        }
+        let parts: Vec<&str> = if defined(definitions, name) { vec![name] } else { name.split('+').map(str::trim).collect() };
+        let mut config = match configs.first().filter(|_| parts.contains(&"control")) {
+            Some(baseline) => Config { control: parts.len() == 1, ..baseline.clone() },
+            None => Config::default(),
+        };
+        config.name.clone_from(name);
+        for part in parts {
+            let own = || definitions.iter().filter(|definition| definition.name == part);
+            if !defined(definitions, part) && Preset::find(part).is_some() {
+                config.set("preset", part)?;
+            } else if own().next().is_none() {
+                let known = definitions.iter().map(|definition| definition.name.as_str());
+                return Err(unknown_name("configuration", part, known.chain(PRESETS.iter().map(|p| p.name))));
+            }
+            own().flat_map(|definition| &definition.settings).try_for_each(|(key, value)| config.set(key, value))?;
+        }
+        configs.push(config);
+    }
+    Ok(configs)
+}
+
+/// What is compared when nothing was asked for.
+pub fn defaults(on: &On, state: &State) -> Result<Vec<Config>> {
+    if matches!(on, On::Vm | On::Reboot) {
+        return resolve(&["off".into(), "default".into()], &[]);
+    }
+    let thread = &state.thread;
+    let towards = |name: &str, on: Option<bool>| format!("{name}{}", if on == Some(true) { "-off" } else { "" });
+    let mut names = vec![
+        "default".to_owned(),
+        towards("ssbd", thread.ssbd()),
+        towards("indirect-branch", thread.indirect_branch_restricted()),
+        "seccomp".to_owned(),
+    ];
+    // Where a filter brings mitigations with it, only this one tells the two costs apart.
+    if state.vulnerabilities.values().any(|text| text.contains("seccomp")) {
+        names.push("seccomp-spec-allow".to_owned());
+    }
+    let mut configs = resolve(&names, &[])?;
+    configs.iter_mut().skip(1).for_each(|config| config.optional = true);
+    Ok(configs)
+}
+
+/// Refuses configurations that the place cannot make real, whatever machine it turns out to be.
+pub fn check_place(config: &Config, on: &On) -> Result<()> {
+    let (name, setting) = (&config.name, &config.setting);
+    match on {
+        On::Local if setting.boot != Default::default() => Err(usage(format!(
+            "`{name}` needs a boot of its own: add --on vm for a guest, or --on reboot or --on ssh://HOST for a real machine"
+        ))),
+        On::Vm if setting.guest.is_some() || !setting.switches.is_empty() => Err(usage(format!(
+            "`{name}` has a run-time switch or a `guest`, which need a real machine: leave out --on vm, or use `boot`"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn configs(names: &str, definitions: &[&str]) -> Result<Vec<Config>> {
+        let definitions: Vec<_> = definitions.iter().map(|text| Definition::parse(text)).collect::<Result<_>>()?;
+        resolve(&names.split(',').map(str::to_owned).collect::<Vec<_>>(), &definitions)
+    }
+
+    #[test]
+    fn names_combine_and_control_repeats_the_baseline() {
+        let list = configs("off+ssbd+x,control", &["x:boot=a=\"b c\" d", "x:env=N=1=2"]).unwrap();
+        assert_eq!(list[0].setting.boot.params, ["mitigations=off", "a=\"b c\"", "d"]);
+        assert_eq!(list[0].arm.launcher.env["N"], "1=2");
+        assert_eq!(list[0].arm.launcher.switches.ssbd, Some(true));
+        assert!(list[1].control && list[1].setting == list[0].setting && list[1].arm == list[0].arm);
+    }
+
+    #[test]
+    fn a_definition_named_off_does_not_turn_protection_off() {
+        assert!(configs("off", &["off:env=CACHE=0"]).unwrap()[0].setting.boot.params.is_empty());
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        let error = |names, definitions| configs(names, definitions).unwrap_err().to_string();
+        assert!(error("default,sbsd", &[]).contains("did you mean `ssbd`"));
+        assert!(error("x", &["x:bot=nopti"]).contains("did you mean `boot`"));
+        assert!(error("ssbd,ssbd", &[]).contains("twice"));
+        assert!(error("default", &["default:env=A=1"]).contains("fixed meaning"));
+    }
+}

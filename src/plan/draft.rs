@@ -1,0 +1,157 @@
+//! What the user asked for, from flags and a file, and the defaults that make it a plan.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::configs::{self, Definition};
+use super::workloads::{self, Params, Wanted};
+use super::{Config, GuestOptions, MachineOptions, On, Plan, Stop, auto};
+use crate::base::error::{unknown_name, usage};
+use crate::state::State;
+use crate::workload::{Spec, What};
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Clone, Default)]
+pub struct Draft {
+    pub workloads: Vec<Wanted>,
+    pub overrides: Params,
+    /// The configurations to run, in order.
+    pub names: Vec<String>,
+    pub definitions: Vec<Definition>,
+    /// With `auto`: also measure each mitigation as the only one.
+    pub alone: bool,
+    pub on: Option<On>,
+    pub guest: GuestOptions,
+    pub machine: MachineOptions,
+    pub budget: Option<Duration>,
+    pub blocks: Option<u32>,
+    pub seed: Option<u64>,
+    pub timeout: Option<Duration>,
+    pub pin: Option<usize>,
+    pub baselines: Vec<String>,
+}
+
+impl Draft {
+    /// These flags laid over a plan file, which may be the empty one.
+    pub fn over(self, file: Self) -> Self {
+        fn or<T>(flags: Vec<T>, file: Vec<T>) -> Vec<T> {
+            if flags.is_empty() { file } else { flags }
+        }
+        let mut names = or(self.names, file.names);
+        let listed = names.len();
+        for Definition { name, .. } in &self.definitions {
+            if !names.iter().any(|listed| listed == name || listed.split('+').any(|part| part == name)) {
+                names.push(name.clone());
+            }
+        }
+        // A single definition can only be meant against the machine as it is.
+        if listed == 0 && names.len() == 1 {
+            names.insert(0, "default".into());
+        }
+        let length_given = self.budget.is_some() || self.blocks.is_some();
+        Self {
+            workloads: [file.workloads, self.workloads].concat(),
+            names,
+            definitions: [file.definitions, self.definitions].concat(),
+            on: self.on.or(file.on),
+            guest: GuestOptions {
+                kernel: self.guest.kernel.or(file.guest.kernel),
+                accel: self.guest.accel.or(file.guest.accel),
+                cpu: self.guest.cpu.or(file.guest.cpu),
+                vcpus: self.guest.vcpus.or(file.guest.vcpus),
+                memory: self.guest.memory.or(file.guest.memory),
+            },
+            machine: self.machine.or(file.machine),
+            budget: if length_given { self.budget } else { file.budget },
+            blocks: if length_given { self.blocks } else { file.blocks },
+            seed: self.seed.or(file.seed),
+            timeout: self.timeout.or(file.timeout),
+            pin: self.pin.or(file.pin),
+            baselines: or(self.baselines, file.baselines),
+            ..self
+        }
+    }
+
+    /// The configurations are to be derived from the target's state.
+    pub fn is_auto(&self) -> bool {
+        self.names.iter().any(|name| name == "auto")
+    }
+
+    /// The plan for a target in `state`.
+    pub fn settle(&self, state: &State) -> Result<Plan> {
+        let on = self.on.clone().unwrap_or_default();
+        let quick = [Wanted::parse("quick")?];
+        let wanted = if self.workloads.is_empty() { &quick } else { self.workloads.as_slice() };
+        let workloads = workloads::expand(wanted, &self.overrides, &state.active())?;
+        let configs = self.configs(&on, state)?;
+        configs.iter().try_for_each(|config| configs::check_place(config, &on))?;
+        let names = || configs.iter().map(|config| config.name.as_str());
+        if let Some(name) = self.baselines.iter().find(|name| !self.is_auto() && names().all(|known| known != *name)) {
+            return Err(unknown_name("baseline", name, names()));
+        }
+        let has_guests = on == On::Vm || configs.iter().any(|config| config.setting.guest.is_some());
+        if !has_guests && self.guest != GuestOptions::default() {
+            return Err(usage("--kernel, --accel, --cpu, --vcpus and --memory are for guests: add --on vm"));
+        }
+        let slowest = workloads.iter().map(Spec::seconds).fold(0.0, f64::max);
+        let mut plan = Plan {
+            on,
+            guest: self.guest.clone(),
+            machine: self.machine.clone(),
+            seed: self.seed.unwrap_or_else(fresh_seed),
+            timeout: self.timeout.unwrap_or(TIMEOUT.max(Duration::from_secs_f64(slowest * 3.0))),
+            pin: self.pin,
+            baselines: self.baselines.clone(),
+            workloads,
+            configs,
+            ..Plan::default()
+        };
+        plan.make_paths_absolute()?;
+        plan.stop = match (self.blocks, self.budget) {
+            (Some(blocks), _) => Stop::Blocks(blocks),
+            (None, Some(time)) => Stop::Budget { time, least: 1 },
+            (None, None) => default_stop(&plan),
+        };
+        Ok(plan)
+    }
+
+    fn configs(&self, on: &On, state: &State) -> Result<Vec<Config>> {
+        if self.alone && !self.is_auto() {
+            return Err(usage("--alone goes with --configs auto"));
+        }
+        if self.names.is_empty() {
+            return configs::defaults(on, state);
+        }
+        if !self.is_auto() {
+            return configs::resolve(&self.names, &self.definitions);
+        }
+        let scope = if *on == On::Local { auto::Scope::Process } else { auto::Scope::Boot };
+        let mut all = auto::propose(state, scope, self.alone);
+        all.iter_mut().skip(1).for_each(|config| config.optional = true);
+        let others = self.names.iter().filter(|name| *name != "auto" && all.iter().all(|c| c.name != **name));
+        let others: Vec<String> = ["default".to_owned()].into_iter().chain(others.cloned()).collect();
+        all.extend(configs::resolve(&others, &self.definitions)?.into_iter().skip(1));
+        Ok(all)
+    }
+}
+
+/// Short, so that it is easy to type again.
+fn fresh_seed() -> u64 {
+    use std::hash::BuildHasher;
+    std::collections::hash_map::RandomState::new().hash_one(std::process::id()) % 1_000_000_000
+}
+
+fn default_stop(plan: &Plan) -> Stop {
+    let budget = |seconds: f64, least| Stop::Budget { time: Duration::from_secs_f64(seconds), least };
+    if plan.boots() {
+        return if plan.on == On::Vm && plan.is_breakdown() { budget(360.0, 5) } else { Stop::Blocks(5) };
+    }
+    let probes = plan.workloads.iter().filter(|spec| spec.is_probe()).count() as f64;
+    let commands = plan.workloads.iter().filter(|spec| matches!(spec.what, What::Command { .. })).count() as f64;
+    let programs: f64 = plan.workloads.iter().filter(|spec| !spec.is_probe()).map(Spec::seconds).sum();
+    let for_probes = (2.0 * probes).min(15.0).max(probes / 2.0);
+    let for_programs = (6.0 * programs * plan.configs.len() as f64).min(200.0).max(10.0 * commands);
+    budget(for_probes + for_programs, if programs > 5.0 { 3 } else { 5 })
+}

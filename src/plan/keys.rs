@@ -1,0 +1,97 @@
+//! The keys of a configuration, the same in `--config` and in a plan file.
+
+use anyhow::Result;
+
+use super::machine::{SWITCH_KEYS, check_switch};
+use super::presets::{PRESETS, Preset};
+use super::{Boot, Config};
+use crate::base::error::{unknown_name, usage};
+use crate::launch::Seccomp;
+use crate::workload::parse_flag;
+
+/// Each key with what it does, apart from the run-time switches.
+pub const KEYS: &[(&str, &str)] = &[
+    ("preset", "Start from this preset, or from several joined by +"),
+    ("boot", "Kernel parameters"),
+    ("kernel", "Another kernel to boot"),
+    ("guest", "Run in a guest with these kernel parameters; `default` for none"),
+    ("guest-kernel", "The kernel image of that guest"),
+    ("ssbd", "on or off: speculative store bypass disable"),
+    ("indirect-branch", "on or off: STIBP and IBPB"),
+    ("seccomp", "on, off or spec-allow: an allow-all filter"),
+    ("env", "NAME=VALUE: an environment variable"),
+    ("wrap", "A command prefix"),
+    ("cc", "The compiler, for a workload that is built from source"),
+    ("cflags", "Flags for that compiler"),
+];
+
+impl Config {
+    /// Adds one setting. Lists grow, and anything else is replaced.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        if value.contains('\0') {
+            return Err(usage(format!("`{key}` cannot hold a NUL character")));
+        }
+        let launcher = &mut self.arm.launcher;
+        match key {
+            "preset" => value.split('+').try_for_each(|name| self.add_preset(name.trim()))?,
+            "boot" => self.setting.boot.add(value)?,
+            "kernel" => self.setting.boot.kernel = Some(value.to_owned()),
+            "guest" if value == "default" => _ = self.setting.guest.get_or_insert_default(),
+            "guest" => self.setting.guest.get_or_insert_default().add(value)?,
+            "guest-kernel" => self.setting.guest.get_or_insert_default().kernel = Some(value.to_owned()),
+            "ssbd" => launcher.switches.ssbd = Some(parse_flag(value)?),
+            "indirect-branch" => launcher.switches.indirect_branch = Some(parse_flag(value)?),
+            "seccomp" if value == "spec-allow" => launcher.switches.seccomp = Some(Seccomp::SpecAllow),
+            "seccomp" => launcher.switches.seccomp = parse_flag(value)?.then_some(Seccomp::Filter),
+            "env" => match value.split_once('=').filter(|(name, _)| !name.is_empty()) {
+                Some((name, value)) => _ = launcher.env.insert(name.to_owned(), value.to_owned()),
+                None => return Err(usage(format!("`env` takes NAME=VALUE, not `{value}`"))),
+            },
+            "wrap" => launcher.wrap.extend(split_words(value)?),
+            "cc" => self.arm.cc = Some(value.to_owned()),
+            "cflags" => {
+                let before = self.arm.cflags.take();
+                self.arm.cflags = Some(before.map_or(value.to_owned(), |flags| format!("{flags} {value}")));
+            }
+            _ if SWITCH_KEYS.contains(&key) => {
+                self.setting.switches.insert(key.to_owned(), check_switch(key, value)?);
+            }
+            _ => {
+                let known = KEYS.iter().map(|(key, _)| *key).chain(SWITCH_KEYS.iter().copied());
+                return Err(unknown_name("configuration key", key, known));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_preset(&mut self, name: &str) -> Result<()> {
+        let unknown = || unknown_name("preset", name, PRESETS.iter().map(|preset| preset.name));
+        let preset = Preset::find(name).ok_or_else(unknown)?;
+        preset.settings.iter().try_for_each(|(key, value)| self.set(key, value))
+    }
+}
+
+/// Splits a command line as a shell would, without running one.
+pub fn split_words(line: &str) -> Result<Vec<String>> {
+    let words = shlex::split(line).filter(|words| !words.is_empty());
+    words.ok_or_else(|| usage(format!("`{line}` is empty or has an unclosed quote")))
+}
+
+impl Boot {
+    /// Splits as the kernel does: at spaces that are not inside double quotes.
+    fn add(&mut self, line: &str) -> Result<()> {
+        let mut quoted = false;
+        let words = line.split(|c: char| {
+            quoted ^= c == '"';
+            c.is_whitespace() && !quoted
+        });
+        let words: Vec<String> = words.filter(|word| !word.is_empty()).map(str::to_owned).collect();
+        if quoted || words.iter().any(|word| word == "--" || word.contains(char::is_control)) {
+            return Err(usage(format!(
+                "`{line}` is no list of kernel parameters: it has an unclosed quote, a control character or `--`"
+            )));
+        }
+        self.params.extend(words);
+        Ok(())
+    }
+}

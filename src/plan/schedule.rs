@@ -1,0 +1,90 @@
+//! The order of trials. A block's order follows from the seed and its number alone, so a run
+//! that is resumed goes on exactly as it would have.
+
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::Plan;
+
+/// Time spent on a machine in one setting: for a target that boots, one boot.
+#[derive(Debug, PartialEq)]
+pub struct Stay {
+    pub rounds: Vec<Round>,
+}
+
+/// One trial of a workload under each of some configurations, all as indices into the plan.
+#[derive(Debug, PartialEq)]
+pub struct Round {
+    pub workload: usize,
+    pub configs: Vec<usize>,
+    /// Orders the slices inside the round.
+    pub seed: u64,
+}
+
+/// Configurations that can share a stay. Where stays are boots, `control` has its own, since
+/// showing how boots differ is its purpose.
+pub fn groups(plan: &Plan) -> Vec<Vec<usize>> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    for (index, config) in plan.configs.iter().enumerate() {
+        let alone = config.control && plan.boots();
+        match groups.iter_mut().find(|group| plan.configs[group[0]].setting == config.setting) {
+            Some(group) if !alone => group.push(index),
+            _ => groups.push(vec![index]),
+        }
+    }
+    groups
+}
+
+/// Every workload under every configuration once, in random order.
+pub fn block(plan: &Plan, number: u32) -> Vec<Stay> {
+    let mut random = ChaCha8Rng::seed_from_u64(plan.seed);
+    random.set_stream(number.into());
+    let mut groups = groups(plan);
+    groups.shuffle(&mut random);
+    let stay = |mut configs: Vec<usize>| {
+        let mut workloads: Vec<usize> = (0..plan.workloads.len()).collect();
+        workloads.shuffle(&mut random);
+        let round = |workload| {
+            configs.shuffle(&mut random);
+            Round { workload, configs: configs.clone(), seed: random.next_u64() }
+        };
+        Stay { rounds: workloads.into_iter().map(round).collect() }
+    };
+    groups.into_iter().map(stay).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::{Draft, On, Wanted};
+
+    fn plan(names: &str, on: On, seed: u64) -> Plan {
+        let workloads = ["getppid", "placebo"].map(|name| Wanted::parse(name).unwrap()).into();
+        let names = names.split(',').map(str::to_owned).collect();
+        let draft = Draft { workloads, names, on: Some(on), seed: Some(seed), ..Draft::default() };
+        draft.settle(&Default::default()).unwrap()
+    }
+
+    #[test]
+    fn every_block_holds_every_pair_once_and_repeats_from_its_seed() {
+        for seed in 0..50 {
+            let plan = plan("off,control,off+ssbd,default", On::Vm, seed);
+            let stays = block(&plan, 3);
+            assert_eq!(stays, block(&plan, 3));
+            assert_eq!(stays.len(), 3, "ssbd shares a boot with off, and control does not");
+            let rounds = stays.iter().flat_map(|stay| &stay.rounds);
+            let mut pairs: Vec<_> = rounds.flat_map(|r| r.configs.iter().map(|c| (r.workload, *c))).collect();
+            pairs.sort_unstable();
+            assert_eq!(pairs, (0..2).flat_map(|w| (0..4).map(move |c| (w, c))).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn no_configuration_tends_to_go_first() {
+        let plan = plan("default,control,seccomp", On::Local, 7);
+        let mut firsts = [0; 3];
+        (0..3000).for_each(|number| firsts[block(&plan, number)[0].rounds[0].configs[0]] += 1);
+        assert!(firsts.iter().all(|count| (900..1100).contains(count)), "{firsts:?}");
+    }
+}

@@ -1,0 +1,181 @@
+//! Turns typed workloads into the plan's list: suites are opened and sweeps spread out.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use crate::base::error::{unknown_name, usage};
+use crate::base::text::shell_join;
+use crate::workload::app::command::PROCESS_METRICS;
+use crate::workload::rule::Rule;
+use crate::workload::{self, Args, Entry, SUITES, Spec, Suite, Type, What};
+
+const MOST_WORKLOADS: usize = 10_000;
+
+/// Parameter names, each with one value or a list to sweep.
+pub type Params = Vec<(String, Vec<String>)>;
+
+/// A workload or a suite as it was asked for.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Wanted {
+    Named { name: String, params: Params },
+    Ready(Spec),
+}
+
+impl Wanted {
+    /// `NAME` or `NAME:KEY=VALUE,KEY=VALUE,VALUE`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let (name, params) = text.split_once(':').unwrap_or((text, ""));
+        Ok(Self::Named { name: name.trim().to_owned(), params: parse_params(params)? })
+    }
+
+    pub fn command(name: Option<String>, argv: Vec<String>, metrics: Vec<Rule>) -> Result<Self> {
+        for (index, rule) in metrics.iter().enumerate() {
+            rule.compile()?;
+            let name = rule.name.as_str();
+            if PROCESS_METRICS.contains(&name) || metrics[..index].iter().any(|other| other.name == name) {
+                return Err(usage(format!("there is already a metric `{name}`: choose another name")));
+            }
+        }
+        let name = name.unwrap_or_else(|| shell_join(&argv));
+        Ok(Self::Ready(Spec { name, what: What::Command { argv, metrics }, optional: false }))
+    }
+}
+
+/// A piece with no `=` adds to the list before it.
+pub fn parse_params(text: &str) -> Result<Params> {
+    let mut params = Params::new();
+    for piece in text.split(',').map(str::trim).filter(|piece| !piece.is_empty()) {
+        match (piece.split_once('='), params.last_mut()) {
+            (Some((key, value)), _) => params.push((key.trim().into(), vec![value.trim().into()])),
+            (None, Some((_, values))) => values.push(piece.into()),
+            (None, None) => return Err(usage(format!("a parameter is KEY=VALUE, not `{piece}`"))),
+        }
+    }
+    Ok(params)
+}
+
+fn suites() -> impl Iterator<Item = &'static Suite> {
+    SUITES.iter().copied().flatten()
+}
+
+/// `overrides` replace the parameter of every workload that has it. `active` shapes the suites.
+pub fn expand(wanted: &[Wanted], overrides: &Params, active: &[&str]) -> Result<Vec<Spec>> {
+    let mut specs: Vec<Spec> = Vec::new();
+    let mut declared = Vec::new();
+    for one in wanted {
+        let (name, params) = match one {
+            Wanted::Ready(spec) => {
+                add(&mut specs, spec.clone())?;
+                continue;
+            }
+            Wanted::Named { name, params } => (name, params),
+        };
+        let members = members(name, active)?;
+        let own: Vec<&str> = members.iter().flat_map(|(entry, _)| entry.params).map(|p| p.name).collect();
+        check_keys(params, &own, &format!("parameter of {name}"))?;
+        declared.extend(own);
+        for (entry, fixed) in members {
+            let applies = |(key, _): &&(String, _)| entry.params.iter().any(|p| p.name == key);
+            let layers = fixed.iter().chain(params).chain(overrides).filter(applies);
+            for spec in sweep(entry, layers.cloned().collect())? {
+                add(&mut specs, Spec { optional: entry.name != name, ..spec })?;
+            }
+        }
+    }
+    check_keys(overrides, &declared, "parameter for --set")?;
+    Ok(specs)
+}
+
+fn check_keys(params: &Params, known: &[&str], kind: &str) -> Result<()> {
+    match params.iter().find(|(key, _)| !known.contains(&key.as_str())) {
+        Some((key, _)) => Err(unknown_name(kind, key, known.iter().copied().collect::<std::collections::BTreeSet<_>>())),
+        None => Ok(()),
+    }
+}
+
+/// A workload is its own only member.
+fn members(name: &str, active: &[&str]) -> Result<Vec<(&'static Entry, Params)>> {
+    if let Some(entry) = workload::find(name) {
+        return Ok(vec![(entry, Params::new())]);
+    }
+    let Some(suite) = suites().find(|suite| suite.name == name) else {
+        let known = workload::all().map(|entry| entry.name).chain(suites().map(|suite| suite.name));
+        let error = unknown_name("workload", name, known);
+        return Err(usage(format!("{error} (a command of your own goes after `--`)")));
+    };
+    let member = |text: &String| {
+        let (name, params) = text.split_once(':').unwrap_or((text, ""));
+        let entry = workload::find(name).ok_or_else(|| anyhow::anyhow!("no workload `{name}`"))?;
+        Ok((entry, parse_params(params)?))
+    };
+    (suite.members)(active).iter().map(member).collect()
+}
+
+/// One workload for each combination of the listed values.
+fn sweep(entry: &Entry, given: BTreeMap<String, Vec<String>>) -> Result<Vec<Spec>> {
+    let in_entry = |error: anyhow::Error| usage(format!("{}: {error:#}", entry.name));
+    let mut combinations = vec![Vec::<(String, String)>::new()];
+    for param in entry.params {
+        let values = match given.get(param.name) {
+            Some(values) if param.kind == Type::Text => vec![values.join(",")],
+            Some(values) => values.clone(),
+            None if param.kind != Type::Text && param.default.contains(',') => {
+                param.default.split(',').map(str::to_owned).collect()
+            }
+            None => continue,
+        };
+        values.iter().try_for_each(|value| param.check(value)).map_err(in_entry)?;
+        if values.is_empty() || combinations.len() * values.len() > MOST_WORKLOADS {
+            return Err(in_entry(usage(format!("a sweep needs from 1 to {MOST_WORKLOADS} steps"))));
+        }
+        let with = |before: &Vec<_>, value: &String| [before.clone(), vec![(param.name.to_owned(), value.clone())]].concat();
+        combinations = combinations.iter().flat_map(|before| values.iter().map(|value| with(before, value))).collect();
+    }
+    let spec = |chosen: Vec<(String, String)>| {
+        let args = Args::new(entry.params, &chosen.iter().cloned().collect());
+        (entry.check)(&args).map_err(in_entry)?;
+        let shown: Vec<String> = chosen.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let name = if shown.is_empty() { entry.name.to_owned() } else { format!("{}:{}", entry.name, shown.join(",")) };
+        let what = What::Builtin { workload: entry.name.to_owned(), params: args.all().clone() };
+        Ok(Spec { name, what, optional: false })
+    };
+    combinations.into_iter().map(spec).collect()
+}
+
+/// Suites overlap, so the same workload twice is one. Two unlike ones cannot share a name.
+fn add(specs: &mut Vec<Spec>, spec: Spec) -> Result<()> {
+    match specs.iter_mut().find(|other| other.name == spec.name) {
+        Some(other) if other.what == spec.what => other.optional &= spec.optional,
+        Some(_) => return Err(usage(format!("two workloads are named `{}`: rename one", spec.name))),
+        None => specs.push(spec),
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(texts: &[&str], overrides: &str) -> Result<Vec<String>> {
+        let wanted: Vec<_> = texts.iter().map(|text| Wanted::parse(text)).collect::<Result<_>>()?;
+        Ok(expand(&wanted, &parse_params(overrides)?, &[])?.into_iter().map(|spec| spec.name).collect())
+    }
+
+    #[test]
+    fn a_list_sweeps_and_set_overrides_it() {
+        let asked = ["pipe-stream:cpus=same,size=64,4k", "getppid", "getppid"];
+        let swept = ["pipe-stream:size=64,cpus=same", "pipe-stream:size=4k,cpus=same", "getppid"];
+        assert_eq!(names(&asked, "").unwrap(), swept);
+        assert_eq!(names(&asked, "size=8").unwrap(), ["pipe-stream:size=8,cpus=same", "getppid"]);
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        let error = |text, overrides| names(&[text], overrides).unwrap_err().to_string();
+        assert!(error("getpppid", "").contains("did you mean `getppid`"));
+        assert!(error("pipe-stream:sise=1", "").contains("did you mean `size`"));
+        assert!(error("pipe-stream:size=0", "").contains("out of range"));
+        assert!(error("pipe-stream", "scale=1").contains("--set"));
+    }
+}

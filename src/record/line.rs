@@ -1,0 +1,121 @@
+//! The lines of a result file, and how each adds to a run. `docs/result-format.md` describes them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Check, ConfigCheck, Machine, Run, Skip, Trial};
+use crate::plan::Plan;
+
+pub const FORMAT: &str = "spectax-result";
+pub const VERSION: u32 = 1;
+
+/// The first line.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Header {
+    pub format: String,
+    pub version: u32,
+    /// The release that wrote it.
+    pub spectax: String,
+    pub started: String,
+    pub command: Vec<String>,
+    pub plan: Plan,
+}
+
+/// Every later line.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Line {
+    /// Machines are numbered from 0 in the order of their lines.
+    Machine(Box<Machine>),
+    /// A configuration was read back on a machine.
+    Seen { config: String, machine: usize },
+    /// Replaces any earlier check of the same configuration.
+    Check(ConfigCheck),
+    Trial(Box<Trial>),
+    Drop(Dropped),
+    /// The run was carried on. A torn line may stand before this one.
+    Resume {
+        /// What had failed gets another try.
+        retry: bool,
+    },
+    End {
+        /// It reached its budget or its blocks, rather than running out of things to compare.
+        complete: bool,
+    },
+}
+
+/// No more trials of a workload, of a configuration, or of one under the other.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub workload: Option<String>,
+    pub config: Option<String>,
+    /// It is a failure, not a skip.
+    pub failed: bool,
+    pub reason: String,
+}
+
+impl Dropped {
+    pub fn covers(&self, workload: &str, config: &str) -> bool {
+        self.workload.as_deref().is_none_or(|name| name == workload) && self.config.as_deref().is_none_or(|name| name == config)
+    }
+
+    pub fn name(&self) -> String {
+        self.workload.iter().chain(&self.config).cloned().collect::<Vec<_>>().join(" under ")
+    }
+}
+
+impl Header {
+    pub fn into_run(self, origin: String) -> Run {
+        let unseen = |name: &String| ConfigCheck {
+            name: name.clone(),
+            check: Check::Unverified,
+            reason: Some("it was not read back beside the baseline".to_owned()),
+        };
+        Run {
+            origin,
+            started: Some(self.started),
+            command: self.command,
+            configs: self.plan.configs.iter().map(|config| unseen(&config.name)).collect(),
+            plan: Some(self.plan),
+            ..Run::default()
+        }
+    }
+}
+
+impl Run {
+    /// Fails with the cause if the line does not fit what came before.
+    pub(super) fn apply(&mut self, line: Line) -> Result<(), String> {
+        let known = |config: &str, machine: usize| match self.configs.iter().position(|check| check.name == config) {
+            None => Err(format!("the plan has no configuration `{config}`")),
+            Some(_) if machine >= self.machines.len() => Err(format!("machine {machine} was never described")),
+            Some(_) => Ok(()),
+        };
+        match line {
+            Line::Machine(machine) => self.machines.push(*machine),
+            Line::Seen { config, machine } => {
+                known(&config, machine)?;
+                self.seen.insert(config, machine);
+            }
+            Line::Check(check) => {
+                self.configs.iter_mut().filter(|old| old.name == check.name).for_each(|old| *old = check.clone());
+            }
+            Line::Trial(trial) => {
+                known(&trial.config, trial.machine)?;
+                self.trials.push(*trial);
+            }
+            Line::Drop(dropped) => {
+                let list = if dropped.failed { &mut self.failures } else { &mut self.skipped };
+                list.push(Skip { name: dropped.name(), reason: dropped.reason.clone() });
+                self.dropped.push(dropped);
+            }
+            Line::Resume { retry } => {
+                self.gave_up = false;
+                if retry {
+                    self.failures.clear();
+                    self.dropped.retain(|dropped| !dropped.failed);
+                }
+            }
+            Line::End { complete } => (self.complete, self.gave_up) = (complete, !complete),
+        }
+        Ok(())
+    }
+}

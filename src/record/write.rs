@@ -1,0 +1,150 @@
+//! Appends to a result file, and keeps the run that it describes.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{BufReader, ErrorKind, Write};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::Run;
+use super::line::{FORMAT, Header, Line, VERSION};
+use crate::base::dirs;
+use crate::base::error::usage;
+use crate::plan::Plan;
+
+/// A link in the state folder to the last run's file.
+pub const LATEST: &str = "latest";
+
+/// Every line is written at once, which is all that `kill -9` needs. A sync takes longer than the
+/// shortest trials and would disturb the next, so those share one.
+const SYNC_EVERY: Duration = Duration::from_millis(250);
+
+pub struct Recorder {
+    file: File,
+    path: PathBuf,
+    synced: Instant,
+    run: Run,
+}
+
+impl Recorder {
+    /// Starts a new file, by default in the state folder. It never overwrites one.
+    pub fn create(path: Option<&Path>, plan: &Plan, command: Vec<String>) -> Result<Self> {
+        let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let path = match path {
+            Some(path) => path.to_owned(),
+            None => {
+                let folder = dirs::state()?;
+                fs::create_dir_all(&folder)
+                    .map_err(|error| usage(format!("cannot make {}: {error}; name a file with -o", folder.display())))?;
+                folder.join(format!("{}-{}.jsonl", started.replace([':', '-'], ""), std::process::id()))
+            }
+        };
+        let is_device = fs::metadata(&path).is_ok_and(|meta| meta.file_type().is_char_device());
+        // The plan may hold the values of `env`, so the file is private.
+        let file = OpenOptions::new().append(true).create_new(!is_device).mode(0o600).open(&path);
+        let file = file.map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => usage(format!(
+                "{} exists, and results are never overwritten: choose another name, or carry it on with --resume",
+                path.display()
+            )),
+            _ => usage(format!("cannot create {}: {error}", path.display())),
+        })?;
+        let (format, spectax) = (FORMAT.to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+        let header = Header { format, version: VERSION, spectax, started, command, plan: plan.clone() };
+        let line = serde_json::to_vec(&header)?;
+        let run = header.into_run(path.display().to_string());
+        let mut recorder = Self { file, path, synced: Instant::now(), run };
+        if let Err(error) = recorder.write(line).and_then(|()| recorder.sync()) {
+            // Without its header the file is of no use, and its name would stay taken.
+            let _ = is_device || fs::remove_file(&recorder.path).is_ok();
+            return Err(error);
+        }
+        if !is_device {
+            recorder.claim()?;
+        }
+        Ok(recorder)
+    }
+
+    /// Opens a file to carry its run on.
+    pub fn resume(path: &Path) -> Result<Self> {
+        let file = OpenOptions::new().read(true).append(true).open(path);
+        let file = file.map_err(|error| usage(format!("cannot resume {}: {error}", path.display())))?;
+        let mut recorder = Self { file, path: path.to_owned(), synced: Instant::now(), run: Run::default() };
+        recorder.lock()?;
+        recorder.run = super::read::read_from(BufReader::new(&recorder.file), &path.display().to_string())?;
+        recorder.claim()?;
+        if !recorder.run.complete {
+            recorder.run.warnings.clear();
+            recorder.end_torn_line()?;
+            recorder.append(Line::Resume { retry: recorder.run.gave_up })?;
+        }
+        Ok(recorder)
+    }
+
+    fn end_torn_line(&mut self) -> Result<()> {
+        use std::os::unix::fs::FileExt;
+        let mut last = [0];
+        self.file.read_exact_at(&mut last, self.file.metadata()?.len().saturating_sub(1))?;
+        if last == *b"\n" { Ok(()) } else { self.write(Vec::new()) }
+    }
+
+    fn lock(&self) -> Result<()> {
+        match self.file.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => Err(usage(format!("another spectax is writing {}", self.path.display()))),
+            // Some network file systems have no locks.
+            _ => Ok(()),
+        }
+    }
+
+    /// Keeps other runs out, makes the file's name last, and makes it the latest run.
+    fn claim(&self) -> Result<()> {
+        self.lock()?;
+        let path = std::path::absolute(&self.path)?;
+        let _ = path.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
+        if let Ok(folder) = dirs::state() {
+            let _ = fs::create_dir_all(&folder);
+            let _ = fs::remove_file(folder.join(LATEST));
+            let _ = std::os::unix::fs::symlink(path, folder.join(LATEST));
+        }
+        Ok(())
+    }
+
+    pub fn append(&mut self, line: Line) -> Result<()> {
+        self.write(serde_json::to_vec(&line)?)?;
+        self.run.apply(line).map_err(|cause| anyhow!(cause))?;
+        if self.synced.elapsed() >= SYNC_EVERY { self.sync() } else { Ok(()) }
+    }
+
+    fn write(&mut self, mut line: Vec<u8>) -> Result<()> {
+        line.push(b'\n');
+        self.file.write_all(&line).with_context(|| self.cannot_write())
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        let synced = self.file.sync_data();
+        self.synced = Instant::now();
+        match synced {
+            // A device has nothing to sync.
+            Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
+            synced => synced.with_context(|| self.cannot_write()),
+        }
+    }
+
+    fn cannot_write(&self) -> String {
+        format!("cannot write {} (is the disk full?)", self.path.display())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    pub fn into_run(self) -> Run {
+        self.run
+    }
+}

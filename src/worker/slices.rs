@@ -1,0 +1,155 @@
+//! One trial of a microbenchmark for each configuration: fresh workers that take turns on one CPU.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use rustix::process::Signal;
+
+use super::Channel;
+use super::probe::{self, Answer, Order};
+use super::protocol::{Job, OUT_OF_STEP};
+use crate::workload::{Arm, Context, Measured};
+
+const SLICE: Duration = Duration::from_millis(1);
+/// A slice lasts at least this many readings of the clock, so that the clock adds under 0.1%.
+const READINGS: u32 = 1000;
+const FEWEST_SLICES: usize = 3;
+
+/// `count` is the number of operations in a slice: the same for every arm, kept from trial to
+/// trial, and 0 before the first.
+pub fn measure(job: &Job, context: &Context, count: &mut u64) -> Vec<Result<Measured>> {
+    let target = SLICE.max(clock_step() * READINGS);
+    let mut workers: Vec<Result<Worker>> = job.arms.iter().map(|arm| Worker::start(job, arm, context)).collect();
+    if *count == 0 {
+        let mut counts = Vec::new();
+        for worker in &mut workers {
+            counts.extend(attempt(worker, |worker| calibrate(target, |count| worker.time(Order::Warm(count)))));
+        }
+        *count = counts.into_iter().min().unwrap_or(0);
+    }
+    for worker in &mut workers {
+        attempt(worker, |worker| worker.time(Order::Warm(count.div_ceil(2))));
+    }
+    let mut random = ChaCha8Rng::seed_from_u64(job.seed);
+    let mut turns: Vec<usize> = (0..workers.len()).collect();
+    let mut lengths = Vec::new();
+    let started = Instant::now();
+    for slice in 0..job.slices {
+        // An operation that takes far longer than a slice gets fewer of them.
+        if slice >= FEWEST_SLICES && started.elapsed() > target * 4 * (job.slices * turns.len()) as u32 {
+            break;
+        }
+        turns.shuffle(&mut random);
+        for &turn in &turns {
+            let asked = Instant::now();
+            let took = attempt(&mut workers[turn], |worker| worker.time(Order::Slice(*count)));
+            lengths.extend(took.map(|took| paced(took, asked.elapsed())));
+        }
+    }
+    // The first calibration may have met a disturbance: mend a count that is far off.
+    lengths.sort_unstable();
+    if let Some(&typical) = lengths.get(lengths.len() / 2).filter(|&&length| length < target / 2 || length > target * 2) {
+        *count = scaled(*count, typical, target);
+    }
+    workers.into_iter().map(|worker| worker?.finish()).collect()
+}
+
+/// The length to size slices by. It is the timed part, unless a probe's untimed work dwarfs it.
+fn paced(timed: Duration, whole: Duration) -> Duration {
+    timed.max(whole / 8)
+}
+
+/// A worker that fails is out, and keeps its error.
+fn attempt<T>(worker: &mut Result<Worker>, act: impl FnOnce(&mut Worker) -> Result<T>) -> Option<T> {
+    act(worker.as_mut().ok()?).map_err(|error| *worker = Err(error)).ok()
+}
+
+/// How many operations take about `target`. Each size is timed twice, since the first is cold.
+fn calibrate(target: Duration, mut time: impl FnMut(u64) -> Result<Duration>) -> Result<u64> {
+    let mut count = 1;
+    loop {
+        let first = time(count)?;
+        let took = if first < target / 4 { first } else { first.min(time(count)?) };
+        if took >= target / 4 {
+            return Ok(scaled(count, took, target));
+        }
+        if count >= 1 << 40 {
+            bail!("the operation takes no time that the clock can see");
+        }
+        count = scaled(count, took, target / 2).clamp(count * 2, count * 16);
+    }
+}
+
+fn scaled(count: u64, took: Duration, target: Duration) -> u64 {
+    (count as f64 * target.as_secs_f64() / took.as_secs_f64().max(1e-9)).clamp(1.0, count as f64 * 64.0) as u64
+}
+
+/// The smallest difference between two readings: the clock's cost or its resolution.
+fn clock_step() -> Duration {
+    let step = |_| {
+        let start = Instant::now();
+        std::iter::repeat_with(|| start.elapsed()).find(|step| !step.is_zero())
+    };
+    (0..8).filter_map(step).min().unwrap_or_default().min(Duration::from_micros(100))
+}
+
+struct Worker {
+    channel: Channel,
+    timeout: Duration,
+}
+
+impl Worker {
+    fn start(job: &Job, arm: &Arm, context: &Context) -> Result<Self> {
+        let mut command = arm.launcher.command(std::env::current_exe()?);
+        command.arg(probe::VERB);
+        let channel = Channel::open("the worker", &arm.launcher, command, Signal::KILL)?;
+        let mut worker = Self { channel, timeout: job.timeout };
+        worker.ask(&Order::Open(Box::new((job.workload.clone(), context.clone()))))?;
+        Ok(worker)
+    }
+
+    fn ask(&mut self, order: &Order) -> Result<Answer> {
+        self.channel.send(order);
+        match self.channel.receive(self.timeout)? {
+            Answer::Failed(fault) => Err(fault.into()),
+            answer => Ok(answer),
+        }
+    }
+
+    fn time(&mut self, order: Order) -> Result<Duration> {
+        let asked = Instant::now();
+        match (self.ask(&order)?, order) {
+            (Answer::Took(took), Order::Warm(_)) => Ok(paced(took, asked.elapsed())),
+            (Answer::Took(took), _) => Ok(took),
+            _ => bail!(OUT_OF_STEP),
+        }
+    }
+
+    fn finish(mut self) -> Result<Measured> {
+        let Answer::Finished(measured) = self.ask(&Order::Finish)? else { bail!(OUT_OF_STEP) };
+        self.channel.grace = Duration::from_secs(2);
+        Ok(*measured)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slice_is_sized_to_a_millisecond_despite_a_cold_start() {
+        for (nanos, expected) in [(2, 500_000), (170, 5882), (40_000, 25), (9_000_000, 1)] {
+            let mut cold = Some(Duration::from_millis(3));
+            let fake_clock = |count| Ok(Duration::from_nanos(nanos * count) + cold.take().unwrap_or_default());
+            assert!(calibrate(SLICE, fake_clock).unwrap().abs_diff(expected) <= 1, "{nanos} ns");
+        }
+    }
+
+    #[test]
+    fn an_operation_that_was_optimized_away_is_an_error() {
+        assert!(calibrate(SLICE, |_| Ok(Duration::from_nanos(30))).is_err());
+    }
+}
