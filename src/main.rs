@@ -3,11 +3,13 @@
 mod analysis;
 mod base;
 mod cli;
+mod experiment;
 mod launch;
 mod plan;
 mod record;
 mod report;
 mod state;
+mod stats;
 mod target;
 mod worker;
 mod workload;

@@ -22,6 +22,26 @@ pub fn state() -> Result<PathBuf> {
         .ok_or_else(|| usage("neither XDG_STATE_HOME nor HOME is set: name a file with -o"))
 }
 
+/// How to start spectax again. On a host whose C library is too old, spectax runs through a loader
+/// of its own, and `SPECTAX_SELF` names the script that does so.
+pub fn own_program() -> std::io::Result<PathBuf> {
+    std::env::var_os("SPECTAX_SELF").map_or_else(std::env::current_exe, |path| Ok(path.into()))
+}
+
+/// Removes a folder, also one that holds read-only folders, as unpacked archives do.
+pub fn remove_tree(folder: &Path) {
+    fn unlock(folder: &Path) {
+        let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
+    }
+    // Root needs no unlocking, and must not follow paths that another user could swap.
+    if fs::remove_dir_all(folder).is_err() && !rustix::process::geteuid().is_root() {
+        unlock(folder);
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
 /// A private folder that is removed on drop, by the keeper after `kill -9`, or by the next run
 /// after a power cut.
 #[derive(Debug)]
@@ -57,6 +77,12 @@ impl Scratch {
     }
 }
 
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        remove_tree(self.path());
+    }
+}
+
 /// Removes the scratch folders that dead runs of this user left in `parent`.
 fn sweep(parent: &Path) {
     let me = rustix::process::geteuid().as_raw();
@@ -65,7 +91,7 @@ fn sweep(parent: &Path) {
             && entry.metadata().is_ok_and(|meta| meta.is_dir() && meta.uid() == me);
         let lock = || fs::File::open(entry.path().join(SCRATCH_LOCK));
         if ours && lock().is_ok_and(|lock| lock.try_lock().is_ok()) {
-            let _ = fs::remove_dir_all(entry.path());
+            remove_tree(&entry.path());
         }
     }
 }

@@ -75,7 +75,7 @@ impl Keeper {
         let process = if cfg!(test) {
             None
         } else {
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = Command::new(super::dirs::own_program()?);
             command.arg(VERB).process_group(0).current_dir("/");
             command.stdin(Stdio::piped()).stdout(list.try_clone()?).stderr(Stdio::null());
             Some(command.spawn()?)
@@ -123,7 +123,7 @@ pub fn serve() -> Result<()> {
                 shell.args(["-c", &script]).current_dir(folder).envs(env);
                 let _ = shell.stdout(Stdio::null()).status();
             }
-            Duty::Remove(folder) => drop(std::fs::remove_dir_all(folder)),
+            Duty::Remove(folder) => super::dirs::remove_tree(&folder),
         }
     }
     Ok(())

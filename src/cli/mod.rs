@@ -1,10 +1,13 @@
 //! The command line: one thin file per verb.
 
 mod estimate;
+mod hidden;
 mod list;
 mod output;
+mod progress;
 mod report;
 mod restore;
+mod run;
 mod status;
 
 use std::process::ExitCode;
@@ -13,7 +16,6 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::base::error::{Interrupted, Usage};
-use crate::base::{keeper, text};
 
 /// Measures what CPU-vulnerability mitigations cost this machine and your workload
 #[derive(Parser)]
@@ -29,6 +31,8 @@ enum Verb {
     Status(status::Args),
     /// List the workloads, suites and configurations
     List(list::Args),
+    /// Measure workloads under several configurations, and report the differences
+    Run(Box<run::Args>),
     /// Report on result files, or on other tools' results
     Report(report::ReportArgs),
     /// Compare runs: before and after an update, or one machine with another
@@ -37,13 +41,6 @@ enum Verb {
     Estimate(estimate::Args),
     /// Undo whatever an unfinished experiment changed on this machine
     Restore(restore::Args),
-    #[command(name = keeper::VERB, hide = true)]
-    Keeper,
-    #[command(name = "__machine", hide = true, disable_help_flag = true)]
-    Machine {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        args: Vec<String>,
-    },
 }
 
 /// How a verb ended when it did print its result.
@@ -57,10 +54,11 @@ pub enum Ending {
 }
 
 pub fn main() -> ExitCode {
-    match dispatch(Cli::parse().verb) {
+    let hidden = hidden::run().map(|served| served.map(|()| Ending::Done));
+    match hidden.unwrap_or_else(|| dispatch(Cli::parse().verb)) {
         Ok(ending) => ExitCode::from(ending as u8),
         Err(error) => {
-            output::note(&format!("spectax: {}", text::plain_lines(&format!("{error:#}"))));
+            output::note(&format!("spectax: {error:#}"));
             ExitCode::from(match error.downcast_ref::<Interrupted>() {
                 Some(Interrupted(signal)) => 128 + *signal as u8,
                 None if error.is::<Usage>() => 2,
@@ -74,11 +72,10 @@ fn dispatch(verb: Verb) -> Result<Ending> {
     match verb {
         Verb::Status(args) => status::run(args),
         Verb::List(args) => list::run(args),
+        Verb::Run(args) => run::run(*args),
         Verb::Report(args) => report::report(args),
         Verb::Compare(args) => report::compare(args),
         Verb::Estimate(args) => estimate::run(args),
         Verb::Restore(args) => restore::run(args),
-        Verb::Keeper => keeper::serve().map(|()| Ending::Done),
-        Verb::Machine { args } => crate::target::machine::serve(args).map(|()| Ending::Done),
     }
 }

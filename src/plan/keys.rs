@@ -6,6 +6,7 @@ use super::machine::{SWITCH_KEYS, check_switch};
 use super::presets::{PRESETS, Preset};
 use super::{Boot, Config};
 use crate::base::error::{unknown_name, usage};
+use crate::base::text::shell_join;
 use crate::launch::Seccomp;
 use crate::workload::parse_flag;
 
@@ -62,6 +63,29 @@ impl Config {
             }
         }
         Ok(())
+    }
+
+    /// Its settings as `KEY=VALUE`, which [`Config::set`] would turn into the same configuration.
+    pub fn settings(&self) -> Vec<String> {
+        let (setting, launcher) = (&self.setting, &self.arm.launcher);
+        let flag = |on: Option<bool>| on.map(|on| if on { "on" } else { "off" }.to_owned());
+        let words = |words: &[String]| (!words.is_empty()).then(|| words.join(" "));
+        let guest = setting.guest.as_ref();
+        let single = [
+            ("boot", words(&setting.boot.params)),
+            ("kernel", setting.boot.kernel.clone()),
+            ("guest", guest.map(|boot| words(&boot.params).unwrap_or("default".into()))),
+            ("guest-kernel", guest.and_then(|boot| boot.kernel.clone())),
+            ("ssbd", flag(launcher.switches.ssbd)),
+            ("indirect-branch", flag(launcher.switches.indirect_branch)),
+            ("seccomp", launcher.switches.seccomp.map(|kind| if kind == Seccomp::Filter { "on" } else { "spec-allow" }.into())),
+            ("wrap", words(&launcher.wrap).map(|_| shell_join(&launcher.wrap))),
+            ("cc", self.arm.cc.clone()),
+            ("cflags", self.arm.cflags.clone()),
+        ];
+        let single = single.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));
+        let switches = setting.switches.iter().map(|(key, value)| format!("{key}={value}"));
+        single.chain(switches).chain(launcher.env.iter().map(|(name, value)| format!("env={name}={value}"))).collect()
     }
 
     fn add_preset(&mut self, name: &str) -> Result<()> {

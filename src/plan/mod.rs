@@ -79,6 +79,23 @@ impl Plan {
         self.configs.iter().any(|config| config.role.is_some())
     }
 
+    /// Some configuration has a command prefix.
+    pub fn wraps(&self) -> bool {
+        self.configs.iter().any(|config| !config.arm.launcher.wrap.is_empty())
+    }
+
+    /// Whether everything that `draft` does say agrees with this plan.
+    pub fn is_what(&self, draft: &Draft, state: &crate::state::State) -> Result<bool> {
+        let guest = if draft.guest == GuestOptions::default() { &self.guest } else { &draft.guest };
+        let on = draft.on.clone().or(Some(self.on.clone()));
+        let asked = Draft { on, guest: guest.clone(), ..draft.clone() }.settle(state)?;
+        Ok((draft.workloads.is_empty() || asked.workloads == self.workloads)
+            && (draft.names.is_empty() || asked.configs == self.configs)
+            && (draft.blocks.is_none() && draft.budget.is_none() || asked.stop == self.stop)
+            && draft.seed.is_none_or(|seed| seed == self.seed)
+            && (&asked.on, &asked.guest) == (&self.on, &self.guest))
+    }
+
     pub fn config(&self, name: &str) -> Option<&Config> {
         self.configs.iter().find(|config| config.name == name)
     }

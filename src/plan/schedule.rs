@@ -1,11 +1,14 @@
 //! The order of trials. A block's order follows from the seed and its number alone, so a run
 //! that is resumed goes on exactly as it would have.
 
+use std::time::Duration;
+
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use serde::Serialize;
 
-use super::Plan;
+use super::{Plan, Stop};
 
 /// Time spent on a machine in one setting: for a target that boots, one boot.
 #[derive(Debug, PartialEq)]
@@ -54,6 +57,34 @@ pub fn block(plan: &Plan, number: u32) -> Vec<Stay> {
     groups.into_iter().map(stay).collect()
 }
 
+/// What a plan is expected to take, before any of it has run.
+#[derive(Debug, Serialize)]
+pub struct Forecast {
+    pub blocks: u32,
+    /// Boots, or other changes of the machine, in each block.
+    pub visits_per_block: usize,
+    pub seconds: f64,
+}
+
+pub fn forecast(plan: &Plan, visit_time: Duration) -> Forecast {
+    let visits_per_block = groups(plan).len();
+    let trials: f64 = plan.workloads.iter().map(|spec| spec.seconds()).sum();
+    let block = trials * plan.configs.len() as f64 + visit_time.as_secs_f64() * visits_per_block as f64;
+    let blocks = blocks_left(plan.stop, 0, 0.0, block);
+    Forecast { blocks, visits_per_block, seconds: f64::from(blocks) * block }
+}
+
+/// Whole blocks that are still to be started.
+pub fn blocks_left(stop: Stop, done: u32, elapsed: f64, block_seconds: f64) -> u32 {
+    match stop {
+        Stop::Blocks(blocks) => blocks.saturating_sub(done),
+        Stop::Budget { time, least } => {
+            let fit = ((time.as_secs_f64() - elapsed) / block_seconds.max(1e-6)) as u32;
+            fit.max(least.saturating_sub(done))
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -86,5 +117,19 @@ mod tests {
         let mut firsts = [0; 3];
         (0..3000).for_each(|number| firsts[block(&plan, number)[0].rounds[0].configs[0]] += 1);
         assert!(firsts.iter().all(|count| (900..1100).contains(count)), "{firsts:?}");
+    }
+
+    /// How many blocks of `length` seconds a run takes, by a fake clock.
+    fn blocks_run(stop: Stop, length: f64) -> u32 {
+        (0..).find(|&done| blocks_left(stop, done, f64::from(done) * length, length) == 0).unwrap()
+    }
+
+    #[test]
+    fn a_budget_is_not_overrun_except_for_its_least_blocks() {
+        let budget = |least| Stop::Budget { time: Duration::from_secs(10), least };
+        assert_eq!(blocks_run(budget(1), 3.0), 3);
+        assert_eq!(blocks_run(budget(1), 60.0), 1);
+        assert_eq!(blocks_run(budget(5), 3.0), 5);
+        assert_eq!(blocks_run(Stop::Blocks(7), 1e6), 7);
     }
 }

@@ -24,6 +24,8 @@ const SYNC_EVERY: Duration = Duration::from_millis(250);
 pub struct Recorder {
     file: File,
     path: PathBuf,
+    /// This process made the file.
+    is_new: bool,
     synced: Instant,
     run: Run,
 }
@@ -55,10 +57,10 @@ impl Recorder {
         let header = Header { format, version: VERSION, spectax, started, command, plan: plan.clone() };
         let line = serde_json::to_vec(&header)?;
         let run = header.into_run(path.display().to_string());
-        let mut recorder = Self { file, path, synced: Instant::now(), run };
+        let mut recorder = Self { file, path, is_new: !is_device, synced: Instant::now(), run };
         if let Err(error) = recorder.write(line).and_then(|()| recorder.sync()) {
             // Without its header the file is of no use, and its name would stay taken.
-            let _ = is_device || fs::remove_file(&recorder.path).is_ok();
+            recorder.discard_if_new();
             return Err(error);
         }
         if !is_device {
@@ -71,7 +73,7 @@ impl Recorder {
     pub fn resume(path: &Path) -> Result<Self> {
         let file = OpenOptions::new().read(true).append(true).open(path);
         let file = file.map_err(|error| usage(format!("cannot resume {}: {error}", path.display())))?;
-        let mut recorder = Self { file, path: path.to_owned(), synced: Instant::now(), run: Run::default() };
+        let mut recorder = Self { file, path: path.to_owned(), is_new: false, synced: Instant::now(), run: Run::default() };
         recorder.lock()?;
         recorder.run = super::read::read_from(BufReader::new(&recorder.file), &path.display().to_string())?;
         recorder.claim()?;
@@ -134,6 +136,11 @@ impl Recorder {
 
     fn cannot_write(&self) -> String {
         format!("cannot write {} (is the disk full?)", self.path.display())
+    }
+
+    /// Removes a file that this process made and that holds no trial, so that its name is free again.
+    pub fn discard_if_new(&self) -> bool {
+        self.is_new && self.run.trials.is_empty() && fs::remove_file(&self.path).is_ok()
     }
 
     pub fn path(&self) -> &Path {

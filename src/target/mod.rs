@@ -1,5 +1,7 @@
 //! Makes a configuration real, starts the worker there, and undoes it.
 
+pub mod guest;
+mod local;
 pub mod machine;
 
 use std::path::Path;
@@ -7,10 +9,34 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::plan::{Plan, Setting};
+use crate::plan::{On, Plan, Setting};
 use crate::record::Source;
 use crate::state::State;
 use crate::worker::Site;
+
+/// The target that `plan` names. Nothing is changed yet.
+pub fn open(plan: &Plan) -> Result<Box<dyn Target>> {
+    let settings = || plan.configs.iter().map(|config| &config.setting);
+    match plan.on {
+        On::Vm => {
+            let boots: Vec<_> = settings().map(|setting| &setting.boot).collect();
+            let guests = guest::Guests::new(&plan.guest, &plan.workloads, plan.timeout, &boots)?;
+            Ok(Box::new(guests.with_programs(plan.wraps())))
+        }
+        On::Local if settings().all(|setting| setting.switches.is_empty()) => Ok(Box::new(local::Local::new(plan)?)),
+        On::Local | On::Reboot | On::Ssh { .. } => machine::open(plan),
+    }
+}
+
+/// [`Target::visit_time`], or a guess where the target cannot be opened from here.
+pub fn visit_time(plan: &Plan) -> Duration {
+    let guess = Duration::from_secs(if plan.on == On::Vm { 5 } else { 120 * u64::from(plan.boots()) });
+    open(plan).map_or(guess, |target| target.visit_time())
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
 
 /// The experiment calls `begin`, then `enter` for every visit, then `end`, whatever happened.
 pub trait Target {

@@ -19,7 +19,7 @@ pub fn inspect(launcher: &Launcher) -> Result<Inspection> {
     if launcher.env.is_empty() && launcher.wrap.is_empty() {
         return Ok(Inspection { thread: inherited, lost_env: Vec::new() });
     }
-    let mut command = launcher.command(std::env::current_exe()?);
+    let mut command = launcher.command(crate::base::dirs::own_program()?);
     command.arg(VERB);
     let name = launcher.wrap.first().map_or("the worker".to_owned(), |program| format!("`{program}`"));
     let mut channel = Channel::open(&name, launcher, command, Signal::KILL)?;

@@ -103,7 +103,7 @@ struct Worker {
 
 impl Worker {
     fn start(job: &Job, arm: &Arm, context: &Context) -> Result<Self> {
-        let mut command = arm.launcher.command(std::env::current_exe()?);
+        let mut command = arm.launcher.command(crate::base::dirs::own_program()?);
         command.arg(probe::VERB);
         let channel = Channel::open("the worker", &arm.launcher, command, Signal::KILL)?;
         let mut worker = Self { channel, timeout: job.timeout };

@@ -1,0 +1,189 @@
+//! `spectax run`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::output::{note, print, print_json};
+use super::progress::Bar;
+use super::report::Presentation;
+use super::Ending;
+use crate::base::error::usage;
+use crate::base::text::{counted, shell_join};
+use crate::base::units::parse_duration;
+use crate::base::{interrupt, keeper};
+use crate::plan::{self, Definition, Draft, GuestOptions, MachineOptions, On, Plan, Wanted};
+use crate::record::Recorder;
+use crate::report::schedule::Preview;
+use crate::state::State;
+use crate::target::{self, Target};
+use crate::workload::rule::Rule;
+use crate::experiment;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  spectax run                                 this machine's mitigations and what they cost
+  spectax run --configs default,ssbd -- make  your command with and without SSBD
+  spectax run getppid --on vm --configs auto  which mitigation costs what, in a guest")]
+pub struct Args {
+    /// Workloads and suites, with parameters as in pipe-stream:size=4k [default: quick]
+    #[arg(value_name = "WORKLOAD")]
+    workloads: Vec<String>,
+    /// The configurations to compare, baseline first; `auto` derives them from the machine
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
+    configs: Vec<String>,
+    /// Define a configuration, or add a setting to one
+    #[arg(long, value_name = "NAME:KEY=VALUE")]
+    config: Vec<String>,
+    /// With `--configs auto`: also measure each mitigation as the only one
+    #[arg(long)]
+    alone: bool,
+    /// Read workloads, configurations and options from a TOML file
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// Set a parameter in every workload that has it
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Where to measure: local, vm, reboot or ssh://[USER@]HOST[:PORT] [default: local]
+    #[arg(long, value_name = "PLACE", value_parser = On::parse)]
+    on: Option<On>,
+    /// How long to measure [default: by the workloads]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "blocks")]
+    budget: Option<Duration>,
+    /// How many times to run every configuration
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    blocks: Option<u32>,
+    /// Fixes the order of the trials [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The longest that one trial may take [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// The CPU that microbenchmarks run on [default: the last]
+    #[arg(long, value_name = "CPU")]
+    pin: Option<usize>,
+    /// Take a metric from the command's output: the first group of the last match
+    #[arg(long, value_name = "NAME=REGEX", requires = "command")]
+    metric: Vec<String>,
+    /// The result file [default: a new one under $XDG_STATE_HOME/spectax]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Carry on the run in a result file, with its own plan
+    #[arg(long, value_name = "FILE", conflicts_with = "output")]
+    resume: Option<PathBuf>,
+    /// Show the schedule and its expected length, and run nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Agree to changes of a real machine without being asked
+    #[arg(long)]
+    yes: bool,
+    /// A command of your own to measure
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+    #[command(flatten)]
+    presentation: Presentation,
+    #[command(flatten)]
+    guest: GuestOptions,
+    #[command(flatten)]
+    machine: MachineOptions,
+}
+
+pub fn run(args: Args) -> Result<Ending> {
+    interrupt::install()?;
+    if args.dry_run {
+        return preview(&args);
+    }
+    if let Some(warning) = target::machine::unfinished().filter(|_| args.resume.is_none()) {
+        note(&format!("spectax: {warning}"));
+    }
+    let (mut recorder, mut target) = match &args.resume {
+        Some(path) => resume(path, &args)?,
+        None => start(&args)?,
+    };
+    keeper::start()?;
+    let outcome = experiment::run(&mut recorder, target.as_mut(), args.yes, &mut Bar::new());
+    let (path, trials) = (recorder.path().to_string_lossy().into_owned(), recorder.run().trials.len());
+    if let Err(error) = outcome {
+        if trials > 0 || !error.is::<crate::base::error::Usage>() || !recorder.discard_if_new() {
+            let carry_on = shell_join(["spectax", "run", "--resume", &path]);
+            note(&format!("{} kept in {path}. To carry on:\n  {carry_on}", counted(trials, "trial")));
+        }
+        return Err(error);
+    }
+    let run = recorder.into_run();
+    let failed = experiment::has_failed(&run) || run.trials.is_empty();
+    let ending = args.presentation.present(&[run])?;
+    Ok(if failed { Ending::Failed } else { ending })
+}
+
+fn start(args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
+    let report_endings = ["html", "md", "csv"].map(std::ffi::OsStr::new);
+    if let Some(path) = args.output.as_ref().filter(|path| path.extension().is_some_and(|ending| report_endings.contains(&ending))) {
+        let path = shell_join([path.to_string_lossy()]);
+        return Err(usage(format!("here -o names the result file, such as run.jsonl; afterwards, `spectax report -o {path}` writes the report")));
+    }
+    let plan = plan(args)?;
+    let target = target::open(&plan)?;
+    let command = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    Ok((Recorder::create(args.output.as_deref(), &plan, command)?, target))
+}
+
+fn resume(path: &Path, args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
+    let recorder = Recorder::resume(path)?;
+    let plan = recorder.run().plan.clone().unwrap_or_default();
+    // Repeating the first command with --resume added is fine. Asking for something else is not.
+    let asked = draft(args)?;
+    if !asked.is_auto() && !plan.is_what(&asked, &State::observe())? {
+        return Err(usage(format!("{} holds another plan than these options give: --resume needs none of them", path.display())));
+    }
+    Ok((recorder, target::open(&plan)?))
+}
+
+fn preview(args: &Args) -> Result<Ending> {
+    let plan = match &args.resume {
+        Some(path) => crate::record::read(path)?.plan.unwrap_or_default(),
+        None => plan(args)?,
+    };
+    let preview = Preview::new(&plan, plan::schedule::forecast(&plan, target::visit_time(&plan)));
+    if args.presentation.is_json() { print_json(&preview) } else { print(&preview.text()) }?;
+    Ok(Ending::Done)
+}
+
+/// Defaults and `auto` follow from the state of the machine that will be measured.
+fn plan(args: &Args) -> Result<Plan> {
+    let draft = draft(args)?;
+    let plan = draft.settle(&State::observe())?;
+    let elsewhere = match plan.on {
+        On::Vm => draft.is_auto(),
+        On::Ssh { .. } => draft.is_auto() || !args.dry_run,
+        On::Local | On::Reboot => false,
+    };
+    if elsewhere { draft.settle(&target::open(&plan)?.survey()?) } else { Ok(plan) }
+}
+
+fn draft(args: &Args) -> Result<Draft> {
+    let mut workloads: Vec<Wanted> = args.workloads.iter().map(|text| Wanted::parse(text)).collect::<Result<_>>()?;
+    if !args.command.is_empty() {
+        let metrics = args.metric.iter().map(|text| Rule::parse(text)).collect::<Result<_>>()?;
+        workloads.push(Wanted::command(None, args.command.clone(), metrics)?);
+    }
+    let flags = Draft {
+        workloads,
+        overrides: plan::parse_params(&args.set.join(","))?,
+        names: args.configs.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect(),
+        definitions: args.config.iter().map(|text| Definition::parse(text)).collect::<Result<_>>()?,
+        alone: args.alone,
+        on: args.on.clone(),
+        guest: args.guest.clone(),
+        machine: args.machine.clone(),
+        budget: args.budget,
+        blocks: args.blocks,
+        seed: args.seed,
+        timeout: args.timeout,
+        pin: args.pin,
+        baselines: args.presentation.baselines.clone(),
+    };
+    Ok(flags.over(args.plan.as_deref().map(plan::file::read).transpose()?.unwrap_or_default()))
+}

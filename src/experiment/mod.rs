@@ -1,0 +1,172 @@
+//! Walks the schedule over a target, verifies each configuration and appends the records.
+
+mod allot;
+mod pace;
+mod stay;
+mod verify;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+pub use pace::Progress;
+
+use crate::base::interrupt;
+use crate::plan::schedule::{self, Stay};
+use crate::plan::{Draft, Plan, Wanted};
+use crate::record::{Check, Line, Recorder, Run};
+use crate::state::State;
+use crate::target::{self, Outlook, Target};
+use pace::Pace;
+
+/// Is told how the run is going, and only ever between trials.
+pub trait Watcher {
+    fn progress(&mut self, _progress: &Progress) {}
+    /// A configuration or a workload has failed.
+    fn failure(&mut self, _text: &str) {}
+}
+
+impl Watcher for () {}
+
+struct Experiment<'a> {
+    plan: &'a Plan,
+    recorder: &'a mut Recorder,
+    watcher: &'a mut dyn Watcher,
+    pace: Pace,
+    /// (block, workload, configuration) of the trials that were in the file at the start.
+    recorded: HashSet<(u32, usize, usize)>,
+    /// For each configuration, the block from which it needs no more trials.
+    enough: Vec<u32>,
+}
+
+/// Takes the trials that the recorder's run still lacks, and leaves the target as it was found.
+pub fn run(recorder: &mut Recorder, target: &mut dyn Target, yes: bool, watcher: &mut dyn Watcher) -> Result<()> {
+    let plan = recorder.run().plan.clone().context("the run has no plan")?;
+    let pace = Pace::new(&plan, recorder.run(), target.visit_time());
+    let (visits, length) = pace.outlook();
+    target.begin(&Outlook { plan: &plan, file: &std::path::absolute(recorder.path())?, visits, length, yes })?;
+    let place = |trial: &crate::record::Trial| {
+        let workload = plan.workloads.iter().position(|spec| spec.name == trial.workload)?;
+        Some((trial.block?, workload, plan.configs.iter().position(|config| config.name == trial.config)?))
+    };
+    let recorded = recorder.run().trials.iter().filter_map(place).collect();
+    let enough = vec![u32::MAX; plan.configs.len()];
+    let mut experiment = Experiment { plan: &plan, recorder, watcher, pace, recorded, enough };
+    let walked = experiment.walk(target);
+    let synced = recorder.sync();
+    interrupt::clear();
+    match (walked.and(synced), target.end()) {
+        // That the machine may not be as it was matters more than why the run stopped.
+        (Err(cause), Err(error)) => Err(error.context(format!("after the run had stopped ({cause:#})"))),
+        (walked, ended) => walked.and(ended),
+    }
+}
+
+impl Experiment<'_> {
+    fn walk(&mut self, target: &mut dyn Target) -> Result<()> {
+        if self.recorder.run().complete {
+            return Ok(());
+        }
+        if self.plan.is_breakdown() {
+            self.screen(target)?;
+        }
+        self.pace.start();
+        let mut open = None;
+        let complete = loop {
+            let block = self.pace.block();
+            if block >= allot::PILOT && self.enough.iter().all(|&enough| enough == u32::MAX) && self.plan.is_breakdown() {
+                self.enough = allot::blocks_needed(self.plan, self.recorder.run());
+            }
+            let begun = self.recorded.iter().any(|&(recorded, ..)| recorded == block);
+            if !begun && (self.pace.is_over() || self.enough.iter().all(|&enough| enough <= block)) {
+                break true;
+            }
+            if !self.has_a_point() {
+                break false;
+            }
+            let stays = schedule::block(self.plan, block);
+            let keep_open = stays.len() == 1 && !target.boots();
+            for stay in stays {
+                self.stay(target, &mut open, block, stay)?;
+                if !keep_open {
+                    open = None;
+                }
+            }
+            self.pace.finish_block();
+        };
+        drop(open);
+        self.recorder.append(Line::End { complete })
+    }
+
+    /// Reads every derived configuration back once, so that no trial is spent on one that changes
+    /// nothing, or the same as another.
+    fn screen(&mut self, target: &mut dyn Target) -> Result<()> {
+        for group in schedule::groups(self.plan) {
+            let run = self.recorder.run();
+            let unseen = |&index: &usize| !run.seen.contains_key(&self.plan.configs[index].name) && self.is_live(None, index);
+            let configs: Vec<usize> = group.into_iter().filter(unseen).collect();
+            if !configs.is_empty() {
+                self.enter(target, &configs)?;
+            }
+        }
+        for (index, reason) in verify::redundant(self.plan, self.recorder.run()) {
+            self.drop_config(index, None, &reason)?;
+        }
+        Ok(())
+    }
+
+    fn stay(&mut self, target: &mut dyn Target, open: &mut Option<stay::Open>, block: u32, mut stay: Stay) -> Result<()> {
+        for round in &mut stay.rounds {
+            let due = |&config: &usize| block < self.enough[config] && !self.recorded.contains(&(block, round.workload, config));
+            round.configs = round.configs.iter().copied().filter(due).filter(|&c| self.is_live(Some(round.workload), c)).collect();
+        }
+        let mut configs: Vec<usize> = stay.rounds.iter().flat_map(|round| round.configs.clone()).collect();
+        configs.sort_unstable();
+        configs.dedup();
+        if configs.is_empty() {
+            return Ok(());
+        }
+        if open.is_none() {
+            *open = self.enter(target, &configs)?;
+        }
+        for round in &stay.rounds {
+            if let Some(visit) = open
+                && !self.round(visit, block, round, target.boots())?
+            {
+                *open = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the configuration is still measured: with this workload, or with any.
+    fn is_live(&self, workload: Option<usize>, config: usize) -> bool {
+        let (dropped, config) = (&self.recorder.run().dropped, &self.plan.configs[config].name);
+        let live = |spec: &crate::workload::Spec| !dropped.iter().any(|dropped| dropped.covers(&spec.name, config));
+        workload.map_or_else(|| self.plan.workloads.iter().any(live), |index| live(&self.plan.workloads[index]))
+    }
+
+    /// After a failure, only a comparison is worth the rest of the budget.
+    fn has_a_point(&self) -> bool {
+        let needed = if has_failed(self.recorder.run()) { self.plan.configs.len().min(2) } else { 1 };
+        let live = |workload| (0..self.plan.configs.len()).filter(|&config| self.is_live(Some(workload), config)).count();
+        (0..self.plan.workloads.len()).any(|workload| live(workload) >= needed)
+    }
+}
+
+/// A measurement failed, or a configuration that was asked for by name could not be had.
+pub fn has_failed(run: &Run) -> bool {
+    let named = |name: &str| run.plan.as_ref().and_then(|plan| plan.config(name)).is_some_and(|config| !config.optional);
+    !run.failures.is_empty() || run.configs.iter().any(|config| config.check >= Check::Mismatch && named(&config.name))
+}
+
+/// Times some workloads on this machine as it is, and keeps no file.
+pub fn measure_quietly(workloads: &[impl AsRef<str>], budget: Duration) -> Result<Run> {
+    let workloads = workloads.iter().map(|text| Wanted::parse(text.as_ref())).collect::<Result<_>>()?;
+    let draft = Draft { workloads, names: vec!["default".into()], budget: Some(budget), ..Draft::default() };
+    let plan = draft.settle(&State::observe())?;
+    let mut recorder = Recorder::create(Some("/dev/null".as_ref()), &plan, Vec::new())?;
+    run(&mut recorder, target::open(&plan)?.as_mut(), false, &mut ())?;
+    Ok(recorder.into_run())
+}

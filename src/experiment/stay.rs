@@ -1,0 +1,202 @@
+//! One stay on a machine: enter it, read the configurations back, take trials.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, bail};
+
+use super::{Experiment, verify};
+use crate::base::error::{Interrupted, Unavailable};
+use crate::base::interrupt;
+use crate::plan::schedule::Round;
+use crate::record::{Check, ConfigCheck, Dropped, Line, Machine, Noise, Trial};
+use crate::state::State;
+use crate::target::{BootFailed, Target, Visit};
+use crate::worker::protocol::{Fault, Job, OUT_OF_STEP, Reply, Request};
+use crate::workload::Measured;
+
+/// Slices in a trial of a microbenchmark. Where a fresh process is cheap, many short trials beat
+/// few long ones; where a trial costs a boot, it should make the most of it.
+const SLICES: usize = 8;
+const SLICES_IN_A_BOOT: usize = 100;
+
+pub struct Open {
+    visit: Visit,
+    /// The machine record of each configuration that was read back here.
+    machines: BTreeMap<usize, usize>,
+    /// (workload, configuration) pairs whose untimed work is done.
+    prepared: HashSet<(usize, usize)>,
+}
+
+type Results = Vec<Result<Measured, Fault>>;
+
+impl Experiment<'_> {
+    /// `None` when the setting that `configs` share could not be had, which is then on record.
+    pub(super) fn enter(&mut self, target: &mut dyn Target, configs: &[usize]) -> Result<Option<Open>> {
+        interrupt::check()?;
+        // Entering may be a reboot of this very machine.
+        self.recorder.sync()?;
+        self.watcher.progress(&self.pace.progress());
+        match self.read_back(target, configs) {
+            Ok(open) => Ok(Some(open)),
+            Err(error) if error.is::<Unavailable>() => {
+                let reason = format!("{error:#}");
+                configs.iter().try_for_each(|&config| self.drop_config(config, Some(Check::Refused), &reason))?;
+                Ok(None)
+            }
+            Err(error) => self.lose_machine(error, None, configs).map(|()| None),
+        }
+    }
+
+    fn read_back(&mut self, target: &mut dyn Target, configs: &[usize]) -> Result<Open> {
+        let mut visit = target.enter(&self.plan.configs[configs[0]].setting)?;
+        let state = crate::worker::observe(visit.site.as_mut())?;
+        let mut machines = BTreeMap::new();
+        for &index in configs {
+            let config = &self.plan.configs[index];
+            let Reply::Inspected(inspection) = visit.site.call(Request::Inspect(config.arm.launcher.clone()))? else {
+                bail!(OUT_OF_STEP)
+            };
+            let inspection = match inspection {
+                Ok(inspection) => inspection,
+                Err(fault) => {
+                    self.drop_config(index, Some(Check::Refused), &anyhow::Error::from(fault).to_string())?;
+                    continue;
+                }
+            };
+            let state = Some(State { thread: inspection.thread, ..state.clone() });
+            let machine = Machine { name: visit.name.clone(), source: visit.source, state, host: visit.host.clone() };
+            let contradiction = verify::contradiction(config, &machine, &inspection.lost_env);
+            machines.insert(index, self.note_machine(&config.name, machine)?);
+            if let Some(reason) = contradiction {
+                self.drop_config(index, Some(Check::Mismatch), &reason)?;
+            }
+        }
+        for check in verify::changed_checks(self.plan, self.recorder.run()) {
+            self.recorder.append(Line::Check(check))?;
+        }
+        Ok(Open { visit, machines, prepared: HashSet::new() })
+    }
+
+    fn note_machine(&mut self, config: &str, machine: Machine) -> Result<usize> {
+        let known = &self.recorder.run().machines;
+        let index = known.iter().position(|other| *other == machine).unwrap_or(known.len());
+        if index == known.len() {
+            self.recorder.append(Line::Machine(Box::new(machine)))?;
+        }
+        if self.recorder.run().seen.get(config) != Some(&index) {
+            self.recorder.append(Line::Seen { config: config.to_owned(), machine: index })?;
+        }
+        Ok(index)
+    }
+
+    /// A guest that dies takes only its own configurations along. Any other error ends the run.
+    fn lose_machine(&mut self, error: anyhow::Error, workload: Option<usize>, configs: &[usize]) -> Result<()> {
+        if !error.is::<BootFailed>() || error.is::<Interrupted>() {
+            return Err(error);
+        }
+        interrupt::check()?;
+        configs.iter().try_for_each(|&config| self.give_up(workload, Some(config), true, &format!("{error:#}")))
+    }
+
+    /// Whether the machine is still there afterwards.
+    pub(super) fn round(&mut self, open: &mut Open, block: u32, round: &Round, booted: bool) -> Result<bool> {
+        match self.take_trials(open, block, round, if booted { SLICES_IN_A_BOOT } else { SLICES }) {
+            Ok(()) => Ok(true),
+            Err(error) => self.lose_machine(error, Some(round.workload), &round.configs).map(|()| false),
+        }
+    }
+
+    fn take_trials(&mut self, open: &mut Open, block: u32, round: &Round, slices: usize) -> Result<()> {
+        let (plan, workload) = (self.plan, round.workload);
+        let job = |configs: &[usize]| Job {
+            workload: plan.workloads[workload].clone(),
+            arms: configs.iter().map(|&config| plan.configs[config].arm.clone()).collect(),
+            seed: round.seed,
+            slices,
+            timeout: plan.timeout,
+            pin: plan.pin,
+        };
+        let is_probe = plan.workloads[workload].is_probe();
+        for &config in &round.configs {
+            if !is_probe && self.is_live(Some(workload), config) && open.prepared.insert((workload, config)) {
+                for fault in call(open, Request::Prepare(job(&[config])))?.0.into_iter().filter_map(Result::err) {
+                    self.fault(workload, config, fault)?;
+                }
+            }
+        }
+        let live: Vec<usize> = round.configs.iter().copied().filter(|&config| self.is_live(Some(workload), config)).collect();
+        // Workers alternate, so they go together. Programs go one by one, each recorded at once.
+        for configs in live.chunks(if is_probe { live.len().max(1) } else { 1 }) {
+            interrupt::check()?;
+            let (results, mut noise) = call(open, Request::Measure(job(configs)))?;
+            for (&config, result) in configs.iter().zip(results) {
+                match (result, open.machines.get(&config)) {
+                    (Ok(measured), Some(&machine)) => {
+                        let (workload, name) = (plan.workloads[workload].name.clone(), plan.configs[config].name.clone());
+                        let at = Some((self.pace.elapsed() * 1e4).round() / 1e4);
+                        let trial = Trial { workload, config: name, machine, block: Some(block), at, measured, noise: noise.take() };
+                        self.keep(config, trial)?;
+                    }
+                    (Ok(_), None) => bail!("`{}` was measured without having been read back", plan.configs[config].name),
+                    (Err(fault), _) => self.fault(workload, config, fault)?,
+                }
+            }
+            self.pace.count_trials(configs.len());
+            self.watcher.progress(&self.pace.progress());
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, config: usize, mut trial: Trial) -> Result<()> {
+        if let Some(thread) = &trial.measured.thread
+            && let Some(reason) = verify::lacking(&self.plan.configs[config].arm.launcher.switches, thread)
+        {
+            return self.drop_config(config, Some(Check::Mismatch), &format!("in {}, {reason}", trial.workload));
+        }
+        let state = self.recorder.run().machines[trial.machine].state.as_ref();
+        trial.measured.thread.take_if(|thread| state.is_some_and(|state| state.thread == *thread));
+        self.recorder.append(Line::Trial(Box::new(trial)))
+    }
+
+    fn fault(&mut self, workload: usize, config: usize, fault: Fault) -> Result<()> {
+        let spec = &self.plan.workloads[workload];
+        match fault {
+            Fault::Usage(_) => Err(anyhow::Error::from(fault).context(spec.name.clone())),
+            Fault::Failed(reason) => self.give_up(Some(workload), Some(config), true, &reason),
+            Fault::Unavailable(reason) => {
+                // A program that was asked for by name and is missing is a failure.
+                let failed = !spec.optional && !spec.is_probe();
+                self.give_up(Some(workload), Some(config), failed, &reason)
+            }
+        }
+    }
+
+    /// With `check`, the configuration itself is at fault; without, it is not worth measuring.
+    pub(super) fn drop_config(&mut self, index: usize, check: Option<Check>, reason: &str) -> Result<()> {
+        let config = &self.plan.configs[index];
+        if let Some(check) = check {
+            self.recorder.append(Line::Check(ConfigCheck { name: config.name.clone(), check, reason: Some(reason.to_owned()) }))?;
+        }
+        self.give_up(None, Some(index), !config.optional, reason)
+    }
+
+    fn give_up(&mut self, workload: Option<usize>, config: Option<usize>, failed: bool, reason: &str) -> Result<()> {
+        let dropped = Dropped {
+            workload: workload.map(|index| self.plan.workloads[index].name.clone()),
+            config: config.map(|index| self.plan.configs[index].name.clone()),
+            failed,
+            reason: reason.to_owned(),
+        };
+        if failed && !self.recorder.run().failures.iter().any(|failure| failure.reason == reason) {
+            self.watcher.failure(&format!("{}: {reason}", dropped.name()));
+        }
+        self.recorder.append(Line::Drop(dropped))
+    }
+}
+
+fn call(open: &mut Open, request: Request) -> Result<(Results, Option<Noise>)> {
+    match open.visit.site.call(request)? {
+        Reply::Done { results, noise } => Ok((results, noise)),
+        _ => bail!(OUT_OF_STEP),
+    }
+}

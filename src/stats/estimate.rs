@@ -1,0 +1,113 @@
+//! A centre with its standard error, and what Student's t says of it.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::location::{mean, middle, trim};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Estimate {
+    pub center: f64,
+    /// The standard error.
+    pub error: f64,
+    /// Degrees of freedom: 0 when the data say nothing of the error.
+    pub freedom: f64,
+}
+
+impl Estimate {
+    /// The trimmed mean of independent values, with the error of Tukey and McLaughlin.
+    pub fn trimmed(values: &[f64]) -> Self {
+        Self::cutting(values, trim(values.len()))
+    }
+
+    pub fn untrimmed(values: &[f64]) -> Self {
+        Self::cutting(values, 0)
+    }
+
+    fn cutting(values: &[f64], cut: usize) -> Self {
+        let mut values = values.to_vec();
+        let kept = middle(&mut values, cut);
+        let (center, count) = (mean(kept), kept.len() as f64);
+        if kept.len() < 2 {
+            return Self { center, error: 0.0, freedom: 0.0 };
+        }
+        // The error comes from the values with the ends pulled in, not left out.
+        let (low, high) = kept.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
+        values.iter_mut().for_each(|value| *value = value.max(low).min(high));
+        let pulled = mean(&values);
+        let squares: f64 = values.iter().map(|value| (value - pulled).powi(2)).sum();
+        Self { center, error: (squares / (count * (count - 1.0))).sqrt(), freedom: count - 1.0 }
+    }
+
+    /// The difference from an independent estimate, with Welch's degrees of freedom.
+    pub fn minus(self, other: Self) -> Self {
+        let error = self.error.hypot(other.error);
+        let share = |part: Self| (part.error / error).powi(4) / part.freedom;
+        let freedom = match self.freedom.min(other.freedom) {
+            fewest if fewest == 0.0 || error == 0.0 => fewest,
+            _ => 1.0 / (share(self) + share(other)),
+        };
+        Self { center: self.center - other.center, error, freedom }
+    }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { center: self.center * factor, error: self.error * factor.abs(), ..self }
+    }
+
+    fn distribution(&self) -> Option<StudentsT> {
+        // Past this t is the normal distribution, and its quantile is slow to find.
+        StudentsT::new(0.0, 1.0, self.freedom.min(2000.0)).ok().filter(|_| self.error.is_finite())
+    }
+
+    /// Half the width of the interval that misses with probability `alpha`.
+    pub fn margin(&self, alpha: f64) -> Option<f64> {
+        self.distribution().map(|t| t.inverse_cdf(1.0 - alpha / 2.0) * self.error)
+    }
+
+    /// The 95% interval.
+    pub fn interval(&self) -> Option<[f64; 2]> {
+        self.margin(0.05).map(|margin| [self.center - margin, self.center + margin])
+    }
+
+    /// The chance of a centre this far from zero, if the truth were zero.
+    pub fn p_value(&self) -> Option<f64> {
+        let t = self.distribution()?;
+        Some(match (self.center / self.error).abs() {
+            distance if distance.is_nan() => 1.0,
+            distance => 2.0 * t.sf(distance.min(1e100)),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn close(found: f64, expected: f64) -> bool {
+        (found - expected).abs() < 1e-3
+    }
+
+    #[test]
+    fn a_small_sample_gets_the_textbook_t_interval() {
+        let estimate = Estimate::trimmed(&[1.0, 2.0, 3.0, 4.0, 5.0]);
+        let [low, high] = estimate.interval().unwrap();
+        assert!(close(low, 1.0368) && close(high, 4.9632) && close(estimate.p_value().unwrap(), 0.0132));
+    }
+
+    #[test]
+    fn an_outlier_moves_neither_centre_nor_error() {
+        let with = |last| Estimate::trimmed(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0, last]);
+        assert!(close(with(1e9).center, 5.5) && close(with(1e9).error, with(10.0).error));
+    }
+
+    #[test]
+    fn welchs_degrees_of_freedom() {
+        let difference = Estimate::trimmed(&[10.0, 14.0, 18.0]).minus(Estimate::trimmed(&[1.0, 2.0, 3.0]));
+        assert!(close(difference.center, 12.0) && close(difference.freedom, 2.249));
+    }
+
+    #[test]
+    fn one_value_has_no_interval() {
+        let one = Estimate::trimmed(&[3.0]);
+        assert_eq!((one.interval(), one.minus(Estimate::trimmed(&[1.0, 2.0])).interval()), (None, None));
+    }
+}

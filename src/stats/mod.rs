@@ -1,0 +1,13 @@
+//! Estimators and intervals. Pure functions; `docs/method.md` says why these.
+
+mod estimate;
+mod holm;
+mod location;
+mod ratio;
+#[cfg(test)]
+pub mod simulate;
+
+pub use estimate::Estimate;
+pub use holm::holm;
+pub use location::{mean, median, percentiles, trimmed_mean, typical};
+pub use ratio::Ratio;

@@ -1,0 +1,127 @@
+//! The change from a baseline, with its uncertainty.
+
+use super::Estimate;
+use super::location::mean;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Ratio {
+    /// Of the ratio's logarithm, or of the change itself where a value of zero rules that out.
+    pub estimate: Estimate,
+    pub logarithmic: bool,
+}
+
+fn logs(values: impl Iterator<Item = f64>) -> Option<Vec<f64>> {
+    values.map(|value| (value > 0.0).then(|| value.ln())).collect()
+}
+
+impl Ratio {
+    /// From (baseline, value) pairs that were each taken side by side. `None` unless the baseline
+    /// is clearly above zero.
+    pub fn paired(pairs: &[(f64, f64)]) -> Option<Self> {
+        let (bases, values): (Vec<f64>, Vec<f64>) = pairs.iter().copied().unzip();
+        if let Some((bases, values)) = logs(bases.iter().copied()).zip(logs(values.iter().copied())) {
+            let differences: Vec<f64> = values.iter().zip(bases).map(|(value, base)| value - base).collect();
+            return (!pairs.is_empty()).then(|| Self::of_log(Estimate::trimmed(&differences)));
+        }
+        let base = clearly_positive(&bases)?.center;
+        let ratio = mean(&values) / base;
+        let misfits: Vec<f64> = pairs.iter().map(|(b, value)| (value - ratio * b) / base).collect();
+        Some(Self { estimate: Estimate { center: ratio - 1.0, ..Estimate::untrimmed(&misfits) }, logarithmic: false })
+    }
+
+    /// From two independent sets of trials.
+    pub fn unpaired(bases: &[f64], values: &[f64]) -> Option<Self> {
+        if bases.is_empty() || values.is_empty() {
+            return None;
+        }
+        if let Some((bases, values)) = logs(bases.iter().copied()).zip(logs(values.iter().copied())) {
+            return Some(Self::of_log(Estimate::trimmed(&values).minus(Estimate::trimmed(&bases))));
+        }
+        let (base, value) = (clearly_positive(bases)?, Estimate::untrimmed(values));
+        let ratio = value.center / base.center;
+        let misfit = value.minus(base.scaled(ratio)).scaled(1.0 / base.center);
+        Some(Self { estimate: Estimate { center: ratio - 1.0, ..misfit }, logarithmic: false })
+    }
+
+    pub fn of_log(estimate: Estimate) -> Self {
+        Self { estimate, logarithmic: true }
+    }
+
+    fn as_change(&self, value: f64) -> f64 {
+        if self.logarithmic { value.exp_m1() } else { value }
+    }
+
+    /// Value ÷ baseline value − 1.
+    pub fn change(&self) -> f64 {
+        self.as_change(self.estimate.center)
+    }
+
+    /// The 95% interval of [`Ratio::change`].
+    pub fn interval(&self) -> Option<[f64; 2]> {
+        let ends = self.estimate.interval()?.map(|end| self.as_change(end));
+        ends.iter().all(|end| end.is_finite()).then_some(ends)
+    }
+}
+
+/// A ratio to something that may be zero has no bounds.
+fn clearly_positive(values: &[f64]) -> Option<Estimate> {
+    let estimate = Estimate::untrimmed(values);
+    let positive = values.iter().all(|&value| value > 0.0) || estimate.center > estimate.margin(0.05)?;
+    (positive && !values.is_empty()).then_some(estimate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::simulate::Simulation;
+
+    const REPEATS: usize = 2000;
+
+    fn coverage(truth: f64, mut ratio: impl FnMut() -> Option<Ratio>) -> f64 {
+        let covers = |_: &usize| ratio().and_then(|ratio| ratio.interval()).is_none_or(|[low, high]| (low..=high).contains(&truth));
+        (0..REPEATS).filter(covers).count() as f64 / REPEATS as f64
+    }
+
+    #[test]
+    fn intervals_cover_the_truth_under_drift_outliers_and_trial_variance() {
+        for blocks in [3, 5, 8, 12, 20, 60] {
+            for truth in [0.0, 0.03, 2.0] {
+                let mut simulation = Simulation::new(blocks as u64);
+                let covered = coverage(truth, || Ratio::paired(&simulation.pairs(blocks, truth)));
+                assert!((0.93..0.99).contains(&covered), "{covered} of {truth} with {blocks} blocks");
+            }
+        }
+    }
+
+    #[test]
+    fn unpaired_intervals_cover_the_truth_with_unequal_sizes_and_spreads() {
+        for (few, many) in [(4, 4), (5, 12), (10, 40)] {
+            let mut simulation = Simulation::new(9);
+            let covered = coverage(0.1, || {
+                let mut draw = |count, level: f64, spread: f64| -> Vec<f64> {
+                    (0..count).map(|_| level * (spread * simulation.normal()).exp()).collect()
+                };
+                Ratio::unpaired(&draw(few, 100.0, 0.06), &draw(many, 110.0, 0.02))
+            });
+            assert!((0.93..0.99).contains(&covered), "{covered} with {few} and {many}");
+        }
+    }
+
+    #[test]
+    fn values_that_are_often_zero_still_get_an_honest_interval() {
+        let mut simulation = Simulation::new(3);
+        let mut tick = |chance| f64::from(simulation.uniform() < chance);
+        let covered = coverage(0.5, || Ratio::paired(&(0..100).map(|_| (tick(0.4), tick(0.6))).collect::<Vec<_>>()));
+        assert!((0.93..0.99).contains(&covered), "{covered}");
+        assert_eq!(Ratio::paired(&[(0.0, 1.0), (0.0, 2.0)]), None);
+        assert_eq!(Ratio::unpaired(&[-1.0], &[2.0]), None);
+    }
+
+    #[test]
+    fn swapping_the_sides_inverts_the_ratio() {
+        let pairs = Simulation::new(4).pairs(30, 0.2);
+        let swapped: Vec<_> = pairs.iter().map(|&(base, value)| (value, base)).collect();
+        let factor = |pairs| 1.0 + Ratio::paired(pairs).unwrap().change();
+        assert!((factor(&pairs) * factor(&swapped) - 1.0).abs() < 1e-12);
+    }
+}

@@ -1,0 +1,138 @@
+//! Boots one guest, and says why when it does not come up or dies.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::process::Signal;
+
+use super::qemu::Qemu;
+use super::share::Share;
+use super::{Guests, initramfs};
+use crate::base::dirs::Scratch;
+use crate::base::error::Interrupted;
+use crate::base::text::Tail;
+use crate::base::units::rough_duration;
+use crate::launch::Launcher;
+use crate::plan::{Accel, Boot};
+use crate::target::BootFailed;
+use crate::worker::protocol::{Reply, Request};
+use crate::worker::{Channel, Remote, Silence, Site};
+
+/// A guest on a working KVM is up in a few seconds, nested or not.
+const KVM_PATIENCE: Duration = Duration::from_secs(30);
+const BOOT_PATIENCE: Duration = Duration::from_secs(180);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// A running guest. Dropping it ends QEMU.
+pub struct Guest {
+    remote: Remote,
+    console: PathBuf,
+    _share: Option<Share>,
+}
+
+impl Guests {
+    pub(super) fn boot(&mut self, boot: &Boot) -> Result<Guest> {
+        let (kernel, accel) = (self.kernel(boot)?, self.accel());
+        if accel == Accel::Kvm && !self.proven {
+            let device = std::fs::OpenOptions::new().read(true).write(true).open("/dev/kvm");
+            device.map_err(|error| no_kvm(&format!("/dev/kvm cannot be opened ({error})"), ""))?;
+        }
+        let memory_mib = self.options.memory.map_or(if self.runs_programs { 2048 } else { 512 }, |bytes| bytes >> 20);
+        let share = match (self.runs_programs, self.modules.as_slice()) {
+            (true, modules) => Some(Share::start(&kernel, memory_mib, modules)?),
+            (false, []) => None,
+            (false, modules) => Some(Share::modules_only(&kernel, modules)?),
+        };
+        let folder = match &self.scratch {
+            Some(scratch) => scratch.path(),
+            None => self.scratch.insert(Scratch::new()?).path(),
+        };
+        let (initramfs, console) = (folder.join("initramfs"), folder.join("console"));
+        if share.is_some() || !initramfs.exists() {
+            let extra = share.as_ref().map_or(&[][..], |share| &share.files);
+            initramfs::write(&initramfs, extra).with_context(|| format!("cannot write {}", initramfs.display()))?;
+        }
+        std::fs::write(&console, "")?;
+        let qemu = Qemu {
+            program: &self.qemu,
+            accel,
+            cpu: self.options.cpu.as_deref(),
+            vcpus: self.options.vcpus.unwrap_or(1),
+            memory_mib,
+            kernel: &kernel,
+            initramfs: &initramfs,
+            params: &boot.params,
+            console: &console,
+        };
+        let mut command = qemu.command();
+        command.args(share.iter().flat_map(|share| &share.qemu_args));
+        let mut channel = Channel::open("QEMU", &Launcher::default(), command, Signal::KILL)?;
+        let hello = self.await_hello(&mut channel).map_err(|error| self.explain(error, &Tail::of_file(&console).text()))?;
+        self.proven = true;
+        Ok(Guest { remote: Remote::greeted(channel, &hello)?, console, _share: share })
+    }
+
+    fn doubts_kvm(&self) -> bool {
+        self.accel() == Accel::Kvm && !self.proven
+    }
+
+    fn await_hello(&self, channel: &mut Channel) -> Result<Reply> {
+        let patience = self.timeout.min(if self.doubts_kvm() { KVM_PATIENCE } else { BOOT_PATIENCE });
+        let started = Instant::now();
+        loop {
+            match channel.receive(LOOK_EVERY) {
+                // QEMU stays alive after this, with its guest stopped for good.
+                Err(_) if channel.complaints().contains("RIP=") || channel.complaints().contains("KVM internal error") || channel.complaints().contains("Code=") => {
+                    return Err(anyhow!("it stopped the guest with an internal error"));
+                }
+                Err(error) if error.is::<Silence>() && started.elapsed() < patience => {}
+                Err(error) if error.is::<Silence>() => {
+                    return Err(anyhow!("it timed out with no answer after {}", rough_duration(patience.as_secs_f64())));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn explain(&self, error: anyhow::Error, console: &str) -> anyhow::Error {
+        let cause = without_feature_warnings(&format!("{error:#}"));
+        let qemu_refused = cause.starts_with("QEMU ended with exit status: 1");
+        match console {
+            _ if error.is::<Interrupted>() => error,
+            "" if self.doubts_kvm() && (!qemu_refused || cause.to_lowercase().contains("kvm")) => no_kvm("no guest came up on it", &format!(": {cause}")),
+            "" if qemu_refused => anyhow!("QEMU refused to start the guest: {cause}"),
+            _ => BootFailed(format!("the guest did not boot: {}", with_console(&cause, console))).into(),
+        }
+    }
+}
+
+fn no_kvm(why: &str, detail: &str) -> anyhow::Error {
+    anyhow!(
+        "KVM does not work here: {why}{detail}\n\
+         `--accel tcg` emulates a CPU instead. That runs the real kernel code, but its timings are not a real CPU's."
+    )
+}
+
+/// Emulation warns of every feature of the CPU model that it lacks, on every boot.
+fn without_feature_warnings(text: &str) -> String {
+    text.lines().filter(|line| !line.contains("doesn't support requested feature")).collect::<Vec<_>>().join("\n")
+}
+
+fn with_console(cause: &str, console: &str) -> String {
+    // After a panic QEMU ends as if all were well, which says nothing.
+    let cause = cause.replace("QEMU ended with exit status: 0", "it panicked or powered off");
+    if console.is_empty() { format!("{cause}; its console is empty") } else { format!("{cause}\nThe end of its console:{console}") }
+}
+
+impl Site for Guest {
+    fn call(&mut self, request: Request) -> Result<Reply> {
+        self.remote.call(request).map_err(|error| {
+            if error.is::<Interrupted>() {
+                return error;
+            }
+            let cause = without_feature_warnings(&format!("{error:#}"));
+            BootFailed(format!("the guest died: {}", with_console(&cause, &Tail::of_file(&self.console).text()))).into()
+        })
+    }
+}
