@@ -1,5 +1,6 @@
 //! spectax measures what CPU-vulnerability mitigations cost. `docs/architecture.md` is the map.
 
+mod activity;
 mod analysis;
 mod base;
 mod cli;

@@ -29,6 +29,8 @@ pub struct Report {
     /// What was not measured, and how to measure it.
     pub next: Vec<Suggestion>,
     pub method: Method,
+    #[serde(flatten)]
+    pub breakdown: super::breakdown::Breakdown,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]

@@ -121,12 +121,22 @@ pub fn serve() -> Result<()> {
             Duty::Shell { script, folder, env } => {
                 let mut shell = Command::new("/bin/sh");
                 shell.args(["-c", &script]).current_dir(folder).envs(env);
-                let _ = shell.stdout(Stdio::null()).status();
+                let _ = shell.stdout(Stdio::null()).process_group(0).spawn().map(wait_or_kill);
             }
             Duty::Remove(folder) => super::dirs::remove_tree(&folder),
         }
     }
     Ok(())
+}
+
+fn wait_or_kill(mut shell: Child) {
+    let started = Instant::now();
+    while matches!(shell.try_wait(), Ok(None)) {
+        if started.elapsed() > 10 * GRACE {
+            let _ = kill_process_group(Pid::from_child(&shell), Signal::KILL);
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 fn end_group(group: i32, signal: i32) {

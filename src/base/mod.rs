@@ -5,5 +5,6 @@ pub mod error;
 pub mod input;
 pub mod interrupt;
 pub mod keeper;
+pub mod number;
 pub mod text;
 pub mod units;

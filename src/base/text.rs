@@ -55,6 +55,19 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `a, b and c`; past `most` names, `a, b and 5 more`.
+pub fn listed<S: AsRef<str>>(names: &[S], most: usize) -> String {
+    let mut names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+    let more = format!("{} more", (names.len() + 1).saturating_sub(most));
+    if names.len() > most {
+        names.splice(most - 1.., [more.as_str()]);
+    }
+    match names.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}
+
 /// The end of a stream of any length, in bounded memory.
 #[derive(Debug, Default)]
 pub struct Tail(VecDeque<u8>);

@@ -118,8 +118,8 @@ pub fn redundant(plan: &Plan, run: &Run) -> Vec<(usize, String)> {
             continue;
         }
         // With one mitigation, going without it is also being bare, and the breakdown needs both.
-        let is_bare = |config: &Config| config.role == Some(Role::Bare);
-        let twin = kept.iter().enumerate().find(|(rank, other)| (*rank == 0 || is_bare(config) == is_bare(other.0)) && !told_apart(own, **other));
+        let kind = |config: &Config| (config.role == Some(Role::Bare), matches!(config.role, Some(Role::Only(_))));
+        let twin = kept.iter().enumerate().find(|(rank, other)| ((*rank == 0 && !kind(config).1) || kind(config) == kind(other.0)) && !told_apart(own, **other));
         let unverified = run.configs.iter().find(|check| check.name == config.name && check.check == Check::Unverified);
         match (config.role.as_ref().filter(|_| index > 0), twin, unverified) {
             (Some(_), Some((0, _)), _) => redundant.push((index, "it changes nothing here".to_owned())),

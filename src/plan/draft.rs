@@ -108,6 +108,9 @@ impl Draft {
             configs,
             ..Plan::default()
         };
+        if self.alone && plan.baselines.is_empty() && plan.config("bare").is_some() {
+            plan.baselines = vec!["default".into(), "bare".into()];
+        }
         plan.make_paths_absolute()?;
         plan.stop = match (self.blocks, self.budget) {
             (Some(blocks), _) => Stop::Blocks(blocks),
@@ -127,7 +130,12 @@ impl Draft {
         if !self.is_auto() {
             return configs::resolve(&self.names, &self.definitions);
         }
-        let scope = if *on == On::Local { auto::Scope::Process } else { auto::Scope::Boot };
+        let scope = match on {
+            // RHEL 7 can switch without a reboot, which is far quicker.
+            On::Local | On::Ssh { .. } if state.switches.contains_key("pti_enabled") => auto::Scope::Runtime,
+            On::Local => auto::Scope::Process,
+            _ => auto::Scope::Boot,
+        };
         let mut all = auto::propose(state, scope, self.alone);
         all.iter_mut().skip(1).for_each(|config| config.optional = true);
         let others = self.names.iter().filter(|name| *name != "auto" && all.iter().all(|c| c.name != **name));

@@ -33,6 +33,14 @@ impl On {
     }
 }
 
+impl std::str::FromStr for On {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text)
+    }
+}
+
 fn parse_ssh(address: &str) -> Option<On> {
     let (user, rest) = address.rsplit_once('@').map_or((None, address), |(user, rest)| (Some(user), rest));
     let (host, port) = match rest.strip_prefix('[') {

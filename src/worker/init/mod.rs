@@ -1,6 +1,6 @@
 //! spectax as the first process of a guest.
 
-mod share;
+pub mod share;
 
 use std::fs::{self, OpenOptions};
 use std::io::BufReader;

@@ -1,6 +1,6 @@
 //! Figures as people read them, the same in every format.
 
-use crate::base::units::rough_size;
+use super::units::rough_size;
 
 /// Four significant digits, without an exponent where that is readable.
 pub fn figure(value: f64) -> String {

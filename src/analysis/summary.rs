@@ -1,0 +1,128 @@
+//! The answer, in a sentence for each configuration.
+
+use super::{Comparison, Report, Verdict};
+use crate::base::text::{counted, listed};
+use crate::base::number::{percent, quantity};
+use crate::record::{Run, Source};
+
+/// More than this many sentences are no summary.
+const MOST: usize = 6;
+
+pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if report.method.across_runs {
+        sentences.extend(what_changed(report));
+    }
+    if !report.failures.is_empty() {
+        let names: Vec<&String> = report.failures.iter().map(|failure| &failure.name).collect();
+        sentences.push(format!("Failed: {}.", listed(&names, 4)));
+    }
+    if let Some(answer) = Some(super::breakdown::sentences(&report.breakdown)).filter(|answer| !answer.is_empty()) {
+        sentences.extend(answer);
+        return sentences;
+    }
+    let first_baseline = |row: &&Comparison| report.comparisons.iter().find(|first| first.machine == row.machine).is_some_and(|first| first.baseline == row.baseline);
+    let mut groups: Vec<Vec<&Comparison>> = Vec::new();
+    for row in report.comparisons.iter().filter(|row| row.main).take(100_000) {
+        match groups.iter_mut().find(|group| (&group[0].machine, &group[0].config, &group[0].baseline) == (&row.machine, &row.config, &row.baseline)) {
+            Some(group) => group.push(row),
+            None if first_baseline(&row) && groups.len() <= MOST => groups.push(vec![row]),
+            None => {}
+        }
+    }
+    if groups.len() > MOST {
+        let all: Vec<&Comparison> = report.comparisons.iter().filter(|row| row.main).collect();
+        sentences.push(overall(&all));
+    } else if groups.is_empty() {
+        sentences.push(nothing_compared(report, runs));
+    } else {
+        let several = groups.iter().any(|group| group[0].machine != groups[0][0].machine);
+        let place = |row: &Comparison| if several { format!("On {}, ", row.machine) } else { String::new() };
+        sentences.extend(groups.iter().map(|group| format!("{}{}{}.", place(group[0]), verdicts(group), label(group[0].source))));
+    }
+    sentences
+}
+
+fn label(source: Source) -> &'static str {
+    match source {
+        Source::Measured => "",
+        Source::Emulated => " (emulated)",
+        Source::Estimated => " (estimated)",
+        Source::Imported => " (imported)",
+    }
+}
+
+fn largest<'a>(rows: impl Iterator<Item = &'a &'a Comparison>) -> Option<&'a Comparison> {
+    rows.copied().max_by(|a, b| a.change.ln_1p().abs().total_cmp(&b.change.ln_1p().abs()))
+}
+
+fn change(row: &Comparison) -> String {
+    let interval = row.interval.map_or(String::new(), |[low, high]| format!(", 95% interval {} to {}", percent(low), percent(high)));
+    format!("{} {}{interval}", row.metric, percent(row.change))
+}
+
+/// One configuration against one baseline.
+fn verdicts(rows: &[&Comparison]) -> String {
+    let Comparison { config, baseline, .. } = rows[0];
+    if let [row] = rows {
+        let (workload, change) = (&row.workload, change(row));
+        return match row.verdict {
+            Verdict::Slower => format!("{workload} is slower under {config} than under {baseline}: {change}"),
+            Verdict::Faster => format!("{workload} is faster under {config} than under {baseline}: {change}"),
+            Verdict::Negligible => format!("{config} makes a negligible difference to {workload}: {change}"),
+            Verdict::Inconclusive if row.interval.is_none() => format!("{workload} under {config} against {baseline}: {change}, with no interval"),
+            Verdict::Inconclusive => format!("Whether {config} changes {workload} is inconclusive: {change}"),
+        };
+    }
+    let with = |verdict| rows.iter().filter(move |row| row.verdict == verdict);
+    let part = |verdict, word| {
+        let most = largest(with(verdict))?;
+        let which = if with(verdict).count() == 1 { "" } else { "most in " };
+        Some(format!("{word} in {} of {} ({which}{}, {})", with(verdict).count(), counted(rows.len(), "workload"), most.workload, percent(most.change)))
+    };
+    let parts: Vec<String> = part(Verdict::Slower, "slower").into_iter().chain(part(Verdict::Faster, "faster")).collect();
+    match with(Verdict::Inconclusive).count() {
+        _ if !parts.is_empty() => format!("Against {baseline}, {config} is {}", parts.join(" and ")),
+        0 => format!("Against {baseline}, {config} makes a negligible difference to all {}", counted(rows.len(), "workload")),
+        open => format!("Against {baseline}, {config} shows no clear change: {open} of {} inconclusive", counted(rows.len(), "workload")),
+    }
+}
+
+fn overall(rows: &[&Comparison]) -> String {
+    let count = |verdict| rows.iter().filter(|row| row.verdict == verdict).count();
+    let tally = format!(
+        "Of {}, {} are slower, {} faster, {} negligible and {} inconclusive",
+        counted(rows.len(), "comparison"),
+        count(Verdict::Slower),
+        count(Verdict::Faster),
+        count(Verdict::Negligible),
+        count(Verdict::Inconclusive)
+    );
+    let clear = largest(rows.iter().filter(|row| matches!(row.verdict, Verdict::Slower | Verdict::Faster)));
+    match clear.or(largest(rows.iter())) {
+        Some(row) => format!("{tally}. The largest change is in {} under {} on {}: {}{}.", row.workload, row.config, row.machine, change(row), label(row.source)),
+        None => format!("{tally}."),
+    }
+}
+
+fn nothing_compared(report: &Report, runs: &[&Run]) -> String {
+    let main: Vec<_> = report.measurements.iter().filter(|measurement| measurement.main).collect();
+    match main.as_slice() {
+        [] if runs.iter().all(|run| run.trials.is_empty()) => "Nothing was measured.".to_owned(),
+        [only] => format!("{} under {}: {} {}{}. There is nothing to compare it with.", only.workload, only.config, only.metric, quantity(only.value, &only.unit), label(only.source)),
+        all => format!("There is nothing to compare: {} of one configuration.", counted(all.len(), "figure")),
+    }
+}
+
+/// For a `compare`: first the mitigation state, then whatever else could explain the result.
+fn what_changed(report: &Report) -> Vec<String> {
+    let rows = || report.states.iter().flat_map(|table| &table.rows);
+    let changed = |mitigation| rows().filter(|row| row.differs && row.mitigation == mitigation).map(|row| &row.item).collect::<Vec<_>>();
+    let state = match changed(true) {
+        _ if !rows().any(|row| row.mitigation && row.values.iter().flatten().count() > 1) => "The files do not say whether the mitigations differ.".to_owned(),
+        items if items.is_empty() => "The mitigations, microcode, kernel and boot parameters did not change.".to_owned(),
+        items => format!("What changed: {}.", listed(&items, 6)),
+    };
+    let others = Some(changed(false)).filter(|items| !items.is_empty());
+    [state].into_iter().chain(others.map(|items| format!("These differ too, and could explain the result: {}.", listed(&items, 6)))).collect()
+}

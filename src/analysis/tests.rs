@@ -1,0 +1,1 @@
+//! Tests of whole analyses, on runs whose truth is known.
