@@ -61,7 +61,6 @@ pub fn report(runs: &[Run], options: &Options) -> Result<Report> {
     if let [run] = runs.as_slice() {
         report.next = next::suggestions(run, &report);
         report.method.command = next::repeat(run);
-        report.breakdown = breakdown::of(run, &report);
     }
     report.summary = summary::sentences(&report, &runs);
     Ok(report)

@@ -17,10 +17,6 @@ pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
         let names: Vec<&String> = report.failures.iter().map(|failure| &failure.name).collect();
         sentences.push(format!("Failed: {}.", listed(&names, 4)));
     }
-    if let Some(answer) = Some(super::breakdown::sentences(&report.breakdown)).filter(|answer| !answer.is_empty()) {
-        sentences.extend(answer);
-        return sentences;
-    }
     let first_baseline = |row: &&Comparison| report.comparisons.iter().find(|first| first.machine == row.machine).is_some_and(|first| first.baseline == row.baseline);
     let mut groups: Vec<Vec<&Comparison>> = Vec::new();
     for row in report.comparisons.iter().filter(|row| row.main).take(100_000) {

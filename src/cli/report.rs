@@ -33,8 +33,15 @@ pub struct Presentation {
 
 impl Presentation {
     /// Prints the report on `runs`.
-    pub fn present(&self, _runs: &[Run]) -> Result<Ending> {
-        bail!("this build has no analysis")
+    pub fn present(&self, runs: &[Run]) -> Result<Ending> {
+        let options = crate::analysis::Options { baselines: self.baselines.clone(), better: self.better, threshold: self.threshold };
+        let report = crate::analysis::report(runs, &options)?;
+        if self.is_json() { super::output::print_json(&report) } else { super::output::print(&crate::report::text::render(&report)) }?;
+        Ok(Ending::Done)
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.format.as_deref() == Some("json")
     }
 }
 

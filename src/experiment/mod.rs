@@ -44,8 +44,7 @@ struct Experiment<'a> {
 pub fn run(recorder: &mut Recorder, target: &mut dyn Target, yes: bool, watcher: &mut dyn Watcher) -> Result<()> {
     let plan = recorder.run().plan.clone().context("the run has no plan")?;
     let pace = Pace::new(&plan, recorder.run(), target.visit_time());
-    let (visits, length) = pace.outlook();
-    target.begin(&Outlook { plan: &plan, file: &std::path::absolute(recorder.path())?, visits, length, yes })?;
+    let file = std::path::absolute(recorder.path())?;
     let place = |trial: &crate::record::Trial| {
         let workload = plan.workloads.iter().position(|spec| spec.name == trial.workload)?;
         Some((trial.block?, workload, plan.configs.iter().position(|config| config.name == trial.config)?))
@@ -53,6 +52,8 @@ pub fn run(recorder: &mut Recorder, target: &mut dyn Target, yes: bool, watcher:
     let recorded = recorder.run().trials.iter().filter_map(place).collect();
     let enough = vec![u32::MAX; plan.configs.len()];
     let mut experiment = Experiment { plan: &plan, recorder, watcher, pace, recorded, enough };
+    let (visits, length) = experiment.outlook();
+    target.begin(&Outlook { plan: &plan, file: &file, visits, length, yes })?;
     let walked = experiment.walk(target);
     let synced = recorder.sync();
     interrupt::clear();
@@ -64,6 +65,31 @@ pub fn run(recorder: &mut Recorder, target: &mut dyn Target, yes: bool, watcher:
 }
 
 impl Experiment<'_> {
+    /// The visits that are still to come, and about how long they will take.
+    fn outlook(&self) -> (usize, Duration) {
+        if self.recorder.run().complete {
+            return (0, Duration::ZERO);
+        }
+        let visits_in = |block| {
+            let has_work = |stay: &Stay| stay.rounds.iter().any(|round| round.configs.iter().any(|&c| self.is_due(block, round.workload, c)));
+            schedule::block(self.plan, block).into_iter().filter(has_work).count()
+        };
+        let (block, (blocks, length)) = (self.pace.block(), self.pace.outlook());
+        let later = blocks.saturating_sub(1) as usize * visits_in(block.saturating_add(1));
+        (self.unscreened().len() + visits_in(block) + later, length)
+    }
+
+    /// The groups of a breakdown's configurations that have yet to be read back.
+    fn unscreened(&self) -> Vec<Vec<usize>> {
+        let unseen = |&index: &usize| !self.recorder.run().seen.contains_key(&self.plan.configs[index].name) && self.is_live(None, index);
+        let groups = schedule::groups(self.plan).into_iter().map(|group| group.into_iter().filter(unseen).collect::<Vec<_>>());
+        groups.filter(|group| self.plan.is_breakdown() && !group.is_empty()).collect()
+    }
+
+    fn is_due(&self, block: u32, workload: usize, config: usize) -> bool {
+        block < self.enough[config] && !self.recorded.contains(&(block, workload, config)) && self.is_live(Some(workload), config)
+    }
+
     fn walk(&mut self, target: &mut dyn Target) -> Result<()> {
         if self.recorder.run().complete {
             return Ok(());
@@ -102,13 +128,8 @@ impl Experiment<'_> {
     /// Reads every derived configuration back once, so that no trial is spent on one that changes
     /// nothing, or the same as another.
     fn screen(&mut self, target: &mut dyn Target) -> Result<()> {
-        for group in schedule::groups(self.plan) {
-            let run = self.recorder.run();
-            let unseen = |&index: &usize| !run.seen.contains_key(&self.plan.configs[index].name) && self.is_live(None, index);
-            let configs: Vec<usize> = group.into_iter().filter(unseen).collect();
-            if !configs.is_empty() {
-                self.enter(target, &configs)?;
-            }
+        for configs in self.unscreened() {
+            self.enter(target, &configs)?;
         }
         for (index, reason) in verify::redundant(self.plan, self.recorder.run()) {
             self.drop_config(index, None, &reason)?;
@@ -118,8 +139,7 @@ impl Experiment<'_> {
 
     fn stay(&mut self, target: &mut dyn Target, open: &mut Option<stay::Open>, block: u32, mut stay: Stay) -> Result<()> {
         for round in &mut stay.rounds {
-            let due = |&config: &usize| block < self.enough[config] && !self.recorded.contains(&(block, round.workload, config));
-            round.configs = round.configs.iter().copied().filter(due).filter(|&c| self.is_live(Some(round.workload), c)).collect();
+            round.configs.retain(|&config| self.is_due(block, round.workload, config));
         }
         let mut configs: Vec<usize> = stay.rounds.iter().flat_map(|round| round.configs.clone()).collect();
         configs.sort_unstable();

@@ -86,11 +86,11 @@ impl Pace {
         self.blocks_left() == 0
     }
 
-    /// The visits that are still to come, and their length.
-    pub fn outlook(&self) -> (usize, Duration) {
+    /// The blocks that are still to come, the present one among them, and their length.
+    pub fn outlook(&self) -> (u32, Duration) {
         let blocks = self.blocks_left();
         let length = Duration::try_from_secs_f64(f64::from(blocks) * self.block_seconds());
-        (blocks as usize * self.forecast.visits_per_block, length.unwrap_or(Duration::MAX))
+        (blocks, length.unwrap_or(Duration::MAX))
     }
 
     pub fn progress(&self) -> Progress {

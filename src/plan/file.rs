@@ -108,7 +108,11 @@ fn parse(path: &Path, text: &str) -> Result<Draft> {
             vcpus: file.vcpus.map(|count| count.get().into()),
             memory: source.optional(&file.memory, |text| units::parse_size(text))?,
         },
-        machine: file.machine,
+        machine: MachineOptions {
+            ssh_config: file.machine.ssh_config.as_ref().map(|path| source.folder.join(path)),
+            remote_binary: file.machine.remote_binary.as_ref().map(|path| source.folder.join(path)),
+            ..file.machine
+        },
         ..Draft::default()
     })
 }

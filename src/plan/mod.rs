@@ -24,7 +24,7 @@ pub use draft::Draft;
 pub use keys::KEYS;
 pub use machine::MachineOptions;
 pub use place::{Accel, GuestOptions, On};
-pub use presets::PRESETS;
+pub use presets::{PRESETS, Preset};
 pub use schema::schema;
 pub use workloads::{Wanted, expand, parse_params};
 

@@ -16,7 +16,6 @@ pub fn render(report: &Report) -> String {
             sections.extend([changes(table, true, "What changed"), changes(table, false, "What else differs")]);
         }
     }
-    sections.push(super::breakdown::text(&report.breakdown));
     for machine in report.measurements.chunk_by(|a, b| a.machine == b.machine) {
         sections.extend([about(report, machine), figures(report, machine)]);
     }
