@@ -19,10 +19,10 @@ pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
     }
     let first_baseline = |row: &&Comparison| report.comparisons.iter().find(|first| first.machine == row.machine).is_some_and(|first| first.baseline == row.baseline);
     let mut groups: Vec<Vec<&Comparison>> = Vec::new();
-    for row in report.comparisons.iter().filter(|row| row.main).take(100_000) {
-        match groups.iter_mut().find(|group| (&group[0].machine, &group[0].config, &group[0].baseline) == (&row.machine, &row.config, &row.baseline)) {
-            Some(group) => group.push(row),
-            None if first_baseline(&row) && groups.len() <= MOST => groups.push(vec![row]),
+    for row in report.comparisons.iter().filter(|row| row.main) {
+        match groups.iter().position(|group| (&group[0].machine, &group[0].config, &group[0].baseline) == (&row.machine, &row.config, &row.baseline)) {
+            Some(index) => groups[index].push(row),
+            None if groups.len() <= MOST && first_baseline(&row) => groups.push(vec![row]),
             None => {}
         }
     }

@@ -18,6 +18,8 @@ impl Preset {
 }
 
 const ARM: bool = cfg!(target_arch = "aarch64");
+const PTI_ON: &str = if ARM { "kpti=1" } else { "pti=on" };
+const PTI_OFF: &str = if ARM { "kpti=0" } else { "pti=off" };
 
 const fn preset(name: &'static str, summary: &'static str, settings: &'static [(&'static str, &'static str)]) -> Preset {
     Preset { name, summary, settings }
@@ -33,8 +35,8 @@ pub static PRESETS: &[Preset] = &[
     preset("seccomp", "An allow-all seccomp filter, as in a container", &[("seccomp", "on")]),
     preset("seccomp-spec-allow", "The filter, with no mitigation tied to it", &[("seccomp", "spec-allow")]),
     preset("off", "Every optional mitigation off", &[("boot", "mitigations=off")]),
-    preset("pti-on", "Page-table isolation forced on", &[("boot", if ARM { "kpti=1" } else { "pti=on" })]),
-    preset("pti-off", "Page-table isolation off", &[("boot", if ARM { "kpti=0" } else { "pti=off" })]),
+    preset("pti-on", "Page-table isolation forced on", &[("boot", PTI_ON)]),
+    preset("pti-off", "Page-table isolation off", &[("boot", PTI_OFF)]),
     preset("nopcid", "No PCID, as on older x86 CPUs", &[("boot", "nopcid")]),
     preset("nosmt", "Simultaneous multithreading off", &[("boot", "nosmt")]),
 ];

@@ -4,6 +4,7 @@ pub mod breakdown;
 pub mod estimate;
 pub mod list;
 pub mod number;
+pub mod schedule;
 pub mod status;
 pub mod table;
 pub mod text;
