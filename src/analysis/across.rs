@@ -21,12 +21,17 @@ const ENOUGH_RUNS: usize = 3;
 pub fn placebo_drift(population: &Population) -> f64 {
     let rows = population.rows.sorted();
     let placebo = rows.iter().find(|row| row.workload == "placebo" && population.unit == Unit::Run);
-    let runs = placebo.iter().flat_map(|row| row.cells.values()).flat_map(|cell| by_unit(population, cell).into_values());
+    let runs = placebo
+        .iter()
+        .flat_map(|row| row.cells.values())
+        .flat_map(|cell| by_unit(population, cell).into_values());
     deviation(&runs.map(|run| typical(&values(&run)).ln()).collect::<Vec<_>>())
 }
 
 fn deviation(values: &[f64]) -> f64 {
-    Some(Estimate::untrimmed(values).error * (values.len() as f64).sqrt()).filter(|found| found.is_finite()).unwrap_or(0.0)
+    Some(Estimate::untrimmed(values).error * (values.len() as f64).sqrt())
+        .filter(|found| found.is_finite())
+        .unwrap_or(0.0)
 }
 
 /// How far the level moved between the quarters of a run.
@@ -34,22 +39,37 @@ fn wander(run: &[Observation]) -> f64 {
     if run.len() < 16 {
         return 0.0;
     }
-    deviation(&run.chunks(run.len().div_ceil(4)).map(|quarter| typical(&values(quarter)).ln()).collect::<Vec<_>>())
+    deviation(
+        &run.chunks(run.len().div_ceil(4))
+            .map(|quarter| typical(&values(quarter)).ln())
+            .collect::<Vec<_>>(),
+    )
 }
 
 pub fn ratio(population: &Population, base: &Cell, cell: &Cell, placebo: f64) -> Option<Ratio> {
     let runs = [base, cell].map(|cell| by_unit(population, cell).into_values().collect::<Vec<_>>());
-    let levels = runs.each_ref().map(|runs| runs.iter().map(|run| typical(&values(run))).collect::<Vec<_>>());
+    let levels = runs
+        .each_ref()
+        .map(|runs| runs.iter().map(|run| typical(&values(run))).collect::<Vec<_>>());
     let between = Ratio::unpaired(&levels[0], &levels[1])?;
     if levels.iter().all(|levels| levels.len() >= ENOUGH_RUNS) {
         return Some(between);
     }
     let within = Ratio::unpaired(&base.values(), &cell.values())?;
-    let spreads = levels.iter().map(|levels| deviation(&levels.iter().map(|level| level.ln()).collect::<Vec<_>>()));
-    let drift = runs.iter().flatten().map(|run| wander(run)).chain(spreads).fold(LEAST_DRIFT.max(placebo), f64::max);
+    let spreads = levels
+        .iter()
+        .map(|levels| deviation(&levels.iter().map(|level| level.ln()).collect::<Vec<_>>()));
+    let drift = runs
+        .iter()
+        .flatten()
+        .map(|run| wander(run))
+        .chain(spreads)
+        .fold(LEAST_DRIFT.max(placebo), f64::max);
     let shares: f64 = levels.iter().map(|levels| 1.0 / levels.len() as f64).sum();
-    let allowance = Estimate { center: 0.0, error: drift * shares.sqrt(), freedom: ALLOWANCE_FREEDOM };
-    let center = if between.logarithmic == within.logarithmic { between } else { within }.estimate.center;
+    let allowance =
+        Estimate { center: 0.0, error: drift * shares.sqrt(), freedom: ALLOWANCE_FREEDOM };
+    let center =
+        if between.logarithmic == within.logarithmic { between } else { within }.estimate.center;
     Some(Ratio { estimate: Estimate { center, ..within.estimate }.minus(allowance), ..within })
 }
 
@@ -59,7 +79,9 @@ pub fn warnings(population: &Population) -> Vec<String> {
     let mut warnings = Vec::new();
     if counts.iter().any(|&count| count < ENOUGH_RUNS) {
         let how_many = match counts.iter().position(|&count| count == 1) {
-            Some(_) if counts.iter().all(|&count| count == 1) => "There is only one run a side".to_owned(),
+            Some(_) if counts.iter().all(|&count| count == 1) => {
+                "There is only one run a side".to_owned()
+            }
             Some(side) => format!("There is only one run of {}", population.configs[side]),
             None => "There are only two runs on a side".to_owned(),
         };

@@ -23,7 +23,8 @@ pub fn rows(population: &Population, options: &Options, report: &mut Report) -> 
     let drift = across::placebo_drift(population);
     for row in population.rows.sorted() {
         let better = row.better.or(options.better).unwrap_or_else(|| assumed(row));
-        let mut values: BTreeMap<usize, f64> = row.cells.iter().map(|(&config, cell)| (config, value(population, cell))).collect();
+        let mut values: BTreeMap<usize, f64> =
+            row.cells.iter().map(|(&config, cell)| (config, value(population, cell))).collect();
         for (rank, base) in baselines(population, row, options).into_iter().enumerate() {
             let Some(base_cell) = row.cells.get(&base) else { continue };
             for (&config, cell) in row.cells.iter().filter(|(config, _)| **config != base) {
@@ -56,11 +57,22 @@ pub fn rows(population: &Population, options: &Options, report: &mut Report) -> 
                     more_seconds: None,
                 };
                 let mean = |cell: &Cell| crate::stats::mean(&cell.values());
-                contrasts.push(Contrast { comparison, ratio, by_means: mean(cell) / mean(base_cell) - 1.0 });
+                contrasts.push(Contrast {
+                    comparison,
+                    ratio,
+                    by_means: mean(cell) / mean(base_cell) - 1.0,
+                });
             }
         }
         for (&config, cell) in row.cells.iter().filter(|(_, cell)| cell.sources.len() == 1) {
-            report.measurements.push(measurement(population, row, config, cell, tidy(values[&config]), better));
+            report.measurements.push(measurement(
+                population,
+                row,
+                config,
+                cell,
+                tidy(values[&config]),
+                better,
+            ));
         }
     }
     contrasts
@@ -69,10 +81,27 @@ pub fn rows(population: &Population, options: &Options, report: &mut Report) -> 
 /// Rates and scores are better high; times, sizes and anything else are taken to be better low.
 pub fn assumed(row: &Row) -> Better {
     let words = format!("{} {}", row.metric, row.unit).to_lowercase();
-    let rates = ["tps", "qps", "rps", "iops", "ops", "fps", "throughput", "bandwidth", "score", "points", "rate"];
-    let is_rate = |word: &str| rates.contains(&word) || word.ends_with("/s") || word.ends_with("/sec");
+    let rates = [
+        "tps",
+        "qps",
+        "rps",
+        "iops",
+        "ops",
+        "fps",
+        "throughput",
+        "bandwidth",
+        "score",
+        "points",
+        "rate",
+    ];
+    let is_rate =
+        |word: &str| rates.contains(&word) || word.ends_with("/s") || word.ends_with("/sec");
     let has = |test: &dyn Fn(&str) -> bool| words.split([' ', '-', '_']).any(test);
-    if has(&is_rate) && !has(&|word| ["error", "errors", "miss", "latency"].contains(&word)) { Better::Higher } else { Better::Lower }
+    if has(&is_rate) && !has(&|word| ["error", "errors", "miss", "latency"].contains(&word)) {
+        Better::Higher
+    } else {
+        Better::Lower
+    }
 }
 
 /// Without the last digits, which logarithms leave behind: 45, not 45.00000000000001.
@@ -82,7 +111,8 @@ fn tidy(value: f64) -> f64 {
 
 fn baselines(population: &Population, row: &Row, options: &Options) -> Vec<usize> {
     let index = |name: &String| population.configs.iter().position(|config| config == name);
-    let is_import = population.unit != Unit::Run && population.members.iter().all(|member| member.run.plan.is_none());
+    let is_import = population.unit != Unit::Run
+        && population.members.iter().all(|member| member.run.plan.is_none());
     match options.baselines.as_slice() {
         // A table may lack its first configuration for some machines or workloads.
         [] if is_import => row.cells.keys().copied().take(1).collect(),
@@ -95,17 +125,25 @@ fn baselines(population: &Population, row: &Row, options: &Options) -> Vec<usize
 fn common_source(population: &Population, base: &Cell, cell: &Cell) -> Option<Source> {
     match (base.sources.as_slice(), cell.sources.as_slice()) {
         ([a], [b]) if a == b => Some(*a),
-        ([a], [b]) if population.unit != Unit::Run => Some(if *a == Source::Measured { *b } else { *a }),
+        ([a], [b]) if population.unit != Unit::Run => {
+            Some(if *a == Source::Measured { *b } else { *a })
+        }
         _ => None,
     }
 }
 
 /// A cell's observations, by the machine or run that counts as one.
-pub fn by_unit<'p>(population: &Population<'p>, cell: &Cell) -> BTreeMap<(&'p str, u32), Vec<Observation>> {
+pub fn by_unit<'p>(
+    population: &Population<'p>,
+    cell: &Cell,
+) -> BTreeMap<(&'p str, u32), Vec<Observation>> {
     let mut units: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for observations in cell.observations.chunk_by(|a, b| a.member == b.member) {
         let member = observations[0].member;
-        let key = (population.members[member as usize].machine, if population.unit == Unit::Run { member } else { 0 });
+        let key = (
+            population.members[member as usize].machine,
+            if population.unit == Unit::Run { member } else { 0 },
+        );
         units.entry(key).or_default().extend(observations);
     }
     units
@@ -127,7 +165,13 @@ fn value(population: &Population, cell: &Cell) -> f64 {
 }
 
 /// The ratio, and whether it was taken block by block.
-fn ratio(population: &Population, row: &Row, base: &Cell, cell: &Cell, drift: f64) -> Option<(Ratio, bool)> {
+fn ratio(
+    population: &Population,
+    row: &Row,
+    base: &Cell,
+    cell: &Cell,
+    drift: f64,
+) -> Option<(Ratio, bool)> {
     let (mut ratio, paired) = match population.unit {
         Unit::Trial => of_trials(&base.observations, &cell.observations)?,
         Unit::Machine => of_machines(population, base, cell)?,
@@ -135,7 +179,8 @@ fn ratio(population: &Population, row: &Row, base: &Cell, cell: &Cell, drift: f6
     };
     // Small whole numbers agree by chance: rounding alone leaves this much doubt.
     if row.unit == "count" {
-        let rounding = (6.0 * (ratio.estimate.freedom + 1.0)).sqrt().recip() / typical(&base.values()).max(1.0);
+        let rounding = (6.0 * (ratio.estimate.freedom + 1.0)).sqrt().recip()
+            / typical(&base.values()).max(1.0);
         ratio.estimate.error = ratio.estimate.error.max(rounding);
     }
     ratio.change().is_finite().then_some((ratio, paired))
@@ -143,16 +188,28 @@ fn ratio(population: &Population, row: &Row, base: &Cell, cell: &Cell, drift: f6
 
 fn of_trials(base: &[Observation], other: &[Observation]) -> Option<(Ratio, bool)> {
     let blocks = |observations: &[Observation]| {
-        let mut keyed: Vec<_> = observations.iter().filter_map(|o| Some(((o.member, o.block?), o.value))).collect();
+        let mut keyed: Vec<_> =
+            observations.iter().filter_map(|o| Some(((o.member, o.block?), o.value))).collect();
         keyed.sort_by_key(|(key, _)| *key);
         // Several values in one block are samples of one trial.
-        let trial = |samples: &[((u32, u32), f64)]| (samples[0].0, crate::stats::trimmed_mean(&samples.iter().map(|s| s.1).collect::<Vec<_>>()));
+        let trial = |samples: &[((u32, u32), f64)]| {
+            (
+                samples[0].0,
+                crate::stats::trimmed_mean(&samples.iter().map(|s| s.1).collect::<Vec<_>>()),
+            )
+        };
         keyed.chunk_by(|a, b| a.0 == b.0).map(trial).collect::<Vec<_>>()
     };
     let bases = blocks(base);
-    let partner = |(key, value)| Some((bases[bases.binary_search_by_key(&key, |(key, _)| *key).ok()?].1, value));
+    let partner = |(key, value)| {
+        Some((bases[bases.binary_search_by_key(&key, |(key, _)| *key).ok()?].1, value))
+    };
     let pairs: Vec<(f64, f64)> = blocks(other).into_iter().filter_map(partner).collect();
-    if pairs.is_empty() { Some((Ratio::unpaired(&values(base), &values(other))?, false)) } else { Some((Ratio::paired(&pairs)?, true)) }
+    if pairs.is_empty() {
+        Some((Ratio::unpaired(&values(base), &values(other))?, false))
+    } else {
+        Some((Ratio::paired(&pairs)?, true))
+    }
 }
 
 /// Each machine gives one ratio, and those are the trials.
@@ -160,26 +217,44 @@ fn of_machines(population: &Population, base: &Cell, cell: &Cell) -> Option<(Rat
     let found = per_machine(population, base, cell);
     if let [(_, only, paired)] = found.as_slice() {
         // One machine says nothing of how machines differ.
-        return Some((Ratio { estimate: Estimate { freedom: 0.0, ..only.estimate }, ..*only }, *paired));
+        return Some((
+            Ratio { estimate: Estimate { freedom: 0.0, ..only.estimate }, ..*only },
+            *paired,
+        ));
     }
     let pairs: Vec<_> = found.iter().map(|(_, ratio, _)| (1.0, 1.0 + ratio.change())).collect();
     Some((Ratio::paired(&pairs)?, found.iter().all(|(.., paired)| *paired)))
 }
 
-fn per_machine<'p>(population: &Population<'p>, base: &Cell, cell: &Cell) -> Vec<(&'p str, Ratio, bool)> {
+fn per_machine<'p>(
+    population: &Population<'p>,
+    base: &Cell,
+    cell: &Cell,
+) -> Vec<(&'p str, Ratio, bool)> {
     let bases = by_unit(population, base);
-    let one = |(key, own): ((&'p str, u32), Vec<Observation>)| of_trials(bases.get(&key)?, &own).map(|(ratio, paired)| (key.0, ratio, paired));
+    let one = |(key, own): ((&'p str, u32), Vec<Observation>)| {
+        of_trials(bases.get(&key)?, &own).map(|(ratio, paired)| (key.0, ratio, paired))
+    };
     by_unit(population, cell).into_iter().filter_map(one).collect()
 }
 
-fn measurement(population: &Population, row: &Row, config: usize, cell: &Cell, value: f64, better: Better) -> Measurement {
-    let counted: Vec<(f64, u64)> = if cell.series.iter().any(|series| !series.histogram.is_empty()) {
+fn measurement(
+    population: &Population,
+    row: &Row,
+    config: usize,
+    cell: &Cell,
+    value: f64,
+    better: Better,
+) -> Measurement {
+    let counted: Vec<(f64, u64)> = if cell.series.iter().any(|series| !series.histogram.is_empty())
+    {
         cell.series.iter().flat_map(|series| series.histogram.iter().copied()).collect()
     } else {
         cell.series.iter().flat_map(|series| &series.samples).map(|&sample| (sample, 1)).collect()
     };
     let clock = cell.clock.filter(|_| row.unit == "ns" && population.unit != Unit::Machine);
-    let point = |o: &Observation| Point { at: o.at.is_finite().then_some(o.at.into()), value: o.value };
+    let point =
+        |o: &Observation| Point { at: o.at.is_finite().then_some(o.at.into()), value: o.value };
     Measurement {
         machine: population.name.clone(),
         workload: row.workload.to_owned(),
@@ -187,17 +262,27 @@ fn measurement(population: &Population, row: &Row, config: usize, cell: &Cell, v
         config: population.configs[config].to_owned(),
         value,
         unit: row.unit.to_owned(),
-        trials: if population.unit == Unit::Machine { by_unit(population, cell).len() } else { cell.observations.len() },
+        trials: if population.unit == Unit::Machine {
+            by_unit(population, cell).len()
+        } else {
+            cell.observations.len()
+        },
         better,
         main: row.main,
         source: cell.sources[0],
         cycles: clock.map(|clock| tidy(value * clock.hertz / 1e9)),
         clock: clock.cloned(),
         points: match population.unit {
-            Unit::Machine => unit_values(population, cell).into_iter().map(|value| Point { at: None, value }).collect(),
+            Unit::Machine => unit_values(population, cell)
+                .into_iter()
+                .map(|value| Point { at: None, value })
+                .collect(),
             _ => cell.observations.iter().map(point).collect(),
         },
-        spread: Spread { samples: counted.iter().fold(0, |sum, (_, count)| sum.saturating_add(*count)), percentiles: percentiles(counted) },
+        spread: Spread {
+            samples: counted.iter().fold(0, |sum, (_, count)| sum.saturating_add(*count)),
+            percentiles: percentiles(counted),
+        },
     }
 }
 
@@ -210,22 +295,38 @@ pub fn fleet(population: &Population) -> Option<Fleet> {
         let mut note = |logs: Vec<(_, f64)>, what: String| {
             for (name, distance) in outliers(&logs) {
                 if worst.get(name).is_none_or(|(known, _)| *known < distance.abs()) {
-                    let sentence = format!("{what} is {:+.0}% from the group's median.", distance.exp_m1() * 100.0);
+                    let sentence = format!(
+                        "{what} is {:+.0}% from the group's median.",
+                        distance.exp_m1() * 100.0
+                    );
                     worst.insert(name, (distance.abs(), sentence));
                 }
             }
         };
-        let levels = by_unit(population, base).into_iter().map(|((name, _), own)| (name, typical(&values(&own)).ln()));
+        let levels = by_unit(population, base)
+            .into_iter()
+            .map(|((name, _), own)| (name, typical(&values(&own)).ln()));
         note(levels.collect(), format!("Its {} in {}", row.metric, row.workload));
         for (&config, cell) in row.cells.iter().skip(1) {
-            let ratios = per_machine(population, base, cell).into_iter().map(|(name, ratio, _)| (name, ratio.change().ln_1p()));
-            note(ratios.collect(), format!("Its ratio of {} to {} in {}", population.configs[config], population.configs[first], row.workload));
+            let ratios = per_machine(population, base, cell)
+                .into_iter()
+                .map(|(name, ratio, _)| (name, ratio.change().ln_1p()));
+            note(
+                ratios.collect(),
+                format!(
+                    "Its ratio of {} to {} in {}",
+                    population.configs[config], population.configs[first], row.workload
+                ),
+            );
         }
     }
     Some(Fleet {
         name: population.name.clone(),
         machines: population.machine_names().into_iter().map(str::to_owned).collect(),
-        outliers: worst.into_iter().map(|(name, (_, sentence))| (name.to_owned(), sentence)).collect(),
+        outliers: worst
+            .into_iter()
+            .map(|(name, (_, sentence))| (name.to_owned(), sentence))
+            .collect(),
     })
 }
 
@@ -233,7 +334,13 @@ pub fn fleet(population: &Population) -> Option<Fleet> {
 fn outliers<'n>(logs: &[(&'n str, f64)]) -> Vec<(&'n str, f64)> {
     let finite: Vec<f64> = logs.iter().map(|(_, log)| *log).filter(|log| log.is_finite()).collect();
     let middle = median(&finite);
-    let deviation = 1.4826 * median(&finite.iter().map(|log| (log - middle).abs()).collect::<Vec<_>>());
-    let apart = |distance: f64| finite.len() > 2 && distance.is_finite() && distance.abs() > (5.0 * deviation).max(0.1);
-    logs.iter().map(|&(name, log)| (name, log - middle)).filter(|(_, distance)| apart(*distance)).collect()
+    let deviation =
+        1.4826 * median(&finite.iter().map(|log| (log - middle).abs()).collect::<Vec<_>>());
+    let apart = |distance: f64| {
+        finite.len() > 2 && distance.is_finite() && distance.abs() > (5.0 * deviation).max(0.1)
+    };
+    logs.iter()
+        .map(|&(name, log)| (name, log - middle))
+        .filter(|(_, distance)| apart(*distance))
+        .collect()
 }

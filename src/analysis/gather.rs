@@ -54,7 +54,12 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     /// Takes the trials of `run` for which `place(configuration, machine)` gives a cell.
-    pub fn add(&mut self, run: &'a Run, member: usize, place: impl Fn(&str, usize) -> Option<usize>) {
+    pub fn add(
+        &mut self,
+        run: &'a Run,
+        member: usize,
+        place: impl Fn(&str, usize) -> Option<usize>,
+    ) {
         let member = member as u32;
         // Trials come in random order, and the report is in the plan's.
         for spec in run.plan.iter().flat_map(|plan| &plan.workloads) {
@@ -63,18 +68,35 @@ impl<'a> Rows<'a> {
         for trial in &run.trials {
             let Some(config) = place(&trial.config, trial.machine) else { continue };
             self.note_facts(&trial.workload, &trial.measured.facts, config);
-            for series in trial.measured.metrics.iter().filter(|series| !series.samples.is_empty()) {
-                let cell = self.cell(&trial.workload, series, config, run.machines[trial.machine].source);
+            for series in trial.measured.metrics.iter().filter(|series| !series.samples.is_empty())
+            {
+                let cell =
+                    self.cell(&trial.workload, series, config, run.machines[trial.machine].source);
                 let at = trial.at.map_or(f32::NAN, |at| at as f32);
-                cell.observations.push(Observation { value: trimmed_mean(&series.samples), at, block: trial.block, member });
+                cell.observations.push(Observation {
+                    value: trimmed_mean(&series.samples),
+                    at,
+                    block: trial.block,
+                    member,
+                });
                 cell.clock = cell.clock.or(trial.measured.clock.as_ref());
             }
         }
         for column in run.columns.iter().filter(|column| !column.series.samples.is_empty()) {
             let Some(config) = place(&column.config, column.machine) else { continue };
             self.note_facts(&column.workload, &column.facts, config);
-            let cell = self.cell(&column.workload, &column.series, config, run.machines[column.machine].source);
-            let observation = |(index, &value)| Observation { value, at: f32::NAN, block: column.blocks.get::<usize>(index).copied(), member };
+            let cell = self.cell(
+                &column.workload,
+                &column.series,
+                config,
+                run.machines[column.machine].source,
+            );
+            let observation = |(index, &value)| Observation {
+                value,
+                at: f32::NAN,
+                block: column.blocks.get::<usize>(index).copied(),
+                member,
+            };
             cell.observations.extend(column.series.samples.iter().enumerate().map(observation));
         }
     }
@@ -84,12 +106,25 @@ impl<'a> Rows<'a> {
         self.ranks.entry(workload).or_insert((next, false))
     }
 
-    fn cell(&mut self, workload: &'a str, series: &'a Series, config: usize, source: Source) -> &mut Cell<'a> {
+    fn cell(
+        &mut self,
+        workload: &'a str,
+        series: &'a Series,
+        config: usize,
+        source: Source,
+    ) -> &mut Cell<'a> {
         let next = self.rows.len();
         let index = *self.places.entry((workload, &series.name, &series.unit)).or_insert(next);
         if index == next {
             let main = !std::mem::replace(&mut self.rank(workload).1, true);
-            self.rows.push(Row { workload, metric: &series.name, unit: &series.unit, better: None, main, cells: BTreeMap::new() });
+            self.rows.push(Row {
+                workload,
+                metric: &series.name,
+                unit: &series.unit,
+                better: None,
+                main,
+                cells: BTreeMap::new(),
+            });
         }
         let row = &mut self.rows[index];
         row.better = row.better.or(series.better);
@@ -103,7 +138,12 @@ impl<'a> Rows<'a> {
 
     fn note_facts(&mut self, workload: &str, facts: &'a BTreeMap<String, String>, config: usize) {
         for (name, value) in facts {
-            self.facts.entry(format!("{workload}: {name}")).or_default().entry(config).or_default().insert(value);
+            self.facts
+                .entry(format!("{workload}: {name}"))
+                .or_default()
+                .entry(config)
+                .or_default()
+                .insert(value);
         }
     }
 

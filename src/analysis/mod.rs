@@ -54,9 +54,14 @@ pub fn report(runs: &[Run], options: &Options) -> Result<Report> {
         }
     }
     let planned = runs.first().and_then(|run| run.plan.as_ref()).map(|plan| plan.baselines.clone());
-    let baselines = if options.baselines.is_empty() { planned.unwrap_or_default() } else { options.baselines.clone() };
+    let baselines = if options.baselines.is_empty() {
+        planned.unwrap_or_default()
+    } else {
+        options.baselines.clone()
+    };
     let populations = population::within(&runs);
-    let mut report = build(&runs, &populations, configs, &Options { baselines, ..options.clone() })?;
+    let mut report =
+        build(&runs, &populations, configs, &Options { baselines, ..options.clone() })?;
     report.warnings.extend(duplicates);
     if let [run] = runs.as_slice() {
         report.next = next::suggestions(run, &report);
@@ -68,8 +73,15 @@ pub fn report(runs: &[Run], options: &Options) -> Result<Report> {
 
 /// Compares runs that were made apart, each side being one configuration.
 pub fn compare(sides: Vec<Side>, options: &Options) -> Result<Report> {
-    if let Some((_, side)) = sides.iter().enumerate().find(|(i, side)| sides[..*i].iter().any(|other| other.name == side.name)) {
-        return Err(usage(format!("two sides are named `{}`: name them, as in before=FILE after=FILE", side.name)));
+    if let Some((_, side)) = sides
+        .iter()
+        .enumerate()
+        .find(|(i, side)| sides[..*i].iter().any(|other| other.name == side.name))
+    {
+        return Err(usage(format!(
+            "two sides are named `{}`: name them, as in before=FILE after=FILE",
+            side.name
+        )));
     }
     let (mut kept, mut notes) = (Vec::new(), Vec::new());
     for side in &sides {
@@ -82,7 +94,9 @@ pub fn compare(sides: Vec<Side>, options: &Options) -> Result<Report> {
     let checks = states::checks(&population);
     let mut report = build(&runs, std::slice::from_ref(&population), checks, options)?;
     if report.comparisons.is_empty() && !population.is_mixed() && !population.shares_a_metric() {
-        return Err(usage("the sides have no workload and metric in common: `spectax report FILE` shows what each holds"));
+        return Err(usage(
+            "the sides have no workload and metric in common: `spectax report FILE` shows what each holds",
+        ));
     }
     report.warnings.splice(0..0, notes.into_iter().chain(across::warnings(&population)));
     report.method.across_runs = true;
@@ -96,12 +110,28 @@ fn without_duplicates<'a>(runs: impl Iterator<Item = &'a Run>) -> (Vec<&'a Run>,
     let mut seen = std::collections::HashMap::new();
     let (mut kept, mut notes) = (Vec::new(), Vec::new());
     for run in runs {
-        let series = run.trials.iter().flat_map(|trial| &trial.measured.metrics).chain(run.columns.iter().map(|column| &column.series));
-        let samples: Vec<u64> = series.flat_map(|series| &series.samples).take(64).map(|sample| sample.to_bits()).collect();
-        let names: Vec<&str> = run.machines.iter().map(|machine| machine.name.as_str()).chain(run.configs.iter().map(|c| c.name.as_str())).collect();
+        let series = run
+            .trials
+            .iter()
+            .flat_map(|trial| &trial.measured.metrics)
+            .chain(run.columns.iter().map(|column| &column.series));
+        let samples: Vec<u64> = series
+            .flat_map(|series| &series.samples)
+            .take(64)
+            .map(|sample| sample.to_bits())
+            .collect();
+        let names: Vec<&str> = run
+            .machines
+            .iter()
+            .map(|machine| machine.name.as_str())
+            .chain(run.configs.iter().map(|c| c.name.as_str()))
+            .collect();
         let few = (samples.len() < 8).then_some(&run.origin);
         match seen.insert((samples, names, &run.started, few), &run.origin) {
-            Some(first) => notes.push(format!("{} holds the same samples as {first}, and was counted once.", run.origin)),
+            Some(first) => notes.push(format!(
+                "{} holds the same samples as {first}, and was counted once.",
+                run.origin
+            )),
             None => kept.push(run),
         }
     }
@@ -115,14 +145,24 @@ const IMPORTED_METHOD: &str = "Each imported value counts as one trial. A change
     means of logarithms, block by block where the file has blocks, with a 95% interval from Student's t. Verdicts are \
     corrected for the number of rows (Holm).";
 
-fn build(runs: &[&Run], populations: &[Population], configs: Vec<ConfigCheck>, options: &Options) -> Result<Report> {
+fn build(
+    runs: &[&Run],
+    populations: &[Population],
+    configs: Vec<ConfigCheck>,
+    options: &Options,
+) -> Result<Report> {
     let names = || configs.iter().map(|config| config.name.as_str());
     if let Some(name) = options.baselines.iter().find(|name| names().all(|known| known != *name)) {
         return Err(unknown_name("baseline", name, names()));
     }
     let ends = runs.iter().filter_map(|run| run.trials.last()?.at);
     let method = Method {
-        description: if runs.iter().any(|run| run.plan.is_some()) { METHOD } else { IMPORTED_METHOD }.to_owned(),
+        description: if runs.iter().any(|run| run.plan.is_some()) {
+            METHOD
+        } else {
+            IMPORTED_METHOD
+        }
+        .to_owned(),
         threshold: options.threshold,
         files: runs.iter().map(|run| run.origin.clone()).collect(),
         started: runs.iter().filter_map(|run| run.started.clone()).min(),
@@ -154,9 +194,15 @@ fn merged(runs: &[&Run], failed: bool) -> Vec<Skip> {
         let mut skips = if failed { run.failures.clone() } else { run.skipped.clone() };
         for dropped in &run.dropped {
             let Some(workload) = &dropped.workload else { continue };
-            let elsewhere = run.dropped.iter().any(|other| other.workload == dropped.workload && other.reason != dropped.reason);
+            let elsewhere = run
+                .dropped
+                .iter()
+                .any(|other| other.workload == dropped.workload && other.reason != dropped.reason);
             if !elsewhere && run.trials.iter().all(|trial| trial.workload != *workload) {
-                skips.iter_mut().filter(|skip| skip.name == dropped.name()).for_each(|skip| skip.name.clone_from(workload));
+                skips
+                    .iter_mut()
+                    .filter(|skip| skip.name == dropped.name())
+                    .for_each(|skip| skip.name.clone_from(workload));
             }
         }
         if failed && runs.len() > 1 {
@@ -164,5 +210,8 @@ fn merged(runs: &[&Run], failed: bool) -> Vec<Skip> {
         }
         skips
     };
-    runs.iter().flat_map(of_run).filter(|skip| said.insert((skip.name.clone(), skip.reason.clone()))).collect()
+    runs.iter()
+        .flat_map(of_run)
+        .filter(|skip| said.insert((skip.name.clone(), skip.reason.clone())))
+        .collect()
 }

@@ -9,12 +9,15 @@ use crate::workload::What;
 
 /// The run's own arguments without the options in `drop`, which all take a value, and with `add`.
 fn again(run: &Run, drop: &[&str], add: &[&str]) -> Option<String> {
-    let (options, command) = run.command.split_at(run.command.iter().position(|word| word == "--").unwrap_or(run.command.len()));
+    let (options, command) = run
+        .command
+        .split_at(run.command.iter().position(|word| word == "--").unwrap_or(run.command.len()));
     let always = ["-o", "--output", "--format"];
     let mut words = vec!["spectax"];
     let mut given = options.iter().map(String::as_str);
     while let Some(word) = given.next() {
-        let (name, has_value) = word.split_once('=').map_or((word, false), |(name, _)| (name, true));
+        let (name, has_value) =
+            word.split_once('=').map_or((word, false), |(name, _)| (name, true));
         if drop.contains(&name) || always.contains(&name) {
             given.by_ref().take(usize::from(!has_value)).for_each(std::mem::drop);
         // Consent is not something to copy and paste.
@@ -22,7 +25,11 @@ fn again(run: &Run, drop: &[&str], add: &[&str]) -> Option<String> {
             words.push(word);
         }
     }
-    (words.len() > 1).then(|| shell_join(words.into_iter().chain(add.iter().copied()).chain(command.iter().map(String::as_str))))
+    (words.len() > 1).then(|| {
+        shell_join(
+            words.into_iter().chain(add.iter().copied()).chain(command.iter().map(String::as_str)),
+        )
+    })
 }
 
 /// The command that makes the same trials in the same order.
@@ -31,31 +38,65 @@ pub fn repeat(run: &Run) -> Option<String> {
 }
 
 pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
-    let Some(plan) = run.plan.as_ref().filter(|_| !run.trials.is_empty()) else { return Vec::new() };
+    let Some(plan) = run.plan.as_ref().filter(|_| !run.trials.is_empty()) else {
+        return Vec::new();
+    };
     let mut all = Vec::new();
-    let mut suggest = |what: String, command: Option<String>| all.extend(command.map(|command| Suggestion { what, command }));
+    let mut suggest = |what: String, command: Option<String>| {
+        all.extend(command.map(|command| Suggestion { what, command }))
+    };
     let main = || report.comparisons.iter().filter(|row| row.main);
     let mut more: Vec<f64> = main().filter_map(|row| row.more_seconds).collect();
     more.sort_by(f64::total_cmp);
     if let Some(typical) = more.get(more.len() / 2) {
-        let which = if more.len() == 1 { "the inconclusive row".to_owned() } else { format!("half or more of the {}", counted(more.len(), "inconclusive row")) };
+        let which = if more.len() == 1 {
+            "the inconclusive row".to_owned()
+        } else {
+            format!("half or more of the {}", counted(more.len(), "inconclusive row"))
+        };
         let budget = rough_duration(typical + report.method.seconds.unwrap_or(0.0));
-        suggest(format!("About {} more would settle {which}", rough_duration(*typical)), again(run, &["--budget", "--blocks"], &["--budget", &budget]));
+        suggest(
+            format!("About {} more would settle {which}", rough_duration(*typical)),
+            again(run, &["--budget", "--blocks"], &["--budget", &budget]),
+        );
     } else if main().any(|row| row.interval.is_none() && row.verdict == Verdict::Inconclusive) {
-        suggest("An interval needs more blocks".to_owned(), again(run, &["--budget", "--blocks"], &["--blocks", "5"]));
+        suggest(
+            "An interval needs more blocks".to_owned(),
+            again(run, &["--budget", "--blocks"], &["--blocks", "5"]),
+        );
     }
     let configs = ["--configs", "--config", "--on", "--budget", "--blocks", "--baseline"];
-    let Some(state) = run.machines.first().and_then(|machine| machine.state.as_ref()) else { return all };
-    let at_boot: Vec<&str> = state.active().into_iter().filter(|id| !["ssbd", "stibp"].contains(id)).filter_map(|id| Some(crate::state::mechanism(id)?.name)).collect();
+    let Some(state) = run.machines.first().and_then(|machine| machine.state.as_ref()) else {
+        return all;
+    };
+    let at_boot: Vec<&str> = state
+        .active()
+        .into_iter()
+        .filter(|id| !["ssbd", "stibp"].contains(id))
+        .filter_map(|id| Some(crate::state::mechanism(id)?.name))
+        .collect();
     if plan.on == On::Local && !plan.boots() && !at_boot.is_empty() {
-        let what = format!("{} can only be switched at boot. To measure that in a guest (or with --on reboot, on this machine)", listed(&at_boot, 6));
+        let what = format!(
+            "{} can only be switched at boot. To measure that in a guest (or with --on reboot, on this machine)",
+            listed(&at_boot, 6)
+        );
         suggest(what, again(run, &configs, &["--on", "vm", "--configs", "auto"]));
     }
     if run.machines.iter().any(|machine| machine.source == Source::Emulated) {
-        suggest("For a real CPU's costs, on a machine where KVM works".to_owned(), again(run, &["--accel", "--cpu"], &["--accel", "kvm"]));
+        suggest(
+            "For a real CPU's costs, on a machine where KVM works".to_owned(),
+            again(run, &["--accel", "--cpu"], &["--accel", "kvm"]),
+        );
     }
-    if plan.on == On::Local && plan.workloads.iter().all(|spec| matches!(spec.what, What::Builtin { .. }) && spec.is_probe() && spec.optional) {
-        suggest("Applications lose far less than microbenchmarks. For your own program".to_owned(), Some("spectax run -- COMMAND".to_owned()));
+    if plan.on == On::Local
+        && plan.workloads.iter().all(|spec| {
+            matches!(spec.what, What::Builtin { .. }) && spec.is_probe() && spec.optional
+        })
+    {
+        suggest(
+            "Applications lose far less than microbenchmarks. For your own program".to_owned(),
+            Some("spectax run -- COMMAND".to_owned()),
+        );
     }
     all
 }

@@ -39,14 +39,25 @@ pub struct Member<'a> {
 
 /// A configuration that is not what it claims to be gives no figures.
 fn usable(run: &Run) -> impl Iterator<Item = &str> {
-    run.configs.iter().filter(|config| config.check < Check::Mismatch).map(|config| config.name.as_str())
+    run.configs
+        .iter()
+        .filter(|config| config.check < Check::Mismatch)
+        .map(|config| config.name.as_str())
 }
 
 /// The (configuration, machine) pairs that have trials, in the order of the run's configurations.
 fn placements(run: &Run) -> Vec<(&str, usize)> {
     let ranks: HashMap<&str, usize> = usable(run).zip(0..).collect();
-    let all = run.trials.iter().map(|t| (&t.config, t.machine)).chain(run.columns.iter().map(|c| (&c.config, c.machine)));
-    let ranked: BTreeMap<_, _> = all.filter_map(|(config, machine)| Some(((*ranks.get(config.as_str())?, machine), config.as_str()))).collect();
+    let all = run
+        .trials
+        .iter()
+        .map(|t| (&t.config, t.machine))
+        .chain(run.columns.iter().map(|c| (&c.config, c.machine)));
+    let ranked: BTreeMap<_, _> = all
+        .filter_map(|(config, machine)| {
+            Some(((*ranks.get(config.as_str())?, machine), config.as_str()))
+        })
+        .collect();
     ranked.into_iter().map(|((_, machine), config)| (config, machine)).collect()
 }
 
@@ -66,10 +77,26 @@ fn parts(run: &Run) -> Vec<Vec<(&str, usize)>> {
 
 /// Machines are alike when the CPU model and the mitigation state are. Unknown ones are not.
 fn likeness(machine: &Machine) -> String {
-    match machine.state.as_ref().filter(|state| state.cpu.name.is_some() && !state.vulnerabilities.is_empty()) {
+    match machine
+        .state
+        .as_ref()
+        .filter(|state| state.cpu.name.is_some() && !state.vulnerabilities.is_empty())
+    {
         Some(state) => {
-            let (cpu, guest) = (&state.cpu, machine.host.as_ref().map(|host| &host.vulnerabilities));
-            format!("{:?}", (machine.source, &cpu.name, &cpu.family, &cpu.model, &state.vulnerabilities, state.active(), guest))
+            let (cpu, guest) =
+                (&state.cpu, machine.host.as_ref().map(|host| &host.vulnerabilities));
+            format!(
+                "{:?}",
+                (
+                    machine.source,
+                    &cpu.name,
+                    &cpu.family,
+                    &cpu.model,
+                    &state.vulnerabilities,
+                    state.active(),
+                    guest
+                )
+            )
         }
         None => format!("{:?}", (machine.source, &machine.name)),
     }
@@ -77,7 +104,14 @@ fn likeness(machine: &Machine) -> String {
 
 impl<'a> Population<'a> {
     fn new(unit: Unit) -> Self {
-        Self { name: String::new(), unit, members: Vec::new(), configs: Vec::new(), machines: Vec::new(), rows: Rows::default() }
+        Self {
+            name: String::new(),
+            unit,
+            members: Vec::new(),
+            configs: Vec::new(),
+            machines: Vec::new(),
+            rows: Rows::default(),
+        }
     }
 
     fn config_index(&mut self, name: &'a str) -> usize {
@@ -96,17 +130,28 @@ impl<'a> Population<'a> {
             places.insert((config, machine), index);
             self.machines[index].push(&run.machines[machine]);
         }
-        self.rows.add(run, self.members.len(), |config, machine| places.get(&(config, machine)).copied());
-        self.members.push(Member { run, machine: &run.machines[part[0].1].name, side: side.unwrap_or(0) });
+        self.rows.add(run, self.members.len(), |config, machine| {
+            places.get(&(config, machine)).copied()
+        });
+        self.members.push(Member {
+            run,
+            machine: &run.machines[part[0].1].name,
+            side: side.unwrap_or(0),
+        });
     }
 
     /// The same name must mean the same configuration in every run that is pooled.
     fn agrees_with(&self, run: &Run) -> bool {
-        let same = |a: &Config, b: &Config| a.name != b.name || (&a.setting, &a.arm) == (&b.setting, &b.arm);
-        match self.members.first().and_then(|first| first.run.plan.as_ref()).zip(run.plan.as_ref()) {
+        let same = |a: &Config, b: &Config| {
+            a.name != b.name || (&a.setting, &a.arm) == (&b.setting, &b.arm)
+        };
+        match self.members.first().and_then(|first| first.run.plan.as_ref()).zip(run.plan.as_ref())
+        {
             Some((ours, theirs)) => {
                 ours.configs.iter().all(|a| theirs.configs.iter().all(|b| same(a, b)))
-                    && ours.workloads.iter().all(|a| theirs.workloads.iter().all(|b| a.name != b.name || a.what == b.what))
+                    && ours.workloads.iter().all(|a| {
+                        theirs.workloads.iter().all(|b| a.name != b.name || a.what == b.what)
+                    })
             }
             None => true,
         }
@@ -136,11 +181,15 @@ pub fn within<'a>(runs: &[&'a Run]) -> Vec<Population<'a>> {
     for run in runs {
         for part in parts(run) {
             let candidates = alike.entry(likeness(&run.machines[part[0].1])).or_default();
-            let index = candidates.iter().copied().find(|&index| populations[index].agrees_with(run)).unwrap_or_else(|| {
-                candidates.push(populations.len());
-                populations.push(Population::new(Unit::Trial));
-                populations.len() - 1
-            });
+            let index = candidates
+                .iter()
+                .copied()
+                .find(|&index| populations[index].agrees_with(run))
+                .unwrap_or_else(|| {
+                    candidates.push(populations.len());
+                    populations.push(Population::new(Unit::Trial));
+                    populations.len() - 1
+                });
             // A baseline that failed keeps its place, so that no other takes it unasked.
             for config in run.plan.iter().flat_map(|plan| &plan.configs) {
                 populations[index].config_index(&config.name);
@@ -151,7 +200,11 @@ pub fn within<'a>(runs: &[&'a Run]) -> Vec<Population<'a>> {
     let mut taken: HashMap<String, usize> = HashMap::new();
     for population in &mut populations {
         let names = population.machine_names();
-        let cpu = population.machines.iter().flatten().find_map(|machine| machine.state.as_ref()?.cpu.name.clone());
+        let cpu = population
+            .machines
+            .iter()
+            .flatten()
+            .find_map(|machine| machine.state.as_ref()?.cpu.name.clone());
         let name = match names.as_slice() {
             [only] => (*only).to_owned(),
             _ => format!("{} ({})", cpu.unwrap_or_default(), counted(names.len(), "machine")),
@@ -171,12 +224,17 @@ pub fn across<'a>(sides: &[(&'a str, Vec<&'a Run>)], notes: &mut Vec<String>) ->
         for run in runs {
             // `default` is the machine as it stood, which is what a side means.
             let all = placements(run);
-            let Some(&(chosen, _)) = all.iter().find(|(config, _)| *config == "default").or(all.first()) else {
+            let Some(&(chosen, _)) =
+                all.iter().find(|(config, _)| *config == "default").or(all.first())
+            else {
                 notes.push(format!("{} holds no trials.", run.origin));
                 continue;
             };
             if chosen != "default" && all.iter().any(|(config, _)| *config != chosen) {
-                notes.push(format!("Of the configurations in {}, only the first, {chosen}, is compared.", run.origin));
+                notes.push(format!(
+                    "Of the configurations in {}, only the first, {chosen}, is compared.",
+                    run.origin
+                ));
             }
             for mut part in parts(run) {
                 part.retain(|(config, _)| *config == chosen);

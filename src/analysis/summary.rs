@@ -1,8 +1,8 @@
 //! The answer, in a sentence for each configuration.
 
 use super::{Comparison, Report, Verdict};
-use crate::base::text::{counted, listed};
 use crate::base::number::{percent, quantity};
+use crate::base::text::{counted, listed};
 use crate::record::{Run, Source};
 
 /// More than this many sentences are no summary.
@@ -17,10 +17,19 @@ pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
         let names: Vec<&String> = report.failures.iter().map(|failure| &failure.name).collect();
         sentences.push(format!("Failed: {}.", listed(&names, 4)));
     }
-    let first_baseline = |row: &&Comparison| report.comparisons.iter().find(|first| first.machine == row.machine).is_some_and(|first| first.baseline == row.baseline);
+    let first_baseline = |row: &&Comparison| {
+        report
+            .comparisons
+            .iter()
+            .find(|first| first.machine == row.machine)
+            .is_some_and(|first| first.baseline == row.baseline)
+    };
     let mut groups: Vec<Vec<&Comparison>> = Vec::new();
     for row in report.comparisons.iter().filter(|row| row.main) {
-        match groups.iter().position(|group| (&group[0].machine, &group[0].config, &group[0].baseline) == (&row.machine, &row.config, &row.baseline)) {
+        match groups.iter().position(|group| {
+            (&group[0].machine, &group[0].config, &group[0].baseline)
+                == (&row.machine, &row.config, &row.baseline)
+        }) {
             Some(index) => groups[index].push(row),
             None if groups.len() <= MOST && first_baseline(&row) => groups.push(vec![row]),
             None => {}
@@ -33,8 +42,12 @@ pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
         sentences.push(nothing_compared(report, runs));
     } else {
         let several = groups.iter().any(|group| group[0].machine != groups[0][0].machine);
-        let place = |row: &Comparison| if several { format!("On {}, ", row.machine) } else { String::new() };
-        sentences.extend(groups.iter().map(|group| format!("{}{}{}.", place(group[0]), verdicts(group), label(group[0].source))));
+        let place = |row: &Comparison| {
+            if several { format!("On {}, ", row.machine) } else { String::new() }
+        };
+        sentences.extend(groups.iter().map(|group| {
+            format!("{}{}{}.", place(group[0]), verdicts(group), label(group[0].source))
+        }));
     }
     sentences
 }
@@ -53,7 +66,9 @@ fn largest<'a>(rows: impl Iterator<Item = &'a &'a Comparison>) -> Option<&'a Com
 }
 
 fn change(row: &Comparison) -> String {
-    let interval = row.interval.map_or(String::new(), |[low, high]| format!(", 95% interval {} to {}", percent(low), percent(high)));
+    let interval = row.interval.map_or(String::new(), |[low, high]| {
+        format!(", 95% interval {} to {}", percent(low), percent(high))
+    });
     format!("{} {}{interval}", row.metric, percent(row.change))
 }
 
@@ -63,24 +78,51 @@ fn verdicts(rows: &[&Comparison]) -> String {
     if let [row] = rows {
         let (workload, change) = (&row.workload, change(row));
         return match row.verdict {
-            Verdict::Slower => format!("{workload} is slower under {config} than under {baseline}: {change}"),
-            Verdict::Faster => format!("{workload} is faster under {config} than under {baseline}: {change}"),
-            Verdict::Negligible => format!("{config} makes a negligible difference to {workload}: {change}"),
-            Verdict::Inconclusive if row.interval.is_none() => format!("{workload} under {config} against {baseline}: {change}, with no interval"),
-            Verdict::Inconclusive => format!("Whether {config} changes {workload} is inconclusive: {change}"),
+            Verdict::Slower => {
+                format!("{workload} is slower under {config} than under {baseline}: {change}")
+            }
+            Verdict::Faster => {
+                format!("{workload} is faster under {config} than under {baseline}: {change}")
+            }
+            Verdict::Negligible => {
+                format!("{config} makes a negligible difference to {workload}: {change}")
+            }
+            Verdict::Inconclusive if row.interval.is_none() => {
+                format!("{workload} under {config} against {baseline}: {change}, with no interval")
+            }
+            Verdict::Inconclusive => {
+                format!("Whether {config} changes {workload} is inconclusive: {change}")
+            }
         };
     }
     let with = |verdict| rows.iter().filter(move |row| row.verdict == verdict);
     let part = |verdict, word| {
         let most = largest(with(verdict))?;
         let which = if with(verdict).count() == 1 { "" } else { "most in " };
-        Some(format!("{word} in {} of {} ({which}{}, {})", with(verdict).count(), counted(rows.len(), "workload"), most.workload, percent(most.change)))
+        Some(format!(
+            "{word} in {} of {} ({which}{}, {})",
+            with(verdict).count(),
+            counted(rows.len(), "workload"),
+            most.workload,
+            percent(most.change)
+        ))
     };
-    let parts: Vec<String> = part(Verdict::Slower, "slower").into_iter().chain(part(Verdict::Faster, "faster")).collect();
+    let parts: Vec<String> = part(Verdict::Slower, "slower")
+        .into_iter()
+        .chain(part(Verdict::Faster, "faster"))
+        .collect();
     match with(Verdict::Inconclusive).count() {
-        _ if !parts.is_empty() => format!("Against {baseline}, {config} is {}", parts.join(" and ")),
-        0 => format!("Against {baseline}, {config} makes a negligible difference to all {}", counted(rows.len(), "workload")),
-        open => format!("Against {baseline}, {config} shows no clear change: {open} of {} inconclusive", counted(rows.len(), "workload")),
+        _ if !parts.is_empty() => {
+            format!("Against {baseline}, {config} is {}", parts.join(" and "))
+        }
+        0 => format!(
+            "Against {baseline}, {config} makes a negligible difference to all {}",
+            counted(rows.len(), "workload")
+        ),
+        open => format!(
+            "Against {baseline}, {config} shows no clear change: {open} of {} inconclusive",
+            counted(rows.len(), "workload")
+        ),
     }
 }
 
@@ -94,9 +136,17 @@ fn overall(rows: &[&Comparison]) -> String {
         count(Verdict::Negligible),
         count(Verdict::Inconclusive)
     );
-    let clear = largest(rows.iter().filter(|row| matches!(row.verdict, Verdict::Slower | Verdict::Faster)));
+    let clear =
+        largest(rows.iter().filter(|row| matches!(row.verdict, Verdict::Slower | Verdict::Faster)));
     match clear.or(largest(rows.iter())) {
-        Some(row) => format!("{tally}. The largest change is in {} under {} on {}: {}{}.", row.workload, row.config, row.machine, change(row), label(row.source)),
+        Some(row) => format!(
+            "{tally}. The largest change is in {} under {} on {}: {}{}.",
+            row.workload,
+            row.config,
+            row.machine,
+            change(row),
+            label(row.source)
+        ),
         None => format!("{tally}."),
     }
 }
@@ -105,20 +155,44 @@ fn nothing_compared(report: &Report, runs: &[&Run]) -> String {
     let main: Vec<_> = report.measurements.iter().filter(|measurement| measurement.main).collect();
     match main.as_slice() {
         [] if runs.iter().all(|run| run.trials.is_empty()) => "Nothing was measured.".to_owned(),
-        [only] => format!("{} under {}: {} {}{}. There is nothing to compare it with.", only.workload, only.config, only.metric, quantity(only.value, &only.unit), label(only.source)),
-        all => format!("There is nothing to compare: {} of one configuration.", counted(all.len(), "figure")),
+        [only] => format!(
+            "{} under {}: {} {}{}. There is nothing to compare it with.",
+            only.workload,
+            only.config,
+            only.metric,
+            quantity(only.value, &only.unit),
+            label(only.source)
+        ),
+        all => format!(
+            "There is nothing to compare: {} of one configuration.",
+            counted(all.len(), "figure")
+        ),
     }
 }
 
 /// For a `compare`: first the mitigation state, then whatever else could explain the result.
 fn what_changed(report: &Report) -> Vec<String> {
     let rows = || report.states.iter().flat_map(|table| &table.rows);
-    let changed = |mitigation| rows().filter(|row| row.differs && row.mitigation == mitigation).map(|row| &row.item).collect::<Vec<_>>();
+    let changed = |mitigation| {
+        rows()
+            .filter(|row| row.differs && row.mitigation == mitigation)
+            .map(|row| &row.item)
+            .collect::<Vec<_>>()
+    };
     let state = match changed(true) {
-        _ if !rows().any(|row| row.mitigation && row.values.iter().flatten().count() > 1) => "The files do not say whether the mitigations differ.".to_owned(),
-        items if items.is_empty() => "The mitigations, microcode, kernel and boot parameters did not change.".to_owned(),
+        _ if !rows().any(|row| row.mitigation && row.values.iter().flatten().count() > 1) => {
+            "The files do not say whether the mitigations differ.".to_owned()
+        }
+        items if items.is_empty() => {
+            "The mitigations, microcode, kernel and boot parameters did not change.".to_owned()
+        }
         items => format!("What changed: {}.", listed(&items, 6)),
     };
     let others = Some(changed(false)).filter(|items| !items.is_empty());
-    [state].into_iter().chain(others.map(|items| format!("These differ too, and could explain the result: {}.", listed(&items, 6)))).collect()
+    [state]
+        .into_iter()
+        .chain(others.map(|items| {
+            format!("These differ too, and could explain the result: {}.", listed(&items, 6))
+        }))
+        .collect()
 }

@@ -11,12 +11,21 @@ const ALPHA: f64 = 0.05;
 const SIDE_ALPHA: f64 = 0.01;
 
 /// `seconds` is how long the measuring took.
-pub fn judge(mut contrasts: Vec<Contrast>, threshold: f64, seconds: Option<f64>) -> Vec<Comparison> {
+pub fn judge(
+    mut contrasts: Vec<Contrast>,
+    threshold: f64,
+    seconds: Option<f64>,
+) -> Vec<Comparison> {
     let has_side = contrasts.iter().any(|contrast| !contrast.comparison.main);
-    for (main, alpha) in [(true, if has_side { ALPHA - SIDE_ALPHA } else { ALPHA }), (false, SIDE_ALPHA)] {
-        let mut family: Vec<&mut Contrast> =
-            contrasts.iter_mut().filter(|c| c.comparison.main == main && c.comparison.interval.is_some()).collect();
-        let p_values: Vec<f64> = family.iter().map(|c| c.ratio.estimate.p_value().unwrap_or(1.0)).collect();
+    for (main, alpha) in
+        [(true, if has_side { ALPHA - SIDE_ALPHA } else { ALPHA }), (false, SIDE_ALPHA)]
+    {
+        let mut family: Vec<&mut Contrast> = contrasts
+            .iter_mut()
+            .filter(|c| c.comparison.main == main && c.comparison.interval.is_some())
+            .collect();
+        let p_values: Vec<f64> =
+            family.iter().map(|c| c.ratio.estimate.p_value().unwrap_or(1.0)).collect();
         let stands = holm(&p_values, alpha);
         let strictest = alpha / stands.iter().filter(|stands| !**stands).count().max(1) as f64;
         for (contrast, stands) in family.iter_mut().zip(stands) {
@@ -30,7 +39,9 @@ pub fn judge(mut contrasts: Vec<Contrast>, threshold: f64, seconds: Option<f64>)
             contrast.comparison.verdict = verdict;
             if verdict == Verdict::Inconclusive && contrast.comparison.paired {
                 let more = seconds.zip(growth_needed(contrast, threshold, strictest));
-                contrast.comparison.more_seconds = more.map(|(seconds, growth)| (seconds * growth).ceil()).filter(|more| more.is_finite());
+                contrast.comparison.more_seconds = more
+                    .map(|(seconds, growth)| (seconds * growth).ceil())
+                    .filter(|more| more.is_finite());
             }
         }
     }

@@ -24,43 +24,77 @@ pub fn about(population: &Population, contrasts: &[Contrast], options: &Options)
     let mut warnings = Vec::new();
     let mut say = |names: Vec<String>, sentence: &dyn Fn(String) -> String| {
         let mut seen = BTreeSet::new();
-        let names: Vec<String> = names.into_iter().filter(|name| seen.insert(name.clone())).collect();
+        let names: Vec<String> =
+            names.into_iter().filter(|name| seen.insert(name.clone())).collect();
         warnings.extend((!names.is_empty()).then(|| sentence(listed(&names, 4))));
     };
-    let main_where = |test: &dyn Fn(&Cell) -> bool| rows.iter().filter(|row| row.main && row.cells.values().any(test)).map(|row| row.workload.to_owned()).collect::<Vec<_>>();
+    let main_where = |test: &dyn Fn(&Cell) -> bool| {
+        rows.iter()
+            .filter(|row| row.main && row.cells.values().any(test))
+            .map(|row| row.workload.to_owned())
+            .collect::<Vec<_>>()
+    };
     if population.unit == Unit::Trial {
         let drifted = rows.iter().filter(|row| row.main).filter_map(|row| {
             let change = drift(row.cells.values().next()?)?;
             Some(format!("{} ({:+.0}%)", row.workload, change * 100.0))
         });
         say(drifted.collect(), &|names| {
-            format!("The machine's speed drifted during the run: {names}. Interleaving takes that out of changes, but not out of absolute values.")
+            format!(
+                "The machine's speed drifted during the run: {names}. Interleaving takes that out of changes, but not out of absolute values."
+            )
         });
-        let by_means = contrasts.iter().filter(|c| c.comparison.main && tails_disagree(c)).map(|c| c.comparison.workload.clone());
+        let by_means = contrasts
+            .iter()
+            .filter(|c| c.comparison.main && tails_disagree(c))
+            .map(|c| c.comparison.workload.clone());
         say(main_where(&skewed).into_iter().chain(by_means).collect(), &|names| {
-            format!("The mean and the median disagree for {names}: some trials were far from the rest. The figures are for typical trials, and leave out what rare slow ones cost.")
+            format!(
+                "The mean and the median disagree for {names}: some trials were far from the rest. The figures are for typical trials, and leave out what rare slow ones cost."
+            )
         });
     }
     say(main_where(&|cell| cell.observations.iter().any(|o| o.value <= 0.0)), &|names| {
-        format!("Zero or negative values in {names}: plain means are compared there, which outliers can move.")
+        format!(
+            "Zero or negative values in {names}: plain means are compared there, which outliers can move."
+        )
     });
     for (better, word) in [(Better::Lower, "lower"), (Better::Higher, "higher")] {
-        let unsaid = rows.iter().filter(|row| row.better.or(options.better).is_none() && assumed(row) == better);
-        say(unsaid.map(|row| if row.main { row.workload } else { row.metric }.to_owned()).collect(), &|names| {
-            format!("It was assumed that {word} is better for {names}; --better says otherwise.")
-        });
+        let unsaid = rows
+            .iter()
+            .filter(|row| row.better.or(options.better).is_none() && assumed(row) == better);
+        say(
+            unsaid.map(|row| if row.main { row.workload } else { row.metric }.to_owned()).collect(),
+            &|names| {
+                format!(
+                    "It was assumed that {word} is better for {names}; --better says otherwise."
+                )
+            },
+        );
     }
     if contrasts.iter().any(|c| c.comparison.main && c.comparison.interval.is_none()) {
-        warnings.push("A single value on a side gives a change but no interval, and so no verdict.".to_owned());
+        warnings.push(
+            "A single value on a side gives a change but no interval, and so no verdict."
+                .to_owned(),
+        );
     }
-    if population.unit != Unit::Run && contrasts.iter().any(|c| !c.comparison.paired && c.comparison.interval.is_some()) {
+    if population.unit != Unit::Run
+        && contrasts.iter().any(|c| !c.comparison.paired && c.comparison.interval.is_some())
+    {
         warnings.push("These trials were not interleaved, as far as is known: drift between configurations would pass for a change.".to_owned());
     }
     if population.unit == Unit::Trial {
         for (config, machines) in population.configs.iter().zip(&population.machines) {
             let mut states = machines.iter().filter_map(|machine| machine.state.as_ref());
-            let changes = states.next().and_then(|first| states.map(|state| first.differences(state)).find(|changes| !changes.is_empty()));
-            warnings.extend(changes.map(|changes| format!("The state under {config} was not the same in every trial: {}.", changes.join("; "))));
+            let changes = states.next().and_then(|first| {
+                states.map(|state| first.differences(state)).find(|changes| !changes.is_empty())
+            });
+            warnings.extend(changes.map(|changes| {
+                format!(
+                    "The state under {config} was not the same in every trial: {}.",
+                    changes.join("; ")
+                )
+            }));
         }
     }
     warnings
@@ -82,7 +116,9 @@ fn skewed(cell: &Cell) -> bool {
 /// Means tell another story than the change that is reported.
 fn tails_disagree(contrast: &Contrast) -> bool {
     let factor = 1.0 + contrast.by_means;
-    contrast.comparison.interval.is_some_and(|[low, high]| factor > (1.0 + high) * (1.0 + DRIFT) || factor < (1.0 + low) * (1.0 - DRIFT))
+    contrast.comparison.interval.is_some_and(|[low, high]| {
+        factor > (1.0 + high) * (1.0 + DRIFT) || factor < (1.0 + low) * (1.0 - DRIFT)
+    })
 }
 
 pub fn about_runs(runs: &[&Run]) -> Vec<String> {
@@ -92,13 +128,28 @@ pub fn about_runs(runs: &[&Run]) -> Vec<String> {
     }
     for run in runs {
         warnings.extend(run.warnings.iter().cloned());
-        warnings.extend(run.trials.iter().flat_map(|trial| &trial.measured.warnings).collect::<BTreeSet<_>>().into_iter().cloned());
+        warnings.extend(
+            run.trials
+                .iter()
+                .flat_map(|trial| &trial.measured.warnings)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .cloned(),
+        );
         let Some(plan) = &run.plan else { continue };
         if !run.complete && !run.gave_up {
             let resume = shell_join(["spectax", "run", "--resume", &run.origin]);
-            warnings.push(format!("The run is unfinished, with {}: `{resume}` carries it on.", counted(run.trials.len(), "trial")));
+            warnings.push(format!(
+                "The run is unfinished, with {}: `{resume}` carries it on.",
+                counted(run.trials.len(), "trial")
+            ));
         }
-        for (check, config) in run.configs.iter().zip(&plan.configs).filter(|(_, config)| run.trials.iter().any(|t| t.config == config.name)) {
+        for (check, config) in run
+            .configs
+            .iter()
+            .zip(&plan.configs)
+            .filter(|(_, config)| run.trials.iter().any(|t| t.config == config.name))
+        {
             let (name, reason) = (&check.name, check.reason.as_deref().unwrap_or_default());
             match check.check {
                 Check::Same if !config.control => warnings.push(format!("{name} changed nothing that could be observed, so its figures show noise, not what a mitigation costs.")),
@@ -108,7 +159,9 @@ pub fn about_runs(runs: &[&Run]) -> Vec<String> {
             warnings.extend(filter_note(run, config, &plan.configs[0]));
         }
         if plan.configs.iter().any(|config| config.arm.launcher != plan.configs[0].arm.launcher) {
-            let commands = plan.workloads.iter().filter_map(|spec| if let What::Command { argv, .. } = &spec.what { Some(argv) } else { None });
+            let commands = plan.workloads.iter().filter_map(|spec| {
+                if let What::Command { argv, .. } = &spec.what { Some(argv) } else { None }
+            });
             warnings.extend(commands.filter_map(|argv| crate::workload::app::client_warning(argv)));
         }
     }
@@ -118,30 +171,50 @@ pub fn about_runs(runs: &[&Run]) -> Vec<String> {
 
 /// A seccomp filter costs time of its own, which must not pass for a CPU mitigation's.
 fn filter_note(run: &Run, config: &Config, baseline: &Config) -> Option<String> {
-    let kind = config.arm.launcher.switches.seccomp.filter(|_| baseline.arm.launcher.switches.seccomp.is_none())?;
+    let kind = config
+        .arm
+        .launcher
+        .switches
+        .seccomp
+        .filter(|_| baseline.arm.launcher.switches.seccomp.is_none())?;
     let controls = |config: &Config| {
         let thread = &run.machines.get(*run.seen.get(&config.name)?)?.state.as_ref()?.thread;
         Some((thread.ssbd(), thread.indirect_branch_restricted()))
     };
     let (name, asked) = (&config.name, config.arm.launcher.switches);
-    let only_filter = asked.ssbd.is_none() && asked.indirect_branch.is_none() && config.setting == baseline.setting;
+    let only_filter = asked.ssbd.is_none()
+        && asked.indirect_branch.is_none()
+        && config.setting == baseline.setting;
     Some(match controls(config) == controls(baseline) {
-        true if only_filter => format!("What {name} costs is the filter's own cost, not a CPU mitigation's: it switches none on here."),
+        true if only_filter => format!(
+            "What {name} costs is the filter's own cost, not a CPU mitigation's: it switches none on here."
+        ),
         false if only_filter && kind == Seccomp::Filter => format!(
             "This kernel ties CPU mitigations to seccomp, so {name} costs the filter and those together. seccomp-spec-allow is the filter alone."
         ),
-        _ => format!("What {name} costs includes the seccomp filter's own cost, which is not a CPU mitigation's."),
+        _ => format!(
+            "What {name} costs includes the seccomp filter's own cost, which is not a CPU mitigation's."
+        ),
     })
 }
 
 fn noise(runs: &[&Run]) -> Vec<String> {
     let share = |run: &Run, of: fn(&Noise) -> f64| {
-        let sum = |of: fn(&Noise) -> f64| run.trials.iter().filter_map(|trial| trial.noise.as_ref()).map(of).sum::<f64>();
+        let sum = |of: fn(&Noise) -> f64| {
+            run.trials.iter().filter_map(|trial| trial.noise.as_ref()).map(of).sum::<f64>()
+        };
         if sum(|noise| noise.total) > 0.0 { sum(of) / sum(|noise| noise.total) } else { 0.0 }
     };
     let worst = |of| runs.iter().map(|run| share(run, of)).fold(0.0, f64::max);
     let (steal, busy) = (worst(|noise| noise.steal), worst(|noise| noise.foreign));
-    let steal = (steal > STEAL).then(|| format!("The hypervisor took {:.0}% of the CPU time for others (steal time).", steal * 100.0));
-    let busy = (busy > BUSY).then(|| format!("The machine was busy: other processes used {:.0}% of its CPU time.", busy * 100.0));
+    let steal = (steal > STEAL).then(|| {
+        format!(
+            "The hypervisor took {:.0}% of the CPU time for others (steal time).",
+            steal * 100.0
+        )
+    });
+    let busy = (busy > BUSY).then(|| {
+        format!("The machine was busy: other processes used {:.0}% of its CPU time.", busy * 100.0)
+    });
     steal.into_iter().chain(busy).collect()
 }

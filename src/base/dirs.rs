@@ -33,7 +33,9 @@ pub fn remove_tree(folder: &Path) {
     fn unlock(folder: &Path) {
         let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| unlock(&entry.path()));
     }
     // Root needs no unlocking, and must not follow paths that another user could swap.
     if fs::remove_dir_all(folder).is_err() && !rustix::process::geteuid().is_root() {

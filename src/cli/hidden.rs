@@ -42,7 +42,8 @@ fn count_operations(workload: &str, count: &str) -> Result<()> {
     let specs = plan::expand(&[Wanted::parse(workload)?], &Vec::new(), &[])?;
     let allowed_cpus = micro::allowed_cpus();
     let timeout = std::time::Duration::from_secs(600);
-    let context = Context { cpu: allowed_cpus.last().copied(), allowed_cpus, timeout, consent: false };
+    let context =
+        Context { cpu: allowed_cpus.last().copied(), allowed_cpus, timeout, consent: false };
     black_box(probe::open(specs.first().context("no workload")?, &context)?.run(count.parse()?)?);
     Ok(())
 }

@@ -34,7 +34,8 @@ impl Watcher for Bar {
         }
         self.shown = Instant::now();
         let Progress { block, seconds_done, seconds_left } = *progress;
-        let text = format!("block {}, about {} left", block + 1, rough_duration(seconds_left.max(1.0)));
+        let text =
+            format!("block {}, about {} left", block + 1, rough_duration(seconds_left.max(1.0)));
         if self.bar.is_hidden() {
             return note(&text);
         }

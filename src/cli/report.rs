@@ -34,9 +34,17 @@ pub struct Presentation {
 impl Presentation {
     /// Prints the report on `runs`.
     pub fn present(&self, runs: &[Run]) -> Result<Ending> {
-        let options = crate::analysis::Options { baselines: self.baselines.clone(), better: self.better, threshold: self.threshold };
+        let options = crate::analysis::Options {
+            baselines: self.baselines.clone(),
+            better: self.better,
+            threshold: self.threshold,
+        };
         let report = crate::analysis::report(runs, &options)?;
-        if self.is_json() { super::output::print_json(&report) } else { super::output::print(&crate::report::text::render(&report)) }?;
+        if self.is_json() {
+            super::output::print_json(&report)
+        } else {
+            super::output::print(&crate::report::text::render(&report))
+        }?;
         Ok(Ending::Done)
     }
 

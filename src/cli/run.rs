@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::Ending;
 use super::output::{note, print, print_json};
 use super::progress::Bar;
 use super::report::Presentation;
-use super::Ending;
 use crate::base::error::usage;
 use crate::base::text::{counted, shell_join};
 use crate::base::units::parse_duration;
 use crate::base::{interrupt, keeper};
+use crate::experiment;
 use crate::plan::{self, Definition, Draft, GuestOptions, MachineOptions, On, Plan, Wanted};
 use crate::record::Recorder;
 use crate::report::schedule::Preview;
 use crate::state::State;
 use crate::target::{self, Target};
 use crate::workload::rule::Rule;
-use crate::experiment;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -104,11 +104,15 @@ pub fn run(args: Args) -> Result<Ending> {
     };
     keeper::start()?;
     let outcome = experiment::run(&mut recorder, target.as_mut(), args.yes, &mut Bar::new());
-    let (path, trials) = (recorder.path().to_string_lossy().into_owned(), recorder.run().trials.len());
+    let (path, trials) =
+        (recorder.path().to_string_lossy().into_owned(), recorder.run().trials.len());
     if let Err(error) = outcome {
         if trials > 0 || !error.is::<crate::base::error::Usage>() || !recorder.discard_if_new() {
             let carry_on = shell_join(["spectax", "run", "--resume", &path]);
-            note(&format!("{} kept in {path}. To carry on:\n  {carry_on}", counted(trials, "trial")));
+            note(&format!(
+                "{} kept in {path}. To carry on:\n  {carry_on}",
+                counted(trials, "trial")
+            ));
         }
         return Err(error);
     }
@@ -120,13 +124,20 @@ pub fn run(args: Args) -> Result<Ending> {
 
 fn start(args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
     let report_endings = ["html", "md", "csv"].map(std::ffi::OsStr::new);
-    if let Some(path) = args.output.as_ref().filter(|path| path.extension().is_some_and(|ending| report_endings.contains(&ending))) {
+    if let Some(path) = args
+        .output
+        .as_ref()
+        .filter(|path| path.extension().is_some_and(|ending| report_endings.contains(&ending)))
+    {
         let path = shell_join([path.to_string_lossy()]);
-        return Err(usage(format!("here -o names the result file, such as run.jsonl; afterwards, `spectax report -o {path}` writes the report")));
+        return Err(usage(format!(
+            "here -o names the result file, such as run.jsonl; afterwards, `spectax report -o {path}` writes the report"
+        )));
     }
     let plan = plan(args)?;
     let target = target::open(&plan)?;
-    let command = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let command =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     Ok((Recorder::create(args.output.as_deref(), &plan, command)?, target))
 }
 
@@ -136,7 +147,10 @@ fn resume(path: &Path, args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
     // Repeating the first command with --resume added is fine. Asking for something else is not.
     let asked = draft(args)?;
     if !asked.is_auto() && !plan.is_what(&asked, &State::observe())? {
-        return Err(usage(format!("{} holds another plan than these options give: --resume needs none of them", path.display())));
+        return Err(usage(format!(
+            "{} holds another plan than these options give: --resume needs none of them",
+            path.display()
+        )));
     }
     Ok((recorder, target::open(&plan)?))
 }
@@ -164,7 +178,8 @@ fn plan(args: &Args) -> Result<Plan> {
 }
 
 fn draft(args: &Args) -> Result<Draft> {
-    let mut workloads: Vec<Wanted> = args.workloads.iter().map(|text| Wanted::parse(text)).collect::<Result<_>>()?;
+    let mut workloads: Vec<Wanted> =
+        args.workloads.iter().map(|text| Wanted::parse(text)).collect::<Result<_>>()?;
     if !args.command.is_empty() {
         let metrics = args.metric.iter().map(|text| Rule::parse(text)).collect::<Result<_>>()?;
         workloads.push(Wanted::command(None, args.command.clone(), metrics)?);
@@ -172,8 +187,17 @@ fn draft(args: &Args) -> Result<Draft> {
     let flags = Draft {
         workloads,
         overrides: plan::parse_params(&args.set.join(","))?,
-        names: args.configs.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect(),
-        definitions: args.config.iter().map(|text| Definition::parse(text)).collect::<Result<_>>()?,
+        names: args
+            .configs
+            .iter()
+            .map(|name| name.trim().to_owned())
+            .filter(|name| !name.is_empty())
+            .collect(),
+        definitions: args
+            .config
+            .iter()
+            .map(|text| Definition::parse(text))
+            .collect::<Result<_>>()?,
         alone: args.alone,
         on: args.on.clone(),
         guest: args.guest.clone(),

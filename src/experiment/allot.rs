@@ -20,21 +20,33 @@ pub fn blocks_needed(plan: &Plan, run: &Run) -> Vec<u32> {
     let mut pilot = BTreeMap::new();
     for trial in run.trials.iter().filter(|trial| trial.block.is_some_and(|block| block < PILOT)) {
         let value = trial.measured.metrics.first().map(|main| trimmed_mean(&main.samples));
-        pilot.extend(value.map(|value| ((trial.workload.as_str(), trial.config.as_str(), trial.block), value)));
+        pilot.extend(
+            value.map(|value| {
+                ((trial.workload.as_str(), trial.config.as_str(), trial.block), value)
+            }),
+        );
     }
     let ratio = |workload: &str, config: &str| {
         let value = |config, block| pilot.get(&(workload, config, Some(block))).copied();
         let baseline = plan.configs.first()?.name.as_str();
-        Ratio::paired(&(0..PILOT).filter_map(|block| value(baseline, block).zip(value(config, block))).collect::<Vec<_>>())
+        Ratio::paired(
+            &(0..PILOT)
+                .filter_map(|block| value(baseline, block).zip(value(config, block)))
+                .collect::<Vec<_>>(),
+        )
     };
     let bare = plan.configs.iter().find(|config| config.role == Some(Role::Bare));
     let for_workload = |workload: &str, config: &str| {
-        let total = bare.and_then(|bare| ratio(workload, &bare.name)).map_or(0.0, |total| total.estimate.center.abs());
+        let total = bare
+            .and_then(|bare| ratio(workload, &bare.name))
+            .map_or(0.0, |total| total.estimate.center.abs());
         let margin = ratio(workload, config)?.estimate.margin(0.05)?;
-        Some((f64::from(PILOT) * (margin / FINEST.max(SHARE_OF_TOTAL * total)).powi(2)).ceil() as u32)
+        Some((f64::from(PILOT) * (margin / FINEST.max(SHARE_OF_TOTAL * total)).powi(2)).ceil()
+            as u32)
     };
     let for_config = |config: &crate::plan::Config| {
-        let most = plan.workloads.iter().filter_map(|spec| for_workload(&spec.name, &config.name)).max();
+        let most =
+            plan.workloads.iter().filter_map(|spec| for_workload(&spec.name, &config.name)).max();
         most.unwrap_or(0).clamp(PILOT, u32::MAX - 1)
     };
     let mut needed: Vec<u32> = plan.configs.iter().map(for_config).collect();
@@ -59,15 +71,29 @@ mod tests {
     /// A plan of a baseline and one part for each spread, and a run of `blocks` blocks of it.
     fn simulated(simulation: &mut Simulation, spreads: &[f64], blocks: u32) -> (Plan, Run) {
         let what = What::Command { argv: Vec::new(), metrics: Vec::new() };
-        let mut plan = Plan { workloads: vec![Spec { name: "w".into(), what, optional: false }], ..Plan::default() };
+        let mut plan = Plan {
+            workloads: vec![Spec { name: "w".into(), what, optional: false }],
+            ..Plan::default()
+        };
         let mut run = Run::default();
         for (index, spread) in [0.0].iter().chain(spreads).enumerate() {
             let role = (index > 0).then(|| Role::Without(index.to_string()));
             plan.configs.push(Config { name: index.to_string(), role, ..Config::default() });
             run.trials.extend((0..blocks).map(|block| {
-                let series = Series::single("time", "ns", Better::Lower, (spread * simulation.normal()).exp());
+                let series = Series::single(
+                    "time",
+                    "ns",
+                    Better::Lower,
+                    (spread * simulation.normal()).exp(),
+                );
                 let (config, measured) = (index.to_string(), Measured::of(vec![series]));
-                Trial { workload: "w".into(), config, block: Some(block), measured, ..Trial::default() }
+                Trial {
+                    workload: "w".into(),
+                    config,
+                    block: Some(block),
+                    measured,
+                    ..Trial::default()
+                }
             }));
         }
         (plan, run)
@@ -86,8 +112,12 @@ mod tests {
         let mut covers = |spread: f64| {
             let (plan, run) = simulated(&mut simulation, &[spread], 80);
             let taken = run.trials[80..].iter().take(blocks_needed(&plan, &run)[1] as usize);
-            let pairs: Vec<_> = taken.map(|trial| (1.0, trial.measured.metrics[0].samples[0])).collect();
-            Ratio::paired(&pairs).unwrap().interval().is_some_and(|[low, high]| low <= 0.0 && 0.0 <= high)
+            let pairs: Vec<_> =
+                taken.map(|trial| (1.0, trial.measured.metrics[0].samples[0])).collect();
+            Ratio::paired(&pairs)
+                .unwrap()
+                .interval()
+                .is_some_and(|[low, high]| low <= 0.0 && 0.0 <= high)
         };
         for spread in [0.003, 0.006, 0.012] {
             let covered = (0..1000).filter(|_| covers(spread)).count();

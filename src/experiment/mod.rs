@@ -41,13 +41,22 @@ struct Experiment<'a> {
 }
 
 /// Takes the trials that the recorder's run still lacks, and leaves the target as it was found.
-pub fn run(recorder: &mut Recorder, target: &mut dyn Target, yes: bool, watcher: &mut dyn Watcher) -> Result<()> {
+pub fn run(
+    recorder: &mut Recorder,
+    target: &mut dyn Target,
+    yes: bool,
+    watcher: &mut dyn Watcher,
+) -> Result<()> {
     let plan = recorder.run().plan.clone().context("the run has no plan")?;
     let pace = Pace::new(&plan, recorder.run(), target.visit_time());
     let file = std::path::absolute(recorder.path())?;
     let place = |trial: &crate::record::Trial| {
         let workload = plan.workloads.iter().position(|spec| spec.name == trial.workload)?;
-        Some((trial.block?, workload, plan.configs.iter().position(|config| config.name == trial.config)?))
+        Some((
+            trial.block?,
+            workload,
+            plan.configs.iter().position(|config| config.name == trial.config)?,
+        ))
     };
     let recorded = recorder.run().trials.iter().filter_map(place).collect();
     let enough = vec![u32::MAX; plan.configs.len()];
@@ -59,7 +68,9 @@ pub fn run(recorder: &mut Recorder, target: &mut dyn Target, yes: bool, watcher:
     interrupt::clear();
     match (walked.and(synced), target.end()) {
         // That the machine may not be as it was matters more than why the run stopped.
-        (Err(cause), Err(error)) => Err(error.context(format!("after the run had stopped ({cause:#})"))),
+        (Err(cause), Err(error)) => {
+            Err(error.context(format!("after the run had stopped ({cause:#})")))
+        }
         (walked, ended) => walked.and(ended),
     }
 }
@@ -71,7 +82,11 @@ impl Experiment<'_> {
             return (0, Duration::ZERO);
         }
         let visits_in = |block| {
-            let has_work = |stay: &Stay| stay.rounds.iter().any(|round| round.configs.iter().any(|&c| self.is_due(block, round.workload, c)));
+            let has_work = |stay: &Stay| {
+                stay.rounds.iter().any(|round| {
+                    round.configs.iter().any(|&c| self.is_due(block, round.workload, c))
+                })
+            };
             schedule::block(self.plan, block).into_iter().filter(has_work).count()
         };
         let (block, (blocks, length)) = (self.pace.block(), self.pace.outlook());
@@ -81,13 +96,20 @@ impl Experiment<'_> {
 
     /// The groups of a breakdown's configurations that have yet to be read back.
     fn unscreened(&self) -> Vec<Vec<usize>> {
-        let unseen = |&index: &usize| !self.recorder.run().seen.contains_key(&self.plan.configs[index].name) && self.is_live(None, index);
-        let groups = schedule::groups(self.plan).into_iter().map(|group| group.into_iter().filter(unseen).collect::<Vec<_>>());
+        let unseen = |&index: &usize| {
+            !self.recorder.run().seen.contains_key(&self.plan.configs[index].name)
+                && self.is_live(None, index)
+        };
+        let groups = schedule::groups(self.plan)
+            .into_iter()
+            .map(|group| group.into_iter().filter(unseen).collect::<Vec<_>>());
         groups.filter(|group| self.plan.is_breakdown() && !group.is_empty()).collect()
     }
 
     fn is_due(&self, block: u32, workload: usize, config: usize) -> bool {
-        block < self.enough[config] && !self.recorded.contains(&(block, workload, config)) && self.is_live(Some(workload), config)
+        block < self.enough[config]
+            && !self.recorded.contains(&(block, workload, config))
+            && self.is_live(Some(workload), config)
     }
 
     fn walk(&mut self, target: &mut dyn Target) -> Result<()> {
@@ -101,11 +123,15 @@ impl Experiment<'_> {
         let mut open = None;
         let complete = loop {
             let block = self.pace.block();
-            if block >= allot::PILOT && self.enough.iter().all(|&enough| enough == u32::MAX) && self.plan.is_breakdown() {
+            if block >= allot::PILOT
+                && self.enough.iter().all(|&enough| enough == u32::MAX)
+                && self.plan.is_breakdown()
+            {
                 self.enough = allot::blocks_needed(self.plan, self.recorder.run());
             }
             let begun = self.recorded.iter().any(|&(recorded, ..)| recorded == block);
-            if !begun && (self.pace.is_over() || self.enough.iter().all(|&enough| enough <= block)) {
+            if !begun && (self.pace.is_over() || self.enough.iter().all(|&enough| enough <= block))
+            {
                 break true;
             }
             if !self.has_a_point() {
@@ -137,11 +163,18 @@ impl Experiment<'_> {
         Ok(())
     }
 
-    fn stay(&mut self, target: &mut dyn Target, open: &mut Option<stay::Open>, block: u32, mut stay: Stay) -> Result<()> {
+    fn stay(
+        &mut self,
+        target: &mut dyn Target,
+        open: &mut Option<stay::Open>,
+        block: u32,
+        mut stay: Stay,
+    ) -> Result<()> {
         for round in &mut stay.rounds {
             round.configs.retain(|&config| self.is_due(block, round.workload, config));
         }
-        let mut configs: Vec<usize> = stay.rounds.iter().flat_map(|round| round.configs.clone()).collect();
+        let mut configs: Vec<usize> =
+            stay.rounds.iter().flat_map(|round| round.configs.clone()).collect();
         configs.sort_unstable();
         configs.dedup();
         if configs.is_empty() {
@@ -163,28 +196,47 @@ impl Experiment<'_> {
     /// Whether the configuration is still measured: with this workload, or with any.
     fn is_live(&self, workload: Option<usize>, config: usize) -> bool {
         let (dropped, config) = (&self.recorder.run().dropped, &self.plan.configs[config].name);
-        let live = |spec: &crate::workload::Spec| !dropped.iter().any(|dropped| dropped.covers(&spec.name, config));
-        workload.map_or_else(|| self.plan.workloads.iter().any(live), |index| live(&self.plan.workloads[index]))
+        let live = |spec: &crate::workload::Spec| {
+            !dropped.iter().any(|dropped| dropped.covers(&spec.name, config))
+        };
+        workload.map_or_else(
+            || self.plan.workloads.iter().any(live),
+            |index| live(&self.plan.workloads[index]),
+        )
     }
 
     /// After a failure, only a comparison is worth the rest of the budget.
     fn has_a_point(&self) -> bool {
-        let needed = if has_failed(self.recorder.run()) { self.plan.configs.len().min(2) } else { 1 };
-        let live = |workload| (0..self.plan.configs.len()).filter(|&config| self.is_live(Some(workload), config)).count();
+        let needed =
+            if has_failed(self.recorder.run()) { self.plan.configs.len().min(2) } else { 1 };
+        let live = |workload| {
+            (0..self.plan.configs.len())
+                .filter(|&config| self.is_live(Some(workload), config))
+                .count()
+        };
         (0..self.plan.workloads.len()).any(|workload| live(workload) >= needed)
     }
 }
 
 /// A measurement failed, or a configuration that was asked for by name could not be had.
 pub fn has_failed(run: &Run) -> bool {
-    let named = |name: &str| run.plan.as_ref().and_then(|plan| plan.config(name)).is_some_and(|config| !config.optional);
-    !run.failures.is_empty() || run.configs.iter().any(|config| config.check >= Check::Mismatch && named(&config.name))
+    let named = |name: &str| {
+        run.plan.as_ref().and_then(|plan| plan.config(name)).is_some_and(|config| !config.optional)
+    };
+    !run.failures.is_empty()
+        || run.configs.iter().any(|config| config.check >= Check::Mismatch && named(&config.name))
 }
 
 /// Times some workloads on this machine as it is, and keeps no file.
 pub fn measure_quietly(workloads: &[impl AsRef<str>], budget: Duration) -> Result<Run> {
-    let workloads = workloads.iter().map(|text| Wanted::parse(text.as_ref())).collect::<Result<_>>()?;
-    let draft = Draft { workloads, names: vec!["default".into()], budget: Some(budget), ..Draft::default() };
+    let workloads =
+        workloads.iter().map(|text| Wanted::parse(text.as_ref())).collect::<Result<_>>()?;
+    let draft = Draft {
+        workloads,
+        names: vec!["default".into()],
+        budget: Some(budget),
+        ..Draft::default()
+    };
     let plan = draft.settle(&State::observe())?;
     let mut recorder = Recorder::create(Some("/dev/null".as_ref()), &plan, Vec::new())?;
     run(&mut recorder, target::open(&plan)?.as_mut(), false, &mut ())?;

@@ -31,14 +31,18 @@ impl Pace {
     pub fn new(plan: &Plan, run: &Run, visit_time: Duration) -> Self {
         let last = run.trials.last();
         // Between the sittings of such a run lie its own reboots, which are part of its time.
-        let since_start = run.started.as_ref().filter(|_| plan.on == On::Reboot).and_then(|started| {
-            SystemTime::now().duration_since(humantime::parse_rfc3339(started).ok()?).ok()
-        });
+        let since_start =
+            run.started.as_ref().filter(|_| plan.on == On::Reboot).and_then(|started| {
+                SystemTime::now().duration_since(humantime::parse_rfc3339(started).ok()?).ok()
+            });
         Self {
             stop: plan.stop,
             forecast: forecast(plan, visit_time),
             trials_per_block: (plan.workloads.len() * plan.configs.len()).max(1),
-            before: since_start.map(|length| length.as_secs_f64()).or(last.and_then(|trial| trial.at)).unwrap_or(0.0),
+            before: since_start
+                .map(|length| length.as_secs_f64())
+                .or(last.and_then(|trial| trial.at))
+                .unwrap_or(0.0),
             since: Instant::now(),
             block: last.and_then(|trial| trial.block).unwrap_or(0),
             trials_in_block: 0,
@@ -79,7 +83,12 @@ impl Pace {
     }
 
     fn blocks_left(&self) -> u32 {
-        blocks_left(self.stop, self.block, self.starts.last().copied().unwrap_or(self.before), self.block_seconds())
+        blocks_left(
+            self.stop,
+            self.block,
+            self.starts.last().copied().unwrap_or(self.before),
+            self.block_seconds(),
+        )
     }
 
     pub fn is_over(&self) -> bool {
@@ -99,4 +108,3 @@ impl Pace {
         Progress { block: self.block, seconds_done: self.elapsed(), seconds_left }
     }
 }
-

@@ -31,7 +31,11 @@ type Results = Vec<Result<Measured, Fault>>;
 
 impl Experiment<'_> {
     /// `None` when the setting that `configs` share could not be had, which is then on record.
-    pub(super) fn enter(&mut self, target: &mut dyn Target, configs: &[usize]) -> Result<Option<Open>> {
+    pub(super) fn enter(
+        &mut self,
+        target: &mut dyn Target,
+        configs: &[usize],
+    ) -> Result<Option<Open>> {
         interrupt::check()?;
         // Entering may be a reboot of this very machine.
         self.recorder.sync()?;
@@ -40,7 +44,9 @@ impl Experiment<'_> {
             Ok(open) => Ok(Some(open)),
             Err(error) if error.is::<Unavailable>() => {
                 let reason = format!("{error:#}");
-                configs.iter().try_for_each(|&config| self.drop_config(config, Some(Check::Refused), &reason))?;
+                configs.iter().try_for_each(|&config| {
+                    self.drop_config(config, Some(Check::Refused), &reason)
+                })?;
                 Ok(None)
             }
             Err(error) => self.lose_machine(error, None, configs).map(|()| None),
@@ -53,18 +59,29 @@ impl Experiment<'_> {
         let mut machines = BTreeMap::new();
         for &index in configs {
             let config = &self.plan.configs[index];
-            let Reply::Inspected(inspection) = visit.site.call(Request::Inspect(config.arm.launcher.clone()))? else {
+            let Reply::Inspected(inspection) =
+                visit.site.call(Request::Inspect(config.arm.launcher.clone()))?
+            else {
                 bail!(OUT_OF_STEP)
             };
             let inspection = match inspection {
                 Ok(inspection) => inspection,
                 Err(fault) => {
-                    self.drop_config(index, Some(Check::Refused), &anyhow::Error::from(fault).to_string())?;
+                    self.drop_config(
+                        index,
+                        Some(Check::Refused),
+                        &anyhow::Error::from(fault).to_string(),
+                    )?;
                     continue;
                 }
             };
             let state = Some(State { thread: inspection.thread, ..state.clone() });
-            let machine = Machine { name: visit.name.clone(), source: visit.source, state, host: visit.host.clone() };
+            let machine = Machine {
+                name: visit.name.clone(),
+                source: visit.source,
+                state,
+                host: visit.host.clone(),
+            };
             let contradiction = verify::contradiction(config, &machine, &inspection.lost_env);
             machines.insert(index, self.note_machine(&config.name, machine)?);
             if let Some(reason) = contradiction {
@@ -90,23 +107,44 @@ impl Experiment<'_> {
     }
 
     /// A guest that dies takes only its own configurations along. Any other error ends the run.
-    fn lose_machine(&mut self, error: anyhow::Error, workload: Option<usize>, configs: &[usize]) -> Result<()> {
+    fn lose_machine(
+        &mut self,
+        error: anyhow::Error,
+        workload: Option<usize>,
+        configs: &[usize],
+    ) -> Result<()> {
         if !error.is::<BootFailed>() || error.is::<Interrupted>() {
             return Err(error);
         }
         interrupt::check()?;
-        configs.iter().try_for_each(|&config| self.give_up(workload, Some(config), true, &format!("{error:#}")))
+        configs.iter().try_for_each(|&config| {
+            self.give_up(workload, Some(config), true, &format!("{error:#}"))
+        })
     }
 
     /// Whether the machine is still there afterwards.
-    pub(super) fn round(&mut self, open: &mut Open, block: u32, round: &Round, booted: bool) -> Result<bool> {
+    pub(super) fn round(
+        &mut self,
+        open: &mut Open,
+        block: u32,
+        round: &Round,
+        booted: bool,
+    ) -> Result<bool> {
         match self.take_trials(open, block, round, if booted { SLICES_IN_A_BOOT } else { SLICES }) {
             Ok(()) => Ok(true),
-            Err(error) => self.lose_machine(error, Some(round.workload), &round.configs).map(|()| false),
+            Err(error) => {
+                self.lose_machine(error, Some(round.workload), &round.configs).map(|()| false)
+            }
         }
     }
 
-    fn take_trials(&mut self, open: &mut Open, block: u32, round: &Round, slices: usize) -> Result<()> {
+    fn take_trials(
+        &mut self,
+        open: &mut Open,
+        block: u32,
+        round: &Round,
+        slices: usize,
+    ) -> Result<()> {
         let (plan, workload) = (self.plan, round.workload);
         let job = |configs: &[usize]| Job {
             workload: plan.workloads[workload].clone(),
@@ -118,13 +156,25 @@ impl Experiment<'_> {
         };
         let is_probe = plan.workloads[workload].is_probe();
         for &config in &round.configs {
-            if !is_probe && self.is_live(Some(workload), config) && open.prepared.insert((workload, config)) {
-                for fault in call(open, Request::Prepare(job(&[config])))?.0.into_iter().filter_map(Result::err) {
+            if !is_probe
+                && self.is_live(Some(workload), config)
+                && open.prepared.insert((workload, config))
+            {
+                for fault in call(open, Request::Prepare(job(&[config])))?
+                    .0
+                    .into_iter()
+                    .filter_map(Result::err)
+                {
                     self.fault(workload, config, fault)?;
                 }
             }
         }
-        let live: Vec<usize> = round.configs.iter().copied().filter(|&config| self.is_live(Some(workload), config)).collect();
+        let live: Vec<usize> = round
+            .configs
+            .iter()
+            .copied()
+            .filter(|&config| self.is_live(Some(workload), config))
+            .collect();
         // Workers alternate, so they go together. Programs go one by one, each recorded at once.
         for configs in live.chunks(if is_probe { live.len().max(1) } else { 1 }) {
             interrupt::check()?;
@@ -132,12 +182,26 @@ impl Experiment<'_> {
             for (&config, result) in configs.iter().zip(results) {
                 match (result, open.machines.get(&config)) {
                     (Ok(measured), Some(&machine)) => {
-                        let (workload, name) = (plan.workloads[workload].name.clone(), plan.configs[config].name.clone());
+                        let (workload, name) = (
+                            plan.workloads[workload].name.clone(),
+                            plan.configs[config].name.clone(),
+                        );
                         let at = Some((self.pace.elapsed() * 1e4).round() / 1e4);
-                        let trial = Trial { workload, config: name, machine, block: Some(block), at, measured, noise: noise.take() };
+                        let trial = Trial {
+                            workload,
+                            config: name,
+                            machine,
+                            block: Some(block),
+                            at,
+                            measured,
+                            noise: noise.take(),
+                        };
                         self.keep(config, trial)?;
                     }
-                    (Ok(_), None) => bail!("`{}` was measured without having been read back", plan.configs[config].name),
+                    (Ok(_), None) => bail!(
+                        "`{}` was measured without having been read back",
+                        plan.configs[config].name
+                    ),
                     (Err(fault), _) => self.fault(workload, config, fault)?,
                 }
             }
@@ -149,9 +213,14 @@ impl Experiment<'_> {
 
     fn keep(&mut self, config: usize, mut trial: Trial) -> Result<()> {
         if let Some(thread) = &trial.measured.thread
-            && let Some(reason) = verify::lacking(&self.plan.configs[config].arm.launcher.switches, thread)
+            && let Some(reason) =
+                verify::lacking(&self.plan.configs[config].arm.launcher.switches, thread)
         {
-            return self.drop_config(config, Some(Check::Mismatch), &format!("in {}, {reason}", trial.workload));
+            return self.drop_config(
+                config,
+                Some(Check::Mismatch),
+                &format!("in {}, {reason}", trial.workload),
+            );
         }
         let state = self.recorder.run().machines[trial.machine].state.as_ref();
         trial.measured.thread.take_if(|thread| state.is_some_and(|state| state.thread == *thread));
@@ -172,15 +241,30 @@ impl Experiment<'_> {
     }
 
     /// With `check`, the configuration itself is at fault; without, it is not worth measuring.
-    pub(super) fn drop_config(&mut self, index: usize, check: Option<Check>, reason: &str) -> Result<()> {
+    pub(super) fn drop_config(
+        &mut self,
+        index: usize,
+        check: Option<Check>,
+        reason: &str,
+    ) -> Result<()> {
         let config = &self.plan.configs[index];
         if let Some(check) = check {
-            self.recorder.append(Line::Check(ConfigCheck { name: config.name.clone(), check, reason: Some(reason.to_owned()) }))?;
+            self.recorder.append(Line::Check(ConfigCheck {
+                name: config.name.clone(),
+                check,
+                reason: Some(reason.to_owned()),
+            }))?;
         }
         self.give_up(None, Some(index), !config.optional, reason)
     }
 
-    fn give_up(&mut self, workload: Option<usize>, config: Option<usize>, failed: bool, reason: &str) -> Result<()> {
+    fn give_up(
+        &mut self,
+        workload: Option<usize>,
+        config: Option<usize>,
+        failed: bool,
+        reason: &str,
+    ) -> Result<()> {
         let dropped = Dropped {
             workload: workload.map(|index| self.plan.workloads[index].name.clone()),
             config: config.map(|index| self.plan.configs[index].name.clone()),

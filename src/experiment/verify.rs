@@ -7,7 +7,8 @@ use crate::state::{Finding, State, ThreadState, verify_boot};
 
 /// Why `machine` is not in the state that `config` asks for, if it is not.
 pub fn contradiction(config: &Config, machine: &Machine, lost_env: &[String]) -> Option<String> {
-    let lost = lost_env.first().map(|name| format!("the variable {name} did not reach the program"));
+    let lost =
+        lost_env.first().map(|name| format!("the variable {name} did not reach the program"));
     lost.or_else(|| {
         findings(config, machine).into_iter().find_map(|finding| match finding {
             Finding::Contradicted(reason) => Some(reason),
@@ -24,12 +25,22 @@ pub fn lacking(switches: &Switches, thread: &ThreadState) -> Option<String> {
         Some(format!("{name} was to be {} and reads {}", word(asked), word(found)))
     };
     differs("ssbd", switches.ssbd, thread.ssbd())
-        .or_else(|| differs("indirect-branch", switches.indirect_branch, thread.indirect_branch_restricted()))
-        .or_else(|| differs("seccomp", switches.seccomp.map(|_| true), thread.seccomp.map(|mode| mode == 2)))
+        .or_else(|| {
+            differs(
+                "indirect-branch",
+                switches.indirect_branch,
+                thread.indirect_branch_restricted(),
+            )
+        })
+        .or_else(|| {
+            differs("seccomp", switches.seccomp.map(|_| true), thread.seccomp.map(|mode| mode == 2))
+        })
 }
 
 fn findings(config: &Config, machine: &Machine) -> Vec<Finding> {
-    let Some(state) = &machine.state else { return vec![Finding::Unseen("no state was recorded".into())] };
+    let Some(state) = &machine.state else {
+        return vec![Finding::Unseen("no state was recorded".into())];
+    };
     let setting = &config.setting;
     let outer = machine.host.as_ref().filter(|_| setting.guest.is_some()).unwrap_or(state);
     let mut findings = vec![verify_boot(&setting.boot.params, outer)];
@@ -39,7 +50,8 @@ fn findings(config: &Config, machine: &Machine) -> Vec<Finding> {
         Some(found) => Finding::Contradicted(format!("{key} was set to {asked} and reads {found}")),
         None => Finding::Unseen(format!("{key} cannot be read back")),
     }));
-    findings.extend(lacking(&config.arm.launcher.switches, &state.thread).map(Finding::Contradicted));
+    findings
+        .extend(lacking(&config.arm.launcher.switches, &state.thread).map(Finding::Contradicted));
     findings
 }
 
@@ -53,19 +65,35 @@ fn told_apart((a, on_a): (&Config, &Machine), (b, on_b): (&Config, &Machine)) ->
         (Some(a), Some(b)) => !a.differences(b).is_empty() || effect(a) != effect(b),
         _ => a.is_some() != b.is_some(),
     };
-    differ(&on_a.state, &on_b.state) || differ(&on_a.host, &on_b.host) || a.arm.launcher.env != b.arm.launcher.env
+    differ(&on_a.state, &on_b.state)
+        || differ(&on_a.host, &on_b.host)
+        || a.arm.launcher.env != b.arm.launcher.env
 }
 
 /// What differs between two configurations in a way that no state shows.
 fn invisible(a: &Config, b: &Config) -> Option<&'static str> {
-    let kernels = |config: &Config| (config.setting.boot.kernel.clone(), config.setting.guest.clone().and_then(|boot| boot.kernel));
+    let kernels = |config: &Config| {
+        (
+            config.setting.boot.kernel.clone(),
+            config.setting.guest.clone().and_then(|boot| boot.kernel),
+        )
+    };
     let (launcher, other) = (&a.arm.launcher, &b.arm.launcher);
     [
         (launcher.wrap != other.wrap, "the prefix runs, but what it does cannot be read back"),
-        ((&a.arm.cc, &a.arm.cflags) != (&b.arm.cc, &b.arm.cflags), "how a program was built cannot be read back"),
-        (kernels(a) != kernels(b), "the kernel image is another, but its release and state are the baseline's"),
+        (
+            (&a.arm.cc, &a.arm.cflags) != (&b.arm.cc, &b.arm.cflags),
+            "how a program was built cannot be read back",
+        ),
+        (
+            kernels(a) != kernels(b),
+            "the kernel image is another, but its release and state are the baseline's",
+        ),
         // Before Linux 5.9 a second filter does not show.
-        (launcher.switches.seccomp.is_some() != other.switches.seccomp.is_some(), "this kernel does not count seccomp filters"),
+        (
+            launcher.switches.seccomp.is_some() != other.switches.seccomp.is_some(),
+            "this kernel does not count seccomp filters",
+        ),
     ]
     .into_iter()
     .find_map(|(differs, why)| differs.then_some(why))
@@ -76,7 +104,10 @@ fn seen<'a>(run: &'a Run, config: &'a Config) -> Option<(&'a Config, &'a Machine
 }
 
 /// The check of a configuration that nothing contradicts.
-fn check(own: (&Config, &Machine), baseline: Option<(&Config, &Machine)>) -> (Check, Option<String>) {
+fn check(
+    own: (&Config, &Machine),
+    baseline: Option<(&Config, &Machine)>,
+) -> (Check, Option<String>) {
     let unseen = findings(own.0, own.1).into_iter().find_map(|finding| match finding {
         Finding::Unseen(reason) => Some(reason),
         _ => None,
@@ -87,14 +118,18 @@ fn check(own: (&Config, &Machine), baseline: Option<(&Config, &Machine)>) -> (Ch
         Some(_) if own.0.control => (Check::Same, Some("it repeats the baseline".into())),
         Some((baseline, _)) => match invisible(own.0, baseline) {
             Some(why) => (Check::Unverified, Some(why.into())),
-            None => (Check::Same, Some(format!("no difference from {} was observed", baseline.name))),
+            None => {
+                (Check::Same, Some(format!("no difference from {} was observed", baseline.name)))
+            }
         },
     }
 }
 
 /// The checks that are no longer what the run has on record.
 pub fn changed_checks(plan: &Plan, run: &Run) -> Vec<ConfigCheck> {
-    let is_dropped = |config: &Config| run.dropped.iter().any(|d| d.workload.is_none() && d.config.as_ref() == Some(&config.name));
+    let is_dropped = |config: &Config| {
+        run.dropped.iter().any(|d| d.workload.is_none() && d.config.as_ref() == Some(&config.name))
+    };
     let Some(first) = plan.configs.first() else { return Vec::new() };
     let baseline = seen(run, first);
     if baseline.is_none() && !is_dropped(first) {
@@ -104,8 +139,16 @@ pub fn changed_checks(plan: &Plan, run: &Run) -> Vec<ConfigCheck> {
         let (check, reason) = check(seen(run, config)?, baseline);
         Some(ConfigCheck { name: config.name.clone(), check, reason })
     };
-    let faulty = |config: &&Config| is_dropped(config) && run.configs.iter().any(|c| c.name == config.name && c.check >= Check::Mismatch);
-    plan.configs.iter().filter(|config| !faulty(config)).filter_map(current).filter(|check| !run.configs.contains(check)).collect()
+    let faulty = |config: &&Config| {
+        is_dropped(config)
+            && run.configs.iter().any(|c| c.name == config.name && c.check >= Check::Mismatch)
+    };
+    plan.configs
+        .iter()
+        .filter(|config| !faulty(config))
+        .filter_map(current)
+        .filter(|check| !run.configs.contains(check))
+        .collect()
 }
 
 /// Derived configurations that could not be verified, or that repeat another, each with the reason.
@@ -114,17 +157,33 @@ pub fn redundant(plan: &Plan, run: &Run) -> Vec<(usize, String)> {
     let mut redundant = Vec::new();
     for (index, config) in plan.configs.iter().enumerate() {
         let Some(own) = seen(run, config) else { continue };
-        if run.dropped.iter().any(|dropped| dropped.config.as_ref() == Some(&config.name) && dropped.workload.is_none()) {
+        if run.dropped.iter().any(|dropped| {
+            dropped.config.as_ref() == Some(&config.name) && dropped.workload.is_none()
+        }) {
             continue;
         }
         // With one mitigation, going without it is also being bare, and the breakdown needs both.
-        let kind = |config: &Config| (config.role == Some(Role::Bare), matches!(config.role, Some(Role::Only(_))));
-        let twin = kept.iter().enumerate().find(|(rank, other)| ((*rank == 0 && !kind(config).1) || kind(config) == kind(other.0)) && !told_apart(own, **other));
-        let unverified = run.configs.iter().find(|check| check.name == config.name && check.check == Check::Unverified);
+        let kind = |config: &Config| {
+            (config.role == Some(Role::Bare), matches!(config.role, Some(Role::Only(_))))
+        };
+        let twin = kept.iter().enumerate().find(|(rank, other)| {
+            ((*rank == 0 && !kind(config).1) || kind(config) == kind(other.0))
+                && !told_apart(own, **other)
+        });
+        let unverified = run
+            .configs
+            .iter()
+            .find(|check| check.name == config.name && check.check == Check::Unverified);
         match (config.role.as_ref().filter(|_| index > 0), twin, unverified) {
-            (Some(_), Some((0, _)), _) => redundant.push((index, "it changes nothing here".to_owned())),
-            (Some(_), Some((_, twin)), _) => redundant.push((index, format!("it gives the same state as {}", twin.0.name))),
-            (Some(_), _, Some(check)) => redundant.push((index, check.reason.clone().unwrap_or_default())),
+            (Some(_), Some((0, _)), _) => {
+                redundant.push((index, "it changes nothing here".to_owned()))
+            }
+            (Some(_), Some((_, twin)), _) => {
+                redundant.push((index, format!("it gives the same state as {}", twin.0.name)))
+            }
+            (Some(_), _, Some(check)) => {
+                redundant.push((index, check.reason.clone().unwrap_or_default()))
+            }
             _ => kept.push(own),
         }
     }

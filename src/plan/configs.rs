@@ -17,11 +17,15 @@ pub struct Definition {
 impl Definition {
     /// `NAME:KEY=VALUE`.
     pub fn parse(text: &str) -> Result<Self> {
-        let parts = text.split_once(':').and_then(|(name, setting)| Some((name, setting.split_once('=')?)));
+        let parts =
+            text.split_once(':').and_then(|(name, setting)| Some((name, setting.split_once('=')?)));
         let Some((name, (key, value))) = parts else {
-            return Err(usage(format!("--config takes NAME:KEY=VALUE, as in small:env=N=100, not `{text}`; presets go in --configs")));
+            return Err(usage(format!(
+                "--config takes NAME:KEY=VALUE, as in small:env=N=100, not `{text}`; presets go in --configs"
+            )));
         };
-        let definition = Self { name: name.trim().into(), settings: vec![(key.trim().into(), value.into())] };
+        let definition =
+            Self { name: name.trim().into(), settings: vec![(key.trim().into(), value.into())] };
         definition.check_name()?;
         Config::default().set(key.trim(), value)?;
         Ok(definition)
@@ -33,7 +37,9 @@ impl Definition {
             return Err(usage("a configuration needs a name, without commas"));
         }
         if ["default", "control", "auto"].contains(&name) && !self.settings.is_empty() {
-            return Err(usage(format!("`{name}` has a fixed meaning and takes no settings: choose another name")));
+            return Err(usage(format!(
+                "`{name}` has a fixed meaning and takes no settings: choose another name"
+            )));
         }
         Ok(())
     }
@@ -41,9 +47,13 @@ impl Definition {
     /// A bare name must be a preset's. Only a baseline may be a new name for changing nothing.
     pub fn check_bare(&self, is_baseline: bool, others: &[Self]) -> Result<()> {
         let presets = || PRESETS.iter().map(|preset| preset.name);
-        let known = |part: &&str| *part == "auto" || Preset::find(part).is_some() || defined(others, part);
+        let known =
+            |part: &&str| *part == "auto" || Preset::find(part).is_some() || defined(others, part);
         match self.name.split('+').find(|part| !known(part)) {
-            Some(part) if self.settings.is_empty() && (!is_baseline || nearest(part, presets()).is_some()) => {
+            Some(part)
+                if self.settings.is_empty()
+                    && (!is_baseline || nearest(part, presets()).is_some()) =>
+            {
                 Err(unknown_name("configuration", part, presets()))
             }
             _ => Ok(()),
@@ -62,7 +72,11 @@ pub fn resolve(names: &[String], definitions: &[Definition]) -> Result<Vec<Confi
         if configs.iter().any(|config| config.name == *name) {
             return Err(usage(format!("`{name}` is listed twice: `control` repeats the baseline")));
         }
-        let parts: Vec<&str> = if defined(definitions, name) { vec![name] } else { name.split('+').map(str::trim).collect() };
+        let parts: Vec<&str> = if defined(definitions, name) {
+            vec![name]
+        } else {
+            name.split('+').map(str::trim).collect()
+        };
         let mut config = match configs.first().filter(|_| parts.contains(&"control")) {
             Some(baseline) => Config { control: parts.len() == 1, ..baseline.clone() },
             None => Config::default(),
@@ -74,9 +88,15 @@ pub fn resolve(names: &[String], definitions: &[Definition]) -> Result<Vec<Confi
                 config.set("preset", part)?;
             } else if own().next().is_none() {
                 let known = definitions.iter().map(|definition| definition.name.as_str());
-                return Err(unknown_name("configuration", part, known.chain(PRESETS.iter().map(|p| p.name))));
+                return Err(unknown_name(
+                    "configuration",
+                    part,
+                    known.chain(PRESETS.iter().map(|p| p.name)),
+                ));
             }
-            own().flat_map(|definition| &definition.settings).try_for_each(|(key, value)| config.set(key, value))?;
+            own()
+                .flat_map(|definition| &definition.settings)
+                .try_for_each(|(key, value)| config.set(key, value))?;
         }
         configs.push(config);
     }
@@ -89,7 +109,9 @@ pub fn defaults(on: &On, state: &State) -> Result<Vec<Config>> {
         return resolve(&["off".into(), "default".into()], &[]);
     }
     let thread = &state.thread;
-    let towards = |name: &str, on: Option<bool>| format!("{name}{}", if on == Some(true) { "-off" } else { "" });
+    let towards = |name: &str, on: Option<bool>| {
+        format!("{name}{}", if on == Some(true) { "-off" } else { "" })
+    };
     let mut names = vec![
         "default".to_owned(),
         towards("ssbd", thread.ssbd()),
@@ -124,7 +146,8 @@ mod tests {
     use super::*;
 
     fn configs(names: &str, definitions: &[&str]) -> Result<Vec<Config>> {
-        let definitions: Vec<_> = definitions.iter().map(|text| Definition::parse(text)).collect::<Result<_>>()?;
+        let definitions: Vec<_> =
+            definitions.iter().map(|text| Definition::parse(text)).collect::<Result<_>>()?;
         resolve(&names.split(',').map(str::to_owned).collect::<Vec<_>>(), &definitions)
     }
 
@@ -134,7 +157,9 @@ mod tests {
         assert_eq!(list[0].setting.boot.params, ["mitigations=off", "a=\"b c\"", "d"]);
         assert_eq!(list[0].arm.launcher.env["N"], "1=2");
         assert_eq!(list[0].arm.launcher.switches.ssbd, Some(true));
-        assert!(list[1].control && list[1].setting == list[0].setting && list[1].arm == list[0].arm);
+        assert!(
+            list[1].control && list[1].setting == list[0].setting && list[1].arm == list[0].arm
+        );
     }
 
     #[test]

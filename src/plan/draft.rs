@@ -42,7 +42,10 @@ impl Draft {
         let mut names = or(self.names, file.names);
         let listed = names.len();
         for Definition { name, .. } in &self.definitions {
-            if !names.iter().any(|listed| listed == name || listed.split('+').any(|part| part == name)) {
+            if !names
+                .iter()
+                .any(|listed| listed == name || listed.split('+').any(|part| part == name))
+            {
                 names.push(name.clone());
             }
         }
@@ -88,12 +91,19 @@ impl Draft {
         let configs = self.configs(&on, state)?;
         configs.iter().try_for_each(|config| configs::check_place(config, &on))?;
         let names = || configs.iter().map(|config| config.name.as_str());
-        if let Some(name) = self.baselines.iter().find(|name| !self.is_auto() && names().all(|known| known != *name)) {
+        if let Some(name) = self
+            .baselines
+            .iter()
+            .find(|name| !self.is_auto() && names().all(|known| known != *name))
+        {
             return Err(unknown_name("baseline", name, names()));
         }
-        let has_guests = on == On::Vm || configs.iter().any(|config| config.setting.guest.is_some());
+        let has_guests =
+            on == On::Vm || configs.iter().any(|config| config.setting.guest.is_some());
         if !has_guests && self.guest != GuestOptions::default() {
-            return Err(usage("--kernel, --accel, --cpu, --vcpus and --memory are for guests: add --on vm"));
+            return Err(usage(
+                "--kernel, --accel, --cpu, --vcpus and --memory are for guests: add --on vm",
+            ));
         }
         let slowest = workloads.iter().map(Spec::seconds).fold(0.0, f64::max);
         let mut plan = Plan {
@@ -132,14 +142,20 @@ impl Draft {
         }
         let scope = match on {
             // RHEL 7 can switch without a reboot, which is far quicker.
-            On::Local | On::Ssh { .. } if state.switches.contains_key("pti_enabled") => auto::Scope::Runtime,
+            On::Local | On::Ssh { .. } if state.switches.contains_key("pti_enabled") => {
+                auto::Scope::Runtime
+            }
             On::Local => auto::Scope::Process,
             _ => auto::Scope::Boot,
         };
         let mut all = auto::propose(state, scope, self.alone);
         all.iter_mut().skip(1).for_each(|config| config.optional = true);
-        let others = self.names.iter().filter(|name| *name != "auto" && all.iter().all(|c| c.name != **name));
-        let others: Vec<String> = ["default".to_owned()].into_iter().chain(others.cloned()).collect();
+        let others = self
+            .names
+            .iter()
+            .filter(|name| *name != "auto" && all.iter().all(|c| c.name != **name));
+        let others: Vec<String> =
+            ["default".to_owned()].into_iter().chain(others.cloned()).collect();
         all.extend(configs::resolve(&others, &self.definitions)?.into_iter().skip(1));
         Ok(all)
     }
@@ -152,13 +168,21 @@ fn fresh_seed() -> u64 {
 }
 
 fn default_stop(plan: &Plan) -> Stop {
-    let budget = |seconds: f64, least| Stop::Budget { time: Duration::from_secs_f64(seconds), least };
+    let budget =
+        |seconds: f64, least| Stop::Budget { time: Duration::from_secs_f64(seconds), least };
     if plan.boots() {
-        return if plan.on == On::Vm && plan.is_breakdown() { budget(360.0, 5) } else { Stop::Blocks(5) };
+        return if plan.on == On::Vm && plan.is_breakdown() {
+            budget(360.0, 5)
+        } else {
+            Stop::Blocks(5)
+        };
     }
     let probes = plan.workloads.iter().filter(|spec| spec.is_probe()).count() as f64;
-    let commands = plan.workloads.iter().filter(|spec| matches!(spec.what, What::Command { .. })).count() as f64;
-    let programs: f64 = plan.workloads.iter().filter(|spec| !spec.is_probe()).map(Spec::seconds).sum();
+    let commands =
+        plan.workloads.iter().filter(|spec| matches!(spec.what, What::Command { .. })).count()
+            as f64;
+    let programs: f64 =
+        plan.workloads.iter().filter(|spec| !spec.is_probe()).map(Spec::seconds).sum();
     let for_probes = (2.0 * probes).min(15.0).max(probes / 2.0);
     let for_programs = (6.0 * programs * plan.configs.len() as f64).min(200.0).max(10.0 * commands);
     budget(for_probes + for_programs, if programs > 5.0 { 3 } else { 5 })

@@ -77,10 +77,12 @@ pub fn read(path: &Path) -> Result<Draft> {
 fn parse(path: &Path, text: &str) -> Result<Draft> {
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
     let source = Source { path, text, folder };
-    let file: File = toml::from_str(text)
-        .map_err(|error| source.error(error.span().map_or(0, |span| span.start), &explain(error.message())))?;
+    let file: File = toml::from_str(text).map_err(|error| {
+        source.error(error.span().map_or(0, |span| span.start), &explain(error.message()))
+    })?;
     if file.workload.is_empty() && file.config.is_empty() {
-        return Err(source.error(0, "the plan is empty: add a [[workload]] or [[config]] table with a `name`"));
+        return Err(source
+            .error(0, "the plan is empty: add a [[workload]] or [[config]] table with a `name`"));
     }
     if let (Some(_), Some(blocks)) = (&file.budget, &file.blocks) {
         return Err(source.error(blocks.span().start, "give either `budget` or `blocks`"));
@@ -91,7 +93,11 @@ fn parse(path: &Path, text: &str) -> Result<Draft> {
         definitions.push(source.config(table, &definitions)?);
     }
     Ok(Draft {
-        workloads: file.workload.iter().map(|table| source.workload(table)).collect::<Result<_>>()?,
+        workloads: file
+            .workload
+            .iter()
+            .map(|table| source.workload(table))
+            .collect::<Result<_>>()?,
         names: definitions.iter().map(|definition| definition.name.clone()).collect(),
         definitions,
         on: source.optional(&file.on, |text| On::parse(text))?,
@@ -121,24 +127,38 @@ impl Source<'_> {
     fn error(&self, offset: usize, cause: &str) -> anyhow::Error {
         let number = self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
         let line = self.text.lines().nth(number - 1).unwrap_or_default().trim();
-        let quotes = if line.contains(['“', '”', '‘', '’']) { " (use straight quotes)" } else { "" };
-        usage(format!("{}:{number}: {cause}{quotes}\n  line {number} | {line:.100}", self.path.display()))
+        let quotes =
+            if line.contains(['“', '”', '‘', '’']) { " (use straight quotes)" } else { "" };
+        usage(format!(
+            "{}:{number}: {cause}{quotes}\n  line {number} | {line:.100}",
+            self.path.display()
+        ))
     }
 
     fn at<T, S>(&self, place: &Spanned<S>, result: Result<T>) -> Result<T> {
         result.map_err(|error| self.error(place.span().start, &format!("{error:#}")))
     }
 
-    fn optional<T, S>(&self, value: &Option<Spanned<S>>, parse: impl Fn(&S) -> Result<T>) -> Result<Option<T>> {
+    fn optional<T, S>(
+        &self,
+        value: &Option<Spanned<S>>,
+        parse: impl Fn(&S) -> Result<T>,
+    ) -> Result<Option<T>> {
         value.as_ref().map(|value| self.at(value, parse(value.get_ref()))).transpose()
     }
 
     /// The table's name with its place, and its other keys in the order written.
-    fn split<'t>(&self, table: &'t Table) -> Result<(Spanned<String>, Vec<(&'t Spanned<String>, &'t Value)>)> {
-        let (named, mut rest): (Vec<_>, Vec<_>) = table.get_ref().iter().partition(|(key, _)| key.get_ref() == "name");
+    fn split<'t>(
+        &self,
+        table: &'t Table,
+    ) -> Result<(Spanned<String>, Vec<(&'t Spanned<String>, &'t Value)>)> {
+        let (named, mut rest): (Vec<_>, Vec<_>) =
+            table.get_ref().iter().partition(|(key, _)| key.get_ref() == "name");
         rest.sort_by_key(|(key, _)| key.span().start);
         match named.first() {
-            Some((key, Value::String(name))) => Ok((Spanned::new(key.span(), name.trim().to_owned()), rest)),
+            Some((key, Value::String(name))) => {
+                Ok((Spanned::new(key.span(), name.trim().to_owned()), rest))
+            }
             Some((key, _)) => Err(self.error(key.span().start, "`name` must be text in quotes")),
             None => match rest.iter().find(|(key, _)| nearest(key.get_ref(), ["name"]).is_some()) {
                 Some((key, _)) => self.at(key, Err(unknown_name("key", key.get_ref(), ["name"]))),
@@ -163,7 +183,12 @@ impl Source<'_> {
         if earlier.iter().any(|other| other.name == definition.name) {
             return Err(self.error(name.span().start, "another configuration has this name"));
         }
-        self.at(&name, definition.check_name().and_then(|()| definition.check_bare(earlier.is_empty(), earlier)))?;
+        self.at(
+            &name,
+            definition
+                .check_name()
+                .and_then(|()| definition.check_bare(earlier.is_empty(), earlier)),
+        )?;
         Ok(definition)
     }
 
@@ -180,12 +205,19 @@ impl Source<'_> {
             let super::schema::Command { command, metric } = self.typed(&name, &keys)?;
             let argv = match command {
                 super::schema::Words::Line(line) => shell_or_words(&line),
-                super::schema::Words::List(words) if words.is_empty() => Err(usage("`command` is empty")),
+                super::schema::Words::List(words) if words.is_empty() => {
+                    Err(usage("`command` is empty"))
+                }
                 super::schema::Words::List(words) => Ok(words),
             };
-            return self.at(&name, argv.and_then(|argv| Wanted::command(Some(name.get_ref().clone()), argv, metric)));
+            return self.at(
+                &name,
+                argv.and_then(|argv| Wanted::command(Some(name.get_ref().clone()), argv, metric)),
+            );
         }
-        let Wanted::Named { name: builtin, mut params } = self.at(&name, Wanted::parse(name.get_ref()))? else {
+        let Wanted::Named { name: builtin, mut params } =
+            self.at(&name, Wanted::parse(name.get_ref()))?
+        else {
             return Err(self.error(name.span().start, "this is no workload's name"));
         };
         let mut places = vec![&name];
@@ -199,27 +231,41 @@ impl Source<'_> {
             places.push(key);
         }
         let try_first = |count: usize| {
-            let wanted = Wanted::Named { name: builtin.clone(), params: params[..inline + count].to_vec() };
+            let wanted =
+                Wanted::Named { name: builtin.clone(), params: params[..inline + count].to_vec() };
             workloads::expand(std::slice::from_ref(&wanted), &Vec::new(), &[]).map(|_| wanted)
         };
         // The fault lies with the first key that brings it about.
         try_first(keys.len()).or_else(|error| {
-            let same = |count: &usize| try_first(*count).is_err_and(|e| e.to_string() == error.to_string());
+            let same = |count: &usize| {
+                try_first(*count).is_err_and(|e| e.to_string() == error.to_string())
+            };
             self.at(places[(0..keys.len()).find(same).unwrap_or(keys.len())], Err(error))
         })
     }
 
     /// The keys as a typed value, with an error placed at the key that it names.
-    fn typed<T: serde::de::DeserializeOwned>(&self, name: &Spanned<String>, keys: &[(&Spanned<String>, &Value)]) -> Result<T> {
-        let table: toml::Table = keys.iter().map(|(key, value)| (key.get_ref().clone(), (*value).clone())).collect();
+    fn typed<T: serde::de::DeserializeOwned>(
+        &self,
+        name: &Spanned<String>,
+        keys: &[(&Spanned<String>, &Value)],
+    ) -> Result<T> {
+        let table: toml::Table =
+            keys.iter().map(|(key, value)| (key.get_ref().clone(), (*value).clone())).collect();
         table.try_into().map_err(|error: toml::de::Error| {
             let text = error.to_string();
-            let blamed = text.strip_prefix("unknown field `").or(text.rsplit_once("in `").map(|(_, key)| key));
+            let blamed = text
+                .strip_prefix("unknown field `")
+                .or(text.rsplit_once("in `").map(|(_, key)| key));
             let key = blamed.and_then(|rest| rest.split(['`', '.']).next()).unwrap_or("name");
-            let start = keys.iter().map(|(key, _)| key.span().start).fold(name.span().start, usize::min);
+            let start =
+                keys.iter().map(|(key, _)| key.span().start).fold(name.span().start, usize::min);
             let mut lines = self.text[start..].split_inclusive('\n');
             let is_key = |line: &str| line.split('=').next().is_some_and(|left| left.trim() == key);
-            let offset = lines.clone().position(is_key).map_or(0, |count| lines.by_ref().take(count).map(str::len).sum());
+            let offset = lines
+                .clone()
+                .position(is_key)
+                .map_or(0, |count| lines.by_ref().take(count).map(str::len).sum());
             self.error(start + offset, &explain(error.message()))
         })
     }
@@ -251,10 +297,12 @@ fn setting_values(key: &str, value: &Value) -> Result<Vec<String>> {
         value => scalar(value),
     };
     match value {
-        Value::Table(table) if key == "env" => table.iter().map(|(name, value)| Ok(format!("{name}={}", word(value)?))).collect(),
-        Value::Array(items) if key == "wrap" => {
-            Ok(vec![crate::base::text::shell_join(items.iter().map(word).collect::<Result<Vec<_>>>()?)])
+        Value::Table(table) if key == "env" => {
+            table.iter().map(|(name, value)| Ok(format!("{name}={}", word(value)?))).collect()
         }
+        Value::Array(items) if key == "wrap" => Ok(vec![crate::base::text::shell_join(
+            items.iter().map(word).collect::<Result<Vec<_>>>()?,
+        )]),
         Value::Array(items) => items.iter().map(scalar).collect(),
         value => Ok(vec![scalar(value)?]),
     }
@@ -263,7 +311,11 @@ fn setting_values(key: &str, value: &Value) -> Result<Vec<String>> {
 /// serde's complaint about an unknown key or value, with the nearest right one.
 fn explain(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    match (message.starts_with("unknown field"), message.starts_with("unknown variant"), quoted.next()) {
+    match (
+        message.starts_with("unknown field"),
+        message.starts_with("unknown variant"),
+        quoted.next(),
+    ) {
         (true, _, Some(key)) => unknown_name("key", key, quoted).to_string(),
         (_, true, Some(value)) => unknown_name("value", value, quoted).to_string(),
         _ => message.trim().to_owned(),
@@ -284,9 +336,21 @@ mod tests {
             ("seed = 1\nbudgte = \"1s\"\n", 2, "did you mean `budget`"),
             ("[[workload]]\nname = \"getppid\n", 2, ""),
             ("[[workload]]\nname = \"getpppid\"\n", 2, "did you mean `getppid`"),
-            ("[[workload]]\nname = \"pipe-stream\"\ncpus = \"same\"\nsise = 1\n", 4, "did you mean `size`"),
-            ("[[workload]]\nname = \"pipe-stream\"\nsize = [1, -1]\ncpus = \"same\"\n", 3, "not a size"),
-            ("[[workload]]\nname = \"x\"\ncommand = \"true\"\n[[workload.metric]]\nname = \"m\"\nregx = \"a\"\n", 6, "`regex`"),
+            (
+                "[[workload]]\nname = \"pipe-stream\"\ncpus = \"same\"\nsise = 1\n",
+                4,
+                "did you mean `size`",
+            ),
+            (
+                "[[workload]]\nname = \"pipe-stream\"\nsize = [1, -1]\ncpus = \"same\"\n",
+                3,
+                "not a size",
+            ),
+            (
+                "[[workload]]\nname = \"x\"\ncommand = \"true\"\n[[workload.metric]]\nname = \"m\"\nregx = \"a\"\n",
+                6,
+                "`regex`",
+            ),
             ("[[config]]\nname = \"a\"\n\nenvv = \"A=1\"\n", 4, "did you mean `env`"),
             ("[[config]]\nname = \"default\"\n[[config]]\nname = \"secomp\"\n", 4, "`seccomp`"),
             ("\n[[config]]\nssbd = true\n", 2, "needs a `name`"),
@@ -294,7 +358,10 @@ mod tests {
             ("", 1, "empty"),
         ] {
             let error = error(text);
-            assert!(error.starts_with(&format!("p.toml:{line}: ")) && error.contains(cause), "{error}");
+            assert!(
+                error.starts_with(&format!("p.toml:{line}: ")) && error.contains(cause),
+                "{error}"
+            );
         }
     }
 

@@ -39,10 +39,14 @@ impl Config {
             "kernel" => self.setting.boot.kernel = Some(value.to_owned()),
             "guest" if value == "default" => _ = self.setting.guest.get_or_insert_default(),
             "guest" => self.setting.guest.get_or_insert_default().add(value)?,
-            "guest-kernel" => self.setting.guest.get_or_insert_default().kernel = Some(value.to_owned()),
+            "guest-kernel" => {
+                self.setting.guest.get_or_insert_default().kernel = Some(value.to_owned())
+            }
             "ssbd" => launcher.switches.ssbd = Some(parse_flag(value)?),
             "indirect-branch" => launcher.switches.indirect_branch = Some(parse_flag(value)?),
-            "seccomp" if value == "spec-allow" => launcher.switches.seccomp = Some(Seccomp::SpecAllow),
+            "seccomp" if value == "spec-allow" => {
+                launcher.switches.seccomp = Some(Seccomp::SpecAllow)
+            }
             "seccomp" => launcher.switches.seccomp = parse_flag(value)?.then_some(Seccomp::Filter),
             "env" => match value.split_once('=').filter(|(name, _)| !name.is_empty()) {
                 Some((name, value)) => _ = launcher.env.insert(name.to_owned(), value.to_owned()),
@@ -52,7 +56,8 @@ impl Config {
             "cc" => self.arm.cc = Some(value.to_owned()),
             "cflags" => {
                 let before = self.arm.cflags.take();
-                self.arm.cflags = Some(before.map_or(value.to_owned(), |flags| format!("{flags} {value}")));
+                self.arm.cflags =
+                    Some(before.map_or(value.to_owned(), |flags| format!("{flags} {value}")));
             }
             _ if SWITCH_KEYS.contains(&key) => {
                 self.setting.switches.insert(key.to_owned(), check_switch(key, value)?);
@@ -78,14 +83,24 @@ impl Config {
             ("guest-kernel", guest.and_then(|boot| boot.kernel.clone())),
             ("ssbd", flag(launcher.switches.ssbd)),
             ("indirect-branch", flag(launcher.switches.indirect_branch)),
-            ("seccomp", launcher.switches.seccomp.map(|kind| if kind == Seccomp::Filter { "on" } else { "spec-allow" }.into())),
+            (
+                "seccomp",
+                launcher
+                    .switches
+                    .seccomp
+                    .map(|kind| if kind == Seccomp::Filter { "on" } else { "spec-allow" }.into()),
+            ),
             ("wrap", words(&launcher.wrap).map(|_| shell_join(&launcher.wrap))),
             ("cc", self.arm.cc.clone()),
             ("cflags", self.arm.cflags.clone()),
         ];
-        let single = single.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));
+        let single =
+            single.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));
         let switches = setting.switches.iter().map(|(key, value)| format!("{key}={value}"));
-        single.chain(switches).chain(launcher.env.iter().map(|(name, value)| format!("env={name}={value}"))).collect()
+        single
+            .chain(switches)
+            .chain(launcher.env.iter().map(|(name, value)| format!("env={name}={value}")))
+            .collect()
     }
 
     fn add_preset(&mut self, name: &str) -> Result<()> {

@@ -66,12 +66,12 @@ impl Default for Stop {
     }
 }
 
-
 impl Plan {
     /// Some trials need a boot of their own.
     pub fn boots(&self) -> bool {
         let boots = |setting: &Setting| setting.boot != Boot::default() || setting.guest.is_some();
-        matches!(self.on, On::Vm | On::Reboot) || self.configs.iter().any(|config| boots(&config.setting))
+        matches!(self.on, On::Vm | On::Reboot)
+            || self.configs.iter().any(|config| boots(&config.setting))
     }
 
     /// Its configurations were derived from the target's state, to tell mitigations apart.
@@ -106,7 +106,8 @@ impl Plan {
             return Ok(());
         }
         self.guest.kernel = self.guest.kernel.as_ref().map(std::path::absolute).transpose()?;
-        for Setting { boot, guest, .. } in self.configs.iter_mut().map(|config| &mut config.setting) {
+        for Setting { boot, guest, .. } in self.configs.iter_mut().map(|config| &mut config.setting)
+        {
             let kernels = [boot].into_iter().chain(guest).filter_map(|boot| boot.kernel.as_mut());
             for kernel in kernels.filter(|kernel| std::path::Path::new(kernel).is_file()) {
                 *kernel = std::path::absolute(&kernel)?.to_string_lossy().into_owned();

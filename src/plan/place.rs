@@ -15,7 +15,11 @@ pub enum On {
     Local,
     Vm,
     Reboot,
-    Ssh { user: Option<String>, host: String, port: Option<u16> },
+    Ssh {
+        user: Option<String>,
+        host: String,
+        port: Option<u16>,
+    },
 }
 
 impl On {
@@ -25,8 +29,9 @@ impl On {
             "vm" => Ok(Self::Vm),
             "reboot" => Ok(Self::Reboot),
             _ => match text.strip_prefix("ssh://") {
-                Some(address) => parse_ssh(address.trim_end_matches('/'))
-                    .ok_or_else(|| usage(format!("`{text}` is not of the form ssh://[USER@]HOST[:PORT]"))),
+                Some(address) => parse_ssh(address.trim_end_matches('/')).ok_or_else(|| {
+                    usage(format!("`{text}` is not of the form ssh://[USER@]HOST[:PORT]"))
+                }),
                 None => Err(unknown_name("place", text, ["local", "vm", "reboot", "ssh://HOST"])),
             },
         }
@@ -42,18 +47,28 @@ impl std::str::FromStr for On {
 }
 
 fn parse_ssh(address: &str) -> Option<On> {
-    let (user, rest) = address.rsplit_once('@').map_or((None, address), |(user, rest)| (Some(user), rest));
+    let (user, rest) =
+        address.rsplit_once('@').map_or((None, address), |(user, rest)| (Some(user), rest));
     let (host, port) = match rest.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']')?,
         None => rest.split_at(rest.find(':').unwrap_or(rest.len())),
     };
-    let port = if port.is_empty() { None } else { Some(port.strip_prefix(':')?.parse().ok().filter(|&port| port > 0)?) };
+    let port = if port.is_empty() {
+        None
+    } else {
+        Some(port.strip_prefix(':')?.parse().ok().filter(|&port| port > 0)?)
+    };
     // A leading dash would reach ssh as an option.
     let sound = |word: &str, more: &str| {
-        !word.is_empty() && !word.starts_with('-') && word.chars().all(|c| c.is_alphanumeric() || "._-".contains(c) || more.contains(c))
+        !word.is_empty()
+            && !word.starts_with('-')
+            && word.chars().all(|c| c.is_alphanumeric() || "._-".contains(c) || more.contains(c))
     };
-    (sound(host, ":%") && user.is_none_or(|user| sound(user, "@")))
-        .then(|| On::Ssh { user: user.map(str::to_owned), host: host.to_owned(), port })
+    (sound(host, ":%") && user.is_none_or(|user| sound(user, "@"))).then(|| On::Ssh {
+        user: user.map(str::to_owned),
+        host: host.to_owned(),
+        port,
+    })
 }
 
 impl fmt::Display for On {
@@ -65,7 +80,11 @@ impl fmt::Display for On {
             Self::Ssh { user, host, port } => {
                 let user = user.as_ref().map_or(String::new(), |user| format!("{user}@"));
                 let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
-                write!(f, "ssh://{user}{host}{}", port.map_or(String::new(), |port| format!(":{port}")))
+                write!(
+                    f,
+                    "ssh://{user}{host}{}",
+                    port.map_or(String::new(), |port| format!(":{port}"))
+                )
             }
         }
     }
@@ -111,7 +130,6 @@ pub enum Accel {
     Tcg,
 }
 
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -121,7 +139,14 @@ mod tests {
         for text in ["ssh://db1", "ssh://me@db1.example:2222", "ssh://[::1]:22"] {
             assert_eq!(On::parse(text).unwrap().to_string(), text);
         }
-        for text in ["ssh://", "ssh://-oProxyCommand=x", "ssh://-l@h", "ssh://h:0", "ssh://u:secret@h", "db1"] {
+        for text in [
+            "ssh://",
+            "ssh://-oProxyCommand=x",
+            "ssh://-l@h",
+            "ssh://h:0",
+            "ssh://u:secret@h",
+            "db1",
+        ] {
             assert!(On::parse(text).is_err(), "{text}");
         }
     }

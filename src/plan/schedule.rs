@@ -69,7 +69,8 @@ pub struct Forecast {
 pub fn forecast(plan: &Plan, visit_time: Duration) -> Forecast {
     let visits_per_block = groups(plan).len();
     let trials: f64 = plan.workloads.iter().map(|spec| spec.seconds()).sum();
-    let block = trials * plan.configs.len() as f64 + visit_time.as_secs_f64() * visits_per_block as f64;
+    let block =
+        trials * plan.configs.len() as f64 + visit_time.as_secs_f64() * visits_per_block as f64;
     let blocks = blocks_left(plan.stop, 0, 0.0, block);
     Forecast { blocks, visits_per_block, seconds: f64::from(blocks) * block }
 }
@@ -105,7 +106,8 @@ mod tests {
             assert_eq!(stays, block(&plan, 3));
             assert_eq!(stays.len(), 3, "ssbd shares a boot with off, and control does not");
             let rounds = stays.iter().flat_map(|stay| &stay.rounds);
-            let mut pairs: Vec<_> = rounds.flat_map(|r| r.configs.iter().map(|c| (r.workload, *c))).collect();
+            let mut pairs: Vec<_> =
+                rounds.flat_map(|r| r.configs.iter().map(|c| (r.workload, *c))).collect();
             pairs.sort_unstable();
             assert_eq!(pairs, (0..2).flat_map(|w| (0..4).map(move |c| (w, c))).collect::<Vec<_>>());
         }

@@ -53,14 +53,16 @@ shape!(Workload, workload);
 fn config() -> Schema {
     let switches = SWITCH_KEYS.iter().map(|key| (*key, "A run-time switch"));
     let keys = KEYS.iter().copied().chain(switches);
-    let properties: Map<String, Value> = keys.map(|(key, help)| (key.to_owned(), json!({"description": help}))).collect();
+    let properties: Map<String, Value> =
+        keys.map(|(key, help)| (key.to_owned(), json!({"description": help}))).collect();
     named(json_schema!({"type": "object", "properties": properties, "additionalProperties": false}))
 }
 
 fn workload(generator: &mut SchemaGenerator) -> Schema {
     let params = crate::workload::all().flat_map(|entry| entry.params);
     let value = json!({"type": ["string", "number", "boolean", "array"]});
-    let properties: Map<String, Value> = params.map(|param| (param.name.to_owned(), value.clone())).collect();
+    let properties: Map<String, Value> =
+        params.map(|param| (param.name.to_owned(), value.clone())).collect();
     let builtin = json_schema!({
         "description": "A built-in workload or suite with its parameters. A list sweeps one.",
         "type": "object",

@@ -33,8 +33,12 @@ impl Wanted {
         for (index, rule) in metrics.iter().enumerate() {
             rule.compile()?;
             let name = rule.name.as_str();
-            if PROCESS_METRICS.contains(&name) || metrics[..index].iter().any(|other| other.name == name) {
-                return Err(usage(format!("there is already a metric `{name}`: choose another name")));
+            if PROCESS_METRICS.contains(&name)
+                || metrics[..index].iter().any(|other| other.name == name)
+            {
+                return Err(usage(format!(
+                    "there is already a metric `{name}`: choose another name"
+                )));
             }
         }
         let name = name.unwrap_or_else(|| shell_join(&argv));
@@ -72,7 +76,8 @@ pub fn expand(wanted: &[Wanted], overrides: &Params, active: &[&str]) -> Result<
             Wanted::Named { name, params } => (name, params),
         };
         let members = members(name, active)?;
-        let own: Vec<&str> = members.iter().flat_map(|(entry, _)| entry.params).map(|p| p.name).collect();
+        let own: Vec<&str> =
+            members.iter().flat_map(|(entry, _)| entry.params).map(|p| p.name).collect();
         check_keys(params, &own, &format!("parameter of {name}"))?;
         declared.extend(own);
         for (entry, fixed) in members {
@@ -89,7 +94,11 @@ pub fn expand(wanted: &[Wanted], overrides: &Params, active: &[&str]) -> Result<
 
 fn check_keys(params: &Params, known: &[&str], kind: &str) -> Result<()> {
     match params.iter().find(|(key, _)| !known.contains(&key.as_str())) {
-        Some((key, _)) => Err(unknown_name(kind, key, known.iter().copied().collect::<std::collections::BTreeSet<_>>())),
+        Some((key, _)) => Err(unknown_name(
+            kind,
+            key,
+            known.iter().copied().collect::<std::collections::BTreeSet<_>>(),
+        )),
         None => Ok(()),
     }
 }
@@ -129,14 +138,24 @@ fn sweep(entry: &Entry, given: BTreeMap<String, Vec<String>>) -> Result<Vec<Spec
         if values.is_empty() || combinations.len() * values.len() > MOST_WORKLOADS {
             return Err(in_entry(usage(format!("a sweep needs from 1 to {MOST_WORKLOADS} steps"))));
         }
-        let with = |before: &Vec<_>, value: &String| [before.clone(), vec![(param.name.to_owned(), value.clone())]].concat();
-        combinations = combinations.iter().flat_map(|before| values.iter().map(|value| with(before, value))).collect();
+        let with = |before: &Vec<_>, value: &String| {
+            [before.clone(), vec![(param.name.to_owned(), value.clone())]].concat()
+        };
+        combinations = combinations
+            .iter()
+            .flat_map(|before| values.iter().map(|value| with(before, value)))
+            .collect();
     }
     let spec = |chosen: Vec<(String, String)>| {
         let args = Args::new(entry.params, &chosen.iter().cloned().collect());
         (entry.check)(&args).map_err(in_entry)?;
-        let shown: Vec<String> = chosen.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let name = if shown.is_empty() { entry.name.to_owned() } else { format!("{}:{}", entry.name, shown.join(",")) };
+        let shown: Vec<String> =
+            chosen.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let name = if shown.is_empty() {
+            entry.name.to_owned()
+        } else {
+            format!("{}:{}", entry.name, shown.join(","))
+        };
         let what = What::Builtin { workload: entry.name.to_owned(), params: args.all().clone() };
         Ok(Spec { name, what, optional: false })
     };
@@ -147,7 +166,9 @@ fn sweep(entry: &Entry, given: BTreeMap<String, Vec<String>>) -> Result<Vec<Spec
 fn add(specs: &mut Vec<Spec>, spec: Spec) -> Result<()> {
     match specs.iter_mut().find(|other| other.name == spec.name) {
         Some(other) if other.what == spec.what => other.optional &= spec.optional,
-        Some(_) => return Err(usage(format!("two workloads are named `{}`: rename one", spec.name))),
+        Some(_) => {
+            return Err(usage(format!("two workloads are named `{}`: rename one", spec.name)));
+        }
         None => specs.push(spec),
     }
     Ok(())
@@ -159,7 +180,10 @@ mod tests {
 
     fn names(texts: &[&str], overrides: &str) -> Result<Vec<String>> {
         let wanted: Vec<_> = texts.iter().map(|text| Wanted::parse(text)).collect::<Result<_>>()?;
-        Ok(expand(&wanted, &parse_params(overrides)?, &[])?.into_iter().map(|spec| spec.name).collect())
+        Ok(expand(&wanted, &parse_params(overrides)?, &[])?
+            .into_iter()
+            .map(|spec| spec.name)
+            .collect())
     }
 
     #[test]

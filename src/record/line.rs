@@ -27,7 +27,10 @@ pub enum Line {
     /// Machines are numbered from 0 in the order of their lines.
     Machine(Box<Machine>),
     /// A configuration was read back on a machine.
-    Seen { config: String, machine: usize },
+    Seen {
+        config: String,
+        machine: usize,
+    },
     /// Replaces any earlier check of the same configuration.
     Check(ConfigCheck),
     Trial(Box<Trial>),
@@ -55,7 +58,8 @@ pub struct Dropped {
 
 impl Dropped {
     pub fn covers(&self, workload: &str, config: &str) -> bool {
-        self.workload.as_deref().is_none_or(|name| name == workload) && self.config.as_deref().is_none_or(|name| name == config)
+        self.workload.as_deref().is_none_or(|name| name == workload)
+            && self.config.as_deref().is_none_or(|name| name == config)
     }
 
     pub fn name(&self) -> String {
@@ -84,9 +88,15 @@ impl Header {
 impl Run {
     /// Fails with the cause if the line does not fit what came before.
     pub(super) fn apply(&mut self, line: Line) -> Result<(), String> {
-        let known = |config: &str, machine: usize| match self.configs.iter().position(|check| check.name == config) {
+        let known = |config: &str, machine: usize| match self
+            .configs
+            .iter()
+            .position(|check| check.name == config)
+        {
             None => Err(format!("the plan has no configuration `{config}`")),
-            Some(_) if machine >= self.machines.len() => Err(format!("machine {machine} was never described")),
+            Some(_) if machine >= self.machines.len() => {
+                Err(format!("machine {machine} was never described"))
+            }
             Some(_) => Ok(()),
         };
         match line {
@@ -96,7 +106,10 @@ impl Run {
                 self.seen.insert(config, machine);
             }
             Line::Check(check) => {
-                self.configs.iter_mut().filter(|old| old.name == check.name).for_each(|old| *old = check.clone());
+                self.configs
+                    .iter_mut()
+                    .filter(|old| old.name == check.name)
+                    .for_each(|old| *old = check.clone());
             }
             Line::Trial(trial) => {
                 known(&trial.config, trial.machine)?;

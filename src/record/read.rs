@@ -21,7 +21,8 @@ pub fn is_result(head: &[u8]) -> bool {
 }
 
 pub fn read(path: &Path) -> Result<Run> {
-    let file = File::open(path).map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
+    let file = File::open(path)
+        .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
     read_from(BufReader::new(file), &path.display().to_string())
 }
 
@@ -31,7 +32,9 @@ pub fn read_from(mut input: impl BufRead, origin: &str) -> Result<Run> {
     let mut next = |bytes: &mut Vec<u8>, number| {
         bytes.clear();
         match input.by_ref().take(LONGEST_LINE).read_until(b'\n', bytes) {
-            Ok(count) if count as u64 == LONGEST_LINE => Err(fault(number, "the line is over the limit of 64 MiB")),
+            Ok(count) if count as u64 == LONGEST_LINE => {
+                Err(fault(number, "the line is over the limit of 64 MiB"))
+            }
             Ok(count) => Ok(count > 0),
             Err(error) => Err(fault(number, &error.to_string())),
         }
@@ -62,7 +65,9 @@ pub fn read_from(mut input: impl BufRead, origin: &str) -> Result<Run> {
     }
     match torn {
         Some((number, cause)) if ended_cleanly => return Err(fault(number, &cause)),
-        Some((number, _)) => run.warnings.push(format!("Line {number} of {origin} is cut short, and was left out.")),
+        Some((number, _)) => {
+            run.warnings.push(format!("Line {number} of {origin} is cut short, and was left out."))
+        }
         None => {}
     }
     Ok(run)
@@ -86,7 +91,9 @@ fn header(line: &[u8]) -> Result<Header, String> {
     let broken = |error: serde_json::Error| format!("the header is damaged ({error})");
     match serde_json::from_slice::<Versioned>(line).map_err(broken)?.version {
         version if version == u64::from(VERSION) => serde_json::from_slice(line).map_err(broken),
-        version => Err(format!("the file has format version {version}, and this spectax reads version {VERSION}: use a newer spectax")),
+        version => Err(format!(
+            "the file has format version {version}, and this spectax reads version {VERSION}: use a newer spectax"
+        )),
     }
 }
 
@@ -100,8 +107,18 @@ pub fn latest() -> Result<PathBuf> {
     };
     match std::fs::read_link(link) {
         Ok(path) if path.exists() => Some(path),
-        Ok(path) => return Err(usage(format!("the latest run, {}, is gone: name a result file", path.display()))),
+        Ok(path) => {
+            return Err(usage(format!(
+                "the latest run, {}, is gone: name a result file",
+                path.display()
+            )));
+        }
         Err(_) => newest(),
     }
-    .ok_or_else(|| usage(format!("there is no run in {} yet: start with `spectax run`, or name a file", folder.display())))
+    .ok_or_else(|| {
+        usage(format!(
+            "there is no run in {} yet: start with `spectax run`, or name a file",
+            folder.display()
+        ))
+    })
 }

@@ -38,9 +38,14 @@ impl Recorder {
             Some(path) => path.to_owned(),
             None => {
                 let folder = dirs::state()?;
-                fs::create_dir_all(&folder)
-                    .map_err(|error| usage(format!("cannot make {}: {error}; name a file with -o", folder.display())))?;
-                folder.join(format!("{}-{}.jsonl", started.replace([':', '-'], ""), std::process::id()))
+                fs::create_dir_all(&folder).map_err(|error| {
+                    usage(format!("cannot make {}: {error}; name a file with -o", folder.display()))
+                })?;
+                folder.join(format!(
+                    "{}-{}.jsonl",
+                    started.replace([':', '-'], ""),
+                    std::process::id()
+                ))
             }
         };
         let is_device = fs::metadata(&path).is_ok_and(|meta| meta.file_type().is_char_device());
@@ -54,7 +59,8 @@ impl Recorder {
             _ => usage(format!("cannot create {}: {error}", path.display())),
         })?;
         let (format, spectax) = (FORMAT.to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-        let header = Header { format, version: VERSION, spectax, started, command, plan: plan.clone() };
+        let header =
+            Header { format, version: VERSION, spectax, started, command, plan: plan.clone() };
         let line = serde_json::to_vec(&header)?;
         let run = header.into_run(path.display().to_string());
         let mut recorder = Self { file, path, is_new: !is_device, synced: Instant::now(), run };
@@ -72,10 +78,18 @@ impl Recorder {
     /// Opens a file to carry its run on.
     pub fn resume(path: &Path) -> Result<Self> {
         let file = OpenOptions::new().read(true).append(true).open(path);
-        let file = file.map_err(|error| usage(format!("cannot resume {}: {error}", path.display())))?;
-        let mut recorder = Self { file, path: path.to_owned(), is_new: false, synced: Instant::now(), run: Run::default() };
+        let file =
+            file.map_err(|error| usage(format!("cannot resume {}: {error}", path.display())))?;
+        let mut recorder = Self {
+            file,
+            path: path.to_owned(),
+            is_new: false,
+            synced: Instant::now(),
+            run: Run::default(),
+        };
         recorder.lock()?;
-        recorder.run = super::read::read_from(BufReader::new(&recorder.file), &path.display().to_string())?;
+        recorder.run =
+            super::read::read_from(BufReader::new(&recorder.file), &path.display().to_string())?;
         recorder.claim()?;
         if !recorder.run.complete {
             recorder.run.warnings.clear();
@@ -94,7 +108,9 @@ impl Recorder {
 
     fn lock(&self) -> Result<()> {
         match self.file.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => Err(usage(format!("another spectax is writing {}", self.path.display()))),
+            Err(fs::TryLockError::WouldBlock) => {
+                Err(usage(format!("another spectax is writing {}", self.path.display())))
+            }
             // Some network file systems have no locks.
             _ => Ok(()),
         }

@@ -10,10 +10,14 @@ use crate::base::units::rough_duration;
 use crate::record::{Check, Skip, Source};
 
 pub fn render(report: &Report) -> String {
-    let mut sections: Vec<String> = vec![report.summary.iter().map(|sentence| paragraph(sentence, "", "")).collect()];
+    let mut sections: Vec<String> =
+        vec![report.summary.iter().map(|sentence| paragraph(sentence, "", "")).collect()];
     if report.method.across_runs {
         for table in &report.states {
-            sections.extend([changes(table, true, "What changed"), changes(table, false, "What else differs")]);
+            sections.extend([
+                changes(table, true, "What changed"),
+                changes(table, false, "What else differs"),
+            ]);
         }
     }
     for machine in report.measurements.chunk_by(|a, b| a.machine == b.machine) {
@@ -22,10 +26,23 @@ pub fn render(report: &Report) -> String {
     sections.push(checks(report));
     sections.push(bullets("Warnings", report.warnings.iter().cloned()));
     sections.push(skips("Failed", &report.failures));
-    let next = report.next.iter().map(|next| format!("{}      {}\n", paragraph(&format!("{}:", next.what), "  - ", "    "), plain(&next.command)));
+    let next = report.next.iter().map(|next| {
+        format!(
+            "{}      {}\n",
+            paragraph(&format!("{}:", next.what), "  - ", "    "),
+            plain(&next.command)
+        )
+    });
     sections.push(titled("Not measured", skip_lines(&report.skipped) + &next.collect::<String>()));
-    let length = report.method.seconds.map_or(String::new(), |seconds| format!(" ({} of measuring)", rough_duration(seconds)));
-    sections.push(paragraph(&format!("From {}{length}", listed(&report.method.files, 3)), "", "  "));
+    let length = report
+        .method
+        .seconds
+        .map_or(String::new(), |seconds| format!(" ({} of measuring)", rough_duration(seconds)));
+    sections.push(paragraph(
+        &format!("From {}{length}", listed(&report.method.files, 3)),
+        "",
+        "  ",
+    ));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
 }
@@ -60,7 +77,8 @@ fn changes(table: &StateTable, mitigation: bool, title: &str) -> String {
         text += &paragraph(&row.item, "  ", "  ");
         for (name, value) in table.configs.iter().zip(&row.values) {
             let lead = format!("    {:width$}  ", plain(name));
-            text += &paragraph(value.as_deref().unwrap_or("unknown"), &lead, &" ".repeat(width + 6));
+            text +=
+                &paragraph(value.as_deref().unwrap_or("unknown"), &lead, &" ".repeat(width + 6));
         }
     }
     titled(title, text)
@@ -69,30 +87,60 @@ fn changes(table: &StateTable, mitigation: bool, title: &str) -> String {
 /// The machine, what it pays for under the first configuration, and the kind of figure.
 fn about(report: &Report, measurements: &[Measurement]) -> String {
     let name = &measurements[0].machine;
-    let table = report.states.iter().find(|table| table.machine == *name).filter(|_| !report.method.across_runs);
+    let table = report
+        .states
+        .iter()
+        .find(|table| table.machine == *name)
+        .filter(|_| !report.method.across_runs);
     let row = |item: &str| table?.rows.iter().find(|row| row.item == item);
     let first = |item: &str| row(item)?.values.first()?.clone();
-    let facts: Vec<String> = [first("CPU"), first("kernel").map(|kernel| format!("kernel {kernel}"))].into_iter().flatten().collect();
-    let mut text = paragraph(&[name.clone(), facts.join(", ")].join(if facts.is_empty() { "" } else { ": " }), "", "  ");
+    let facts: Vec<String> =
+        [first("CPU"), first("kernel").map(|kernel| format!("kernel {kernel}"))]
+            .into_iter()
+            .flatten()
+            .collect();
+    let mut text = paragraph(
+        &[name.clone(), facts.join(", ")].join(if facts.is_empty() { "" } else { ": " }),
+        "",
+        "  ",
+    );
     if let Some((table, active)) = table.zip(row("active mitigations")) {
-        let shown = if active.differs && table.configs.len() <= 4 { table.configs.len() } else { 1 };
+        let shown =
+            if active.differs && table.configs.len() <= 4 { table.configs.len() } else { 1 };
         for (config, value) in table.configs.iter().zip(&active.values).take(shown) {
             let under = if active.differs { format!(" under {config}") } else { String::new() };
-            text += &paragraph(&format!("Mitigations{under}: {}", value.as_deref().unwrap_or("unknown")), "  ", "    ");
+            text += &paragraph(
+                &format!("Mitigations{under}: {}", value.as_deref().unwrap_or("unknown")),
+                "  ",
+                "    ",
+            );
         }
     }
     if let Some(clock) = measurements.iter().find_map(|measurement| measurement.clock.as_ref()) {
-        text += &paragraph(&format!("Cycles: {}, {:.2} GHz", clock.name, clock.hertz / 1e9), "  ", "    ");
+        text += &paragraph(
+            &format!("Cycles: {}, {:.2} GHz", clock.name, clock.hertz / 1e9),
+            "  ",
+            "    ",
+        );
     }
     for fleet in report.fleets.iter().filter(|fleet| fleet.name == *name) {
-        text += &paragraph(&format!("Each of these is one trial: {}", listed(&fleet.machines, 8)), "  ", "    ");
-        text.extend(fleet.outliers.iter().map(|(machine, how)| paragraph(&format!("Outlier {machine}: {how}"), "  ", "    ")));
+        text += &paragraph(
+            &format!("Each of these is one trial: {}", listed(&fleet.machines, 8)),
+            "  ",
+            "    ",
+        );
+        text.extend(
+            fleet.outliers.iter().map(|(machine, how)| {
+                paragraph(&format!("Outlier {machine}: {how}"), "  ", "    ")
+            }),
+        );
     }
     text
 }
 
 fn figures(report: &Report, measurements: &[Measurement]) -> String {
-    let comparisons: Vec<&Comparison> = report.comparisons.iter().filter(|row| row.machine == measurements[0].machine).collect();
+    let comparisons: Vec<&Comparison> =
+        report.comparisons.iter().filter(|row| row.machine == measurements[0].machine).collect();
     if comparisons.is_empty() {
         return values_only(measurements);
     }
@@ -100,24 +148,49 @@ fn figures(report: &Report, measurements: &[Measurement]) -> String {
     baselines.sort();
     baselines.dedup();
     let mut by_row = std::collections::HashMap::<_, Vec<&Comparison>>::new();
-    comparisons.iter().for_each(|row| by_row.entry((&row.workload, &row.metric, &row.config)).or_default().push(row));
+    comparisons.iter().for_each(|row| {
+        by_row.entry((&row.workload, &row.metric, &row.config)).or_default().push(row)
+    });
     // Cycles are the first thing to go when the names are long.
     let layout = |with_cycles: bool| {
         let mut table = Table::new("<>>>><");
-        let has_cycles = with_cycles && measurements.iter().any(|measurement| measurement.cycles.is_some());
-        table.row(["", "value", if has_cycles { "cycles" } else { "" }, "change", "95% interval", "verdict"]);
-        for row in measurements.chunk_by(|a, b| (&a.workload, &a.metric) == (&b.workload, &b.metric)) {
+        let has_cycles =
+            with_cycles && measurements.iter().any(|measurement| measurement.cycles.is_some());
+        table.row([
+            "",
+            "value",
+            if has_cycles { "cycles" } else { "" },
+            "change",
+            "95% interval",
+            "verdict",
+        ]);
+        for row in
+            measurements.chunk_by(|a, b| (&a.workload, &a.metric) == (&b.workload, &b.metric))
+        {
             table.heading(paragraph(&heading(row), "", "  "));
             for measurement in row {
-                let cycles = measurement.cycles.filter(|_| has_cycles).map_or(String::new(), figure);
-                let own = [format!("  {}", measurement.config), quantity(measurement.value, &measurement.unit), cycles];
-                let against = by_row.get(&(&measurement.workload, &measurement.metric, &measurement.config)).map_or(&[][..], Vec::as_slice);
+                let cycles =
+                    measurement.cycles.filter(|_| has_cycles).map_or(String::new(), figure);
+                let own = [
+                    format!("  {}", measurement.config),
+                    quantity(measurement.value, &measurement.unit),
+                    cycles,
+                ];
+                let against = by_row
+                    .get(&(&measurement.workload, &measurement.metric, &measurement.config))
+                    .map_or(&[][..], Vec::as_slice);
                 match against {
-                    [only] if baselines.len() == 1 => table.row(own.into_iter().chain(outcome(only))),
+                    [only] if baselines.len() == 1 => {
+                        table.row(own.into_iter().chain(outcome(only)))
+                    }
                     _ => {
                         table.row(own);
                         for comparison in against {
-                            let lead = [format!("    against {}", comparison.baseline), String::new(), String::new()];
+                            let lead = [
+                                format!("    against {}", comparison.baseline),
+                                String::new(),
+                                String::new(),
+                            ];
                             table.row(lead.into_iter().chain(outcome(comparison)));
                         }
                     }
@@ -126,11 +199,17 @@ fn figures(report: &Report, measurements: &[Measurement]) -> String {
         }
         table.render("")
     };
-    Some(layout(true)).filter(|text| text.lines().all(|line| line.width() <= WIDTH)).unwrap_or_else(|| layout(false))
+    Some(layout(true))
+        .filter(|text| text.lines().all(|line| line.width() <= WIDTH))
+        .unwrap_or_else(|| layout(false))
 }
 
 fn outcome(comparison: &Comparison) -> [String; 3] {
-    [percent(comparison.change), interval(comparison.interval), format!("{:?}", comparison.verdict).to_lowercase()]
+    [
+        percent(comparison.change),
+        interval(comparison.interval),
+        format!("{:?}", comparison.verdict).to_lowercase(),
+    ]
 }
 
 fn heading(row: &[Measurement]) -> String {
@@ -140,8 +219,14 @@ fn heading(row: &[Measurement]) -> String {
         notes.push("higher is better".to_owned());
     }
     if *main {
-        let (fewest, most) = row.iter().fold((usize::MAX, 0), |(low, high), m| (low.min(m.trials), high.max(m.trials)));
-        notes.push(if fewest == most { counted(most, "trial") } else { format!("{fewest} to {most} trials") });
+        let (fewest, most) = row
+            .iter()
+            .fold((usize::MAX, 0), |(low, high), m| (low.min(m.trials), high.max(m.trials)));
+        notes.push(if fewest == most {
+            counted(most, "trial")
+        } else {
+            format!("{fewest} to {most} trials")
+        });
         notes.extend(row.iter().find_map(|measurement| label(measurement.source)));
     }
     let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
@@ -154,7 +239,8 @@ fn label(source: Source) -> Option<String> {
 
 /// With nothing to compare, a line for each figure is enough.
 fn values_only(measurements: &[Measurement]) -> String {
-    let several = measurements.iter().any(|measurement| measurement.config != measurements[0].config);
+    let several =
+        measurements.iter().any(|measurement| measurement.config != measurements[0].config);
     let mut table = Table::new("<<<>>><");
     let has_cycles = measurements.iter().any(|measurement| measurement.cycles.is_some());
     table.row(["", "", "", "value", if has_cycles { "cycles" } else { "" }, "trials"]);
@@ -179,9 +265,24 @@ fn values_only(measurements: &[Measurement]) -> String {
 fn checks(report: &Report) -> String {
     let all = [Check::Verified, Check::Same, Check::Unverified, Check::Mismatch, Check::Refused];
     let line = |check: Check| {
-        let names: Vec<&String> = report.configs.iter().filter(|config| config.check == check).map(|config| &config.name).collect();
+        let names: Vec<&String> = report
+            .configs
+            .iter()
+            .filter(|config| config.check == check)
+            .map(|config| &config.name)
+            .collect();
         let meaning = if check == Check::Same { " (as the baseline)" } else { "" };
-        (!names.is_empty()).then(|| paragraph(&format!("{}{meaning}: {}", format!("{check:?}").to_lowercase(), listed(&names, 30)), "  ", "    "))
+        (!names.is_empty()).then(|| {
+            paragraph(
+                &format!(
+                    "{}{meaning}: {}",
+                    format!("{check:?}").to_lowercase(),
+                    listed(&names, 30)
+                ),
+                "  ",
+                "    ",
+            )
+        })
     };
     titled("Configurations", all.into_iter().filter_map(line).collect())
 }

@@ -31,7 +31,8 @@ impl Estimate {
             return Self { center, error: 0.0, freedom: 0.0 };
         }
         // The error comes from the values with the ends pulled in, not left out.
-        let (low, high) = kept.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
+        let (low, high) =
+            kept.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
         values.iter_mut().for_each(|value| *value = value.max(low).min(high));
         let pulled = mean(&values);
         let squares: f64 = values.iter().map(|value| (value - pulled).powi(2)).sum();
@@ -90,7 +91,9 @@ mod tests {
     fn a_small_sample_gets_the_textbook_t_interval() {
         let estimate = Estimate::trimmed(&[1.0, 2.0, 3.0, 4.0, 5.0]);
         let [low, high] = estimate.interval().unwrap();
-        assert!(close(low, 1.0368) && close(high, 4.9632) && close(estimate.p_value().unwrap(), 0.0132));
+        assert!(
+            close(low, 1.0368) && close(high, 4.9632) && close(estimate.p_value().unwrap(), 0.0132)
+        );
     }
 
     #[test]
@@ -101,13 +104,17 @@ mod tests {
 
     #[test]
     fn welchs_degrees_of_freedom() {
-        let difference = Estimate::trimmed(&[10.0, 14.0, 18.0]).minus(Estimate::trimmed(&[1.0, 2.0, 3.0]));
+        let difference =
+            Estimate::trimmed(&[10.0, 14.0, 18.0]).minus(Estimate::trimmed(&[1.0, 2.0, 3.0]));
         assert!(close(difference.center, 12.0) && close(difference.freedom, 2.249));
     }
 
     #[test]
     fn one_value_has_no_interval() {
         let one = Estimate::trimmed(&[3.0]);
-        assert_eq!((one.interval(), one.minus(Estimate::trimmed(&[1.0, 2.0])).interval()), (None, None));
+        assert_eq!(
+            (one.interval(), one.minus(Estimate::trimmed(&[1.0, 2.0])).interval()),
+            (None, None)
+        );
     }
 }

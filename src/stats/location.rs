@@ -58,7 +58,10 @@ pub fn percentiles(mut counted: Vec<(f64, u64)>) -> Vec<f64> {
     let mut passed = 0.0;
     for (value, count) in counted {
         passed += count as f64;
-        while found.len() <= 100 && (found.len() as f64 / 100.0 * last).round() < passed && count > 0 {
+        while found.len() <= 100
+            && (found.len() as f64 / 100.0 * last).round() < passed
+            && count > 0
+        {
             found.push(value);
         }
     }
@@ -81,7 +84,10 @@ mod tests {
     #[test]
     fn percentiles_weigh_by_count() {
         let found = percentiles(vec![(7.0, 1), (1.0, 60), (2.0, 40)]);
-        assert_eq!((found.len(), found[0], found[59], found[60], found[100]), (101, 1.0, 1.0, 2.0, 7.0));
+        assert_eq!(
+            (found.len(), found[0], found[59], found[60], found[100]),
+            (101, 1.0, 1.0, 2.0, 7.0)
+        );
         assert!(percentiles(Vec::new()).is_empty());
     }
 }

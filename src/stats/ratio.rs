@@ -19,14 +19,19 @@ impl Ratio {
     /// is clearly above zero.
     pub fn paired(pairs: &[(f64, f64)]) -> Option<Self> {
         let (bases, values): (Vec<f64>, Vec<f64>) = pairs.iter().copied().unzip();
-        if let Some((bases, values)) = logs(bases.iter().copied()).zip(logs(values.iter().copied())) {
-            let differences: Vec<f64> = values.iter().zip(bases).map(|(value, base)| value - base).collect();
+        if let Some((bases, values)) = logs(bases.iter().copied()).zip(logs(values.iter().copied()))
+        {
+            let differences: Vec<f64> =
+                values.iter().zip(bases).map(|(value, base)| value - base).collect();
             return (!pairs.is_empty()).then(|| Self::of_log(Estimate::trimmed(&differences)));
         }
         let base = clearly_positive(&bases)?.center;
         let ratio = mean(&values) / base;
         let misfits: Vec<f64> = pairs.iter().map(|(b, value)| (value - ratio * b) / base).collect();
-        Some(Self { estimate: Estimate { center: ratio - 1.0, ..Estimate::untrimmed(&misfits) }, logarithmic: false })
+        Some(Self {
+            estimate: Estimate { center: ratio - 1.0, ..Estimate::untrimmed(&misfits) },
+            logarithmic: false,
+        })
     }
 
     /// From two independent sets of trials.
@@ -34,7 +39,8 @@ impl Ratio {
         if bases.is_empty() || values.is_empty() {
             return None;
         }
-        if let Some((bases, values)) = logs(bases.iter().copied()).zip(logs(values.iter().copied())) {
+        if let Some((bases, values)) = logs(bases.iter().copied()).zip(logs(values.iter().copied()))
+        {
             return Some(Self::of_log(Estimate::trimmed(&values).minus(Estimate::trimmed(&bases))));
         }
         let (base, value) = (clearly_positive(bases)?, Estimate::untrimmed(values));
@@ -66,7 +72,8 @@ impl Ratio {
 /// A ratio to something that may be zero has no bounds.
 fn clearly_positive(values: &[f64]) -> Option<Estimate> {
     let estimate = Estimate::untrimmed(values);
-    let positive = values.iter().all(|&value| value > 0.0) || estimate.center > estimate.margin(0.05)?;
+    let positive =
+        values.iter().all(|&value| value > 0.0) || estimate.center > estimate.margin(0.05)?;
     (positive && !values.is_empty()).then_some(estimate)
 }
 
@@ -78,7 +85,11 @@ mod tests {
     const REPEATS: usize = 2000;
 
     fn coverage(truth: f64, mut ratio: impl FnMut() -> Option<Ratio>) -> f64 {
-        let covers = |_: &usize| ratio().and_then(|ratio| ratio.interval()).is_none_or(|[low, high]| (low..=high).contains(&truth));
+        let covers = |_: &usize| {
+            ratio()
+                .and_then(|ratio| ratio.interval())
+                .is_none_or(|[low, high]| (low..=high).contains(&truth))
+        };
         (0..REPEATS).filter(covers).count() as f64 / REPEATS as f64
     }
 
@@ -88,7 +99,10 @@ mod tests {
             for truth in [0.0, 0.03, 2.0] {
                 let mut simulation = Simulation::new(blocks as u64);
                 let covered = coverage(truth, || Ratio::paired(&simulation.pairs(blocks, truth)));
-                assert!((0.93..0.99).contains(&covered), "{covered} of {truth} with {blocks} blocks");
+                assert!(
+                    (0.93..0.99).contains(&covered),
+                    "{covered} of {truth} with {blocks} blocks"
+                );
             }
         }
     }
@@ -111,7 +125,9 @@ mod tests {
     fn values_that_are_often_zero_still_get_an_honest_interval() {
         let mut simulation = Simulation::new(3);
         let mut tick = |chance| f64::from(simulation.uniform() < chance);
-        let covered = coverage(0.5, || Ratio::paired(&(0..100).map(|_| (tick(0.4), tick(0.6))).collect::<Vec<_>>()));
+        let covered = coverage(0.5, || {
+            Ratio::paired(&(0..100).map(|_| (tick(0.4), tick(0.6))).collect::<Vec<_>>())
+        });
         assert!((0.93..0.99).contains(&covered), "{covered}");
         assert_eq!(Ratio::paired(&[(0.0, 1.0), (0.0, 2.0)]), None);
         assert_eq!(Ratio::unpaired(&[-1.0], &[2.0]), None);

@@ -19,8 +19,11 @@ pub struct Local {
 
 impl Local {
     pub fn new(plan: &Plan) -> Result<Self> {
-        let boots: Vec<_> = plan.configs.iter().filter_map(|config| config.setting.guest.as_ref()).collect();
-        let guests = (!boots.is_empty()).then(|| Guests::new(&plan.guest, &plan.workloads, plan.timeout, &boots)).transpose()?;
+        let boots: Vec<_> =
+            plan.configs.iter().filter_map(|config| config.setting.guest.as_ref()).collect();
+        let guests = (!boots.is_empty())
+            .then(|| Guests::new(&plan.guest, &plan.workloads, plan.timeout, &boots))
+            .transpose()?;
         let guests = guests.map(|guests| guests.with_programs(plan.wraps()));
         Ok(Self { guests, consent: false })
     }
@@ -48,7 +51,12 @@ impl Target for Local {
         let name = super::host_name();
         match setting.guest.as_ref().zip(self.guests.as_mut()) {
             Some((boot, guests)) => Ok(Visit { name, ..guests.visit(boot)? }),
-            None => Ok(Visit { site: Box::new(Bench::new(self.consent)), name, source: Source::Measured, host: None }),
+            None => Ok(Visit {
+                site: Box::new(Bench::new(self.consent)),
+                name,
+                source: Source::Measured,
+                host: None,
+            }),
         }
     }
 

@@ -23,14 +23,17 @@ pub fn open(plan: &Plan) -> Result<Box<dyn Target>> {
             let guests = guest::Guests::new(&plan.guest, &plan.workloads, plan.timeout, &boots)?;
             Ok(Box::new(guests.with_programs(plan.wraps())))
         }
-        On::Local if settings().all(|setting| setting.switches.is_empty()) => Ok(Box::new(local::Local::new(plan)?)),
+        On::Local if settings().all(|setting| setting.switches.is_empty()) => {
+            Ok(Box::new(local::Local::new(plan)?))
+        }
         On::Local | On::Reboot | On::Ssh { .. } => machine::open(plan),
     }
 }
 
 /// [`Target::visit_time`], or a guess where the target cannot be opened from here.
 pub fn visit_time(plan: &Plan) -> Duration {
-    let guess = Duration::from_secs(if plan.on == On::Vm { 5 } else { 120 * u64::from(plan.boots()) });
+    let guess =
+        Duration::from_secs(if plan.on == On::Vm { 5 } else { 120 * u64::from(plan.boots()) });
     open(plan).map_or(guess, |target| target.visit_time())
 }
 

@@ -16,7 +16,11 @@ pub const VERB: &str = "__agent";
 const BEAT: Duration = Duration::from_secs(5);
 
 /// Returns when the controller closes `input`.
-pub fn serve(site: &mut dyn Site, mut input: impl BufRead, mut output: impl Write + Send) -> Result<()> {
+pub fn serve(
+    site: &mut dyn Site,
+    mut input: impl BufRead,
+    mut output: impl Write + Send,
+) -> Result<()> {
     protocol::send(&mut output, &Reply::Hello { version: env!("CARGO_PKG_VERSION").to_owned() })?;
     while let Some(request) = protocol::receive(&mut input)? {
         let reply = beating(&mut output, || site.call(request))?;

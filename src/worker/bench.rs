@@ -38,7 +38,10 @@ impl Bench {
 
     fn context(&self, job: &Job) -> Result<Context> {
         if let Some(cpu) = job.pin.filter(|cpu| !self.allowed_cpus.contains(cpu)) {
-            return Err(usage(format!("cannot pin to CPU {cpu}: the CPUs on offer are {:?}", self.allowed_cpus)));
+            return Err(usage(format!(
+                "cannot pin to CPU {cpu}: the CPUs on offer are {:?}",
+                self.allowed_cpus
+            )));
         }
         Ok(Context {
             // The first CPU tends to take the most interrupts.
@@ -49,7 +52,11 @@ impl Bench {
         })
     }
 
-    fn with_app(&mut self, job: &Job, act: fn(&mut dyn App, &Arm) -> Result<Measured>) -> Result<Vec<Result<Measured>>> {
+    fn with_app(
+        &mut self,
+        job: &Job,
+        act: fn(&mut dyn App, &Arm) -> Result<Measured>,
+    ) -> Result<Vec<Result<Measured>>> {
         let context = self.context(job)?;
         let app = match self.apps.entry(job.workload.name.clone()) {
             btree_map::Entry::Occupied(open) => open.into_mut(),
@@ -81,9 +88,15 @@ impl Site for Bench {
     fn call(&mut self, request: Request) -> Result<Reply> {
         let reply = match request {
             Request::Observe => Reply::State(Box::new(State::observe())),
-            Request::Inspect(launcher) => Reply::Inspected(inspect::inspect(&launcher).map_err(Fault::from)),
-            Request::Prepare(job) => Reply::Done { results: per_arm(&job, self.prepare(&job)), noise: None },
-            Request::Measure(job) => Reply::Done { results: per_arm(&job, self.measure(&job)), noise: self.gauge.read() },
+            Request::Inspect(launcher) => {
+                Reply::Inspected(inspect::inspect(&launcher).map_err(Fault::from))
+            }
+            Request::Prepare(job) => {
+                Reply::Done { results: per_arm(&job, self.prepare(&job)), noise: None }
+            }
+            Request::Measure(job) => {
+                Reply::Done { results: per_arm(&job, self.measure(&job)), noise: self.gauge.read() }
+            }
         };
         // What a signal cut short is no failure of the workload.
         match &reply {
@@ -97,7 +110,9 @@ impl Site for Bench {
 /// An error of the whole job is every arm's.
 fn per_arm(job: &Job, results: Result<Vec<Result<Measured>>>) -> Vec<Result<Measured, Fault>> {
     match results {
-        Ok(results) => results.into_iter().map(|result| result.and_then(finite).map_err(Fault::from)).collect(),
+        Ok(results) => {
+            results.into_iter().map(|result| result.and_then(finite).map_err(Fault::from)).collect()
+        }
         Err(error) => vec![Err(error.into()); job.arms.len()],
     }
 }
@@ -106,7 +121,11 @@ fn per_arm(job: &Job, results: Result<Vec<Result<Measured>>>) -> Vec<Result<Meas
 fn finite(measured: Measured) -> Result<Measured> {
     for series in &measured.metrics {
         let values = series.samples.iter().chain(series.histogram.iter().map(|(value, _)| value));
-        ensure!(values.copied().all(f64::is_finite), "the metric `{}` came out as no finite number", series.name);
+        ensure!(
+            values.copied().all(f64::is_finite),
+            "the metric `{}` came out as no finite number",
+            series.name
+        );
     }
     Ok(measured)
 }

@@ -44,7 +44,12 @@ impl std::fmt::Display for Silence {
 impl std::error::Error for Silence {}
 
 impl Channel {
-    pub fn open(name: &str, launcher: &Launcher, mut command: Command, ended_by: Signal) -> Result<Self> {
+    pub fn open(
+        name: &str,
+        launcher: &Launcher,
+        mut command: Command,
+        ended_by: Signal,
+    ) -> Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = launcher.spawn(&mut command, ended_by)?;
         Ok(Self {
@@ -73,7 +78,9 @@ impl Channel {
             while let Some(end) = self.unread[searched..].iter().position(|&byte| byte == b'\n') {
                 let line: Vec<u8> = self.unread.drain(..=searched + end).collect();
                 searched = 0;
-                match protocol::decode(&line).with_context(|| format!("{} sent a damaged message", self.name))? {
+                match protocol::decode(&line)
+                    .with_context(|| format!("{} sent a damaged message", self.name))?
+                {
                     Some(message) => return Ok(message),
                     None => self.tail.push(&line),
                 }
@@ -82,11 +89,19 @@ impl Channel {
             if searched > LONGEST_MESSAGE {
                 bail!("{} sent a line of over 64 MiB", self.name);
             }
-            let fds: Vec<_> = [self.output.as_fd()].into_iter().chain(self.errors.as_ref().map(AsFd::as_fd)).collect();
+            let fds: Vec<_> = [self.output.as_fd()]
+                .into_iter()
+                .chain(self.errors.as_ref().map(AsFd::as_fd))
+                .collect();
             let ready = interrupt::readable(&fds, deadline)?;
             if ready.is_empty() {
                 let limit = units::rough_duration(patience.as_secs_f64());
-                return Err(Silence(format!("{} timed out: no answer in {limit}{}", self.name, self.tail.text())).into());
+                return Err(Silence(format!(
+                    "{} timed out: no answer in {limit}{}",
+                    self.name,
+                    self.tail.text()
+                ))
+                .into());
             }
             if ready.contains(&1) {
                 self.read_errors();
@@ -116,10 +131,15 @@ impl Channel {
 
     fn ended(&mut self) -> anyhow::Error {
         let deadline = Instant::now() + Duration::from_secs(1);
-        while self.errors.as_ref().is_some_and(|errors| interrupt::readable(&[errors.as_fd()], deadline).is_ok_and(|ready| !ready.is_empty())) {
+        while self.errors.as_ref().is_some_and(|errors| {
+            interrupt::readable(&[errors.as_fd()], deadline).is_ok_and(|ready| !ready.is_empty())
+        }) {
             self.read_errors();
         }
-        let status = self.process.wait_for(Duration::from_secs(1)).map_or(String::new(), |status| format!(" with {status}"));
+        let status = self
+            .process
+            .wait_for(Duration::from_secs(1))
+            .map_or(String::new(), |status| format!(" with {status}"));
         anyhow!("{} ended{status}{}", self.name, self.tail.text())
     }
 }

@@ -21,20 +21,26 @@ pub fn inspect(launcher: &Launcher) -> Result<Inspection> {
     }
     let mut command = launcher.command(crate::base::dirs::own_program()?);
     command.arg(VERB);
-    let name = launcher.wrap.first().map_or("the worker".to_owned(), |program| format!("`{program}`"));
+    let name =
+        launcher.wrap.first().map_or("the worker".to_owned(), |program| format!("`{program}`"));
     let mut channel = Channel::open(&name, launcher, command, Signal::KILL)?;
     // A prefix may have work to finish after its command.
     channel.grace = Duration::from_secs(2);
     channel.send(&launcher.env);
-    let mut seen: Inspection = channel.receive(Duration::from_secs(60)).context("no program could be started under it")?;
+    let mut seen: Inspection =
+        channel.receive(Duration::from_secs(60)).context("no program could be started under it")?;
     seen.thread.indirect_branch = seen.thread.indirect_branch.or(inherited.indirect_branch);
     Ok(seen)
 }
 
 /// Says what this process has. Only the names of variables leave it, never their values.
 pub fn serve() -> Result<()> {
-    let wanted: BTreeMap<String, String> = protocol::receive(&mut std::io::stdin().lock())?.unwrap_or_default();
+    let wanted: BTreeMap<String, String> =
+        protocol::receive(&mut std::io::stdin().lock())?.unwrap_or_default();
     let lost = wanted.into_iter().filter(|(name, value)| std::env::var(name).as_ref() != Ok(value));
-    let seen = Inspection { thread: ThreadState::current(), lost_env: lost.map(|(name, _)| name).collect() };
+    let seen = Inspection {
+        thread: ThreadState::current(),
+        lost_env: lost.map(|(name, _)| name).collect(),
+    };
     Ok(protocol::send(&mut std::io::stdout(), &seen)?)
 }

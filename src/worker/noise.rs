@@ -26,21 +26,35 @@ impl Gauge {
         let before = std::mem::replace(self, Self::new()).last?;
         let now = self.last?;
         let gone = |of: fn(&Noise) -> f64| ((of(&now) - of(&before)) * 1e3).round() / 1e3;
-        Some(Noise { total: gone(|n| n.total), steal: gone(|n| n.steal), foreign: gone(|n| n.foreign) })
+        Some(Noise {
+            total: gone(|n| n.total),
+            steal: gone(|n| n.steal),
+            foreign: gone(|n| n.foreign),
+        })
     }
 }
 
 fn totals() -> Option<Noise> {
     let own = std::fs::read_to_string("/proc/self/stat").ok()?;
-    parse(&std::fs::read_to_string("/proc/stat").ok()?, &own, rustix::param::clock_ticks_per_second() as f64)
+    parse(
+        &std::fs::read_to_string("/proc/stat").ok()?,
+        &own,
+        rustix::param::clock_ticks_per_second() as f64,
+    )
 }
 
 fn parse(machine: &str, own: &str, ticks_per_second: f64) -> Option<Noise> {
     let seconds = |text: &str, skip, take| -> Option<Vec<f64>> {
-        text.split_whitespace().skip(skip).take(take).map(|ticks| Some(ticks.parse::<f64>().ok()? / ticks_per_second)).collect()
+        text.split_whitespace()
+            .skip(skip)
+            .take(take)
+            .map(|ticks| Some(ticks.parse::<f64>().ok()? / ticks_per_second))
+            .collect()
     };
     let all = seconds(machine.lines().next()?, 1, 8)?;
-    let &[user, nice, system, _idle, _iowait, _irq, _softirq, steal] = all.as_slice() else { return None };
+    let &[user, nice, system, _idle, _iowait, _irq, _softirq, steal] = all.as_slice() else {
+        return None;
+    };
     // utime, stime, cutime and cstime are fields 14 to 17; the name, field 2, may hold spaces.
     let ours: f64 = seconds(own.rsplit_once(')')?.1, 11, 4)?.iter().sum();
     Some(Noise { total: all.iter().sum(), steal, foreign: user + nice + system - ours })

@@ -14,8 +14,11 @@ pub struct Portable {
 }
 
 pub fn portable() -> Result<Portable> {
-    let is_loader = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ld-"));
-    let (mut loaders, libraries): (Vec<_>, Vec<_>) = loaded_objects().into_iter().partition(is_loader);
+    let is_loader = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ld-"))
+    };
+    let (mut loaders, libraries): (Vec<_>, Vec<_>) =
+        loaded_objects().into_iter().partition(is_loader);
     Ok(Portable { binary: std::env::current_exe()?, loader: loaders.pop(), libraries })
 }
 

@@ -79,7 +79,10 @@ impl Session {
             Order::Finish => {
                 let measured = probe.finish(std::mem::take(&mut self.slices))?;
                 self.probe = None;
-                Ok(Answer::Finished(Box::new(Measured { thread: Some(ThreadState::current()), ..measured })))
+                Ok(Answer::Finished(Box::new(Measured {
+                    thread: Some(ThreadState::current()),
+                    ..measured
+                })))
             }
         }
     }

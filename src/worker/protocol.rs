@@ -43,12 +43,17 @@ pub struct Job {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// The first message of an agent.
-    Hello { version: String },
+    Hello {
+        version: String,
+    },
     /// The agent is still at work.
     Beat,
     State(Box<State>),
     Inspected(Result<Inspection, Fault>),
-    Done { results: Vec<Result<Measured, Fault>>, noise: Option<Noise> },
+    Done {
+        results: Vec<Result<Measured, Fault>>,
+        noise: Option<Noise>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

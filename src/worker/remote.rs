@@ -37,7 +37,9 @@ impl Remote {
         const OURS: &str = env!("CARGO_PKG_VERSION");
         match hello {
             Reply::Hello { version } if version == OURS => Ok(Self(channel)),
-            Reply::Hello { version } => bail!("the other side runs spectax {version} and this is {OURS}: use one release on both"),
+            Reply::Hello { version } => bail!(
+                "the other side runs spectax {version} and this is {OURS}: use one release on both"
+            ),
             _ => bail!(OUT_OF_STEP),
         }
     }

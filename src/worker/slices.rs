@@ -22,11 +22,14 @@ const FEWEST_SLICES: usize = 3;
 /// trial, and 0 before the first.
 pub fn measure(job: &Job, context: &Context, count: &mut u64) -> Vec<Result<Measured>> {
     let target = SLICE.max(clock_step() * READINGS);
-    let mut workers: Vec<Result<Worker>> = job.arms.iter().map(|arm| Worker::start(job, arm, context)).collect();
+    let mut workers: Vec<Result<Worker>> =
+        job.arms.iter().map(|arm| Worker::start(job, arm, context)).collect();
     if *count == 0 {
         let mut counts = Vec::new();
         for worker in &mut workers {
-            counts.extend(attempt(worker, |worker| calibrate(target, |count| worker.time(Order::Warm(count)))));
+            counts.extend(attempt(worker, |worker| {
+                calibrate(target, |count| worker.time(Order::Warm(count)))
+            }));
         }
         *count = counts.into_iter().min().unwrap_or(0);
     }
@@ -39,7 +42,9 @@ pub fn measure(job: &Job, context: &Context, count: &mut u64) -> Vec<Result<Meas
     let started = Instant::now();
     for slice in 0..job.slices {
         // An operation that takes far longer than a slice gets fewer of them.
-        if slice >= FEWEST_SLICES && started.elapsed() > target * 4 * (job.slices * turns.len()) as u32 {
+        if slice >= FEWEST_SLICES
+            && started.elapsed() > target * 4 * (job.slices * turns.len()) as u32
+        {
             break;
         }
         turns.shuffle(&mut random);
@@ -51,7 +56,9 @@ pub fn measure(job: &Job, context: &Context, count: &mut u64) -> Vec<Result<Meas
     }
     // The first calibration may have met a disturbance: mend a count that is far off.
     lengths.sort_unstable();
-    if let Some(&typical) = lengths.get(lengths.len() / 2).filter(|&&length| length < target / 2 || length > target * 2) {
+    if let Some(&typical) =
+        lengths.get(lengths.len() / 2).filter(|&&length| length < target / 2 || length > target * 2)
+    {
         *count = scaled(*count, typical, target);
     }
     workers.into_iter().map(|worker| worker?.finish()).collect()
@@ -63,7 +70,10 @@ fn paced(timed: Duration, whole: Duration) -> Duration {
 }
 
 /// A worker that fails is out, and keeps its error.
-fn attempt<T>(worker: &mut Result<Worker>, act: impl FnOnce(&mut Worker) -> Result<T>) -> Option<T> {
+fn attempt<T>(
+    worker: &mut Result<Worker>,
+    act: impl FnOnce(&mut Worker) -> Result<T>,
+) -> Option<T> {
     act(worker.as_mut().ok()?).map_err(|error| *worker = Err(error)).ok()
 }
 
@@ -84,7 +94,8 @@ fn calibrate(target: Duration, mut time: impl FnMut(u64) -> Result<Duration>) ->
 }
 
 fn scaled(count: u64, took: Duration, target: Duration) -> u64 {
-    (count as f64 * target.as_secs_f64() / took.as_secs_f64().max(1e-9)).clamp(1.0, count as f64 * 64.0) as u64
+    (count as f64 * target.as_secs_f64() / took.as_secs_f64().max(1e-9))
+        .clamp(1.0, count as f64 * 64.0) as u64
 }
 
 /// The smallest difference between two readings: the clock's cost or its resolution.
@@ -143,7 +154,8 @@ mod tests {
     fn a_slice_is_sized_to_a_millisecond_despite_a_cold_start() {
         for (nanos, expected) in [(2, 500_000), (170, 5882), (40_000, 25), (9_000_000, 1)] {
             let mut cold = Some(Duration::from_millis(3));
-            let fake_clock = |count| Ok(Duration::from_nanos(nanos * count) + cold.take().unwrap_or_default());
+            let fake_clock =
+                |count| Ok(Duration::from_nanos(nanos * count) + cold.take().unwrap_or_default());
             assert!(calibrate(SLICE, fake_clock).unwrap().abs_diff(expected) <= 1, "{nanos} ns");
         }
     }

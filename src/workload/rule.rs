@@ -29,9 +29,17 @@ pub struct Rule {
 impl Rule {
     /// `NAME=REGEX`.
     pub fn parse(text: &str) -> Result<Self> {
-        let hint = || usage(format!("--metric takes NAME=REGEX, as in 'tps=tps = ([0-9.]+)', not `{text}`"));
+        let hint = || {
+            usage(format!("--metric takes NAME=REGEX, as in 'tps=tps = ([0-9.]+)', not `{text}`"))
+        };
         let (name, regex) = text.split_once('=').ok_or_else(hint)?;
-        Ok(Self { name: name.to_owned(), regex: Some(regex.to_owned()), pointer: None, unit: String::new(), better: None })
+        Ok(Self {
+            name: name.to_owned(),
+            regex: Some(regex.to_owned()),
+            pointer: None,
+            unit: String::new(),
+            better: None,
+        })
     }
 
     /// Its expression, if it has one; an error if the rule makes no sense.

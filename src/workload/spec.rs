@@ -74,7 +74,9 @@ impl Spec {
             (_, Some((Entry { kind: Kind::App { open, .. }, .. }, args))) => open(&args, context),
             (What::Command { argv, metrics }, _) => app::command::open(argv, metrics, context),
             (What::Service(service), _) => service.open(context),
-            (What::Builtin { .. }, _) => Err(anyhow!("this spectax has no workload `{}`", self.name)),
+            (What::Builtin { .. }, _) => {
+                Err(anyhow!("this spectax has no workload `{}`", self.name))
+            }
         }
     }
 }

@@ -38,7 +38,10 @@ impl Guests {
             let device = std::fs::OpenOptions::new().read(true).write(true).open("/dev/kvm");
             device.map_err(|error| no_kvm(&format!("/dev/kvm cannot be opened ({error})"), ""))?;
         }
-        let memory_mib = self.options.memory.map_or(if self.runs_programs { 2048 } else { 512 }, |bytes| bytes >> 20);
+        let memory_mib = self
+            .options
+            .memory
+            .map_or(if self.runs_programs { 2048 } else { 512 }, |bytes| bytes >> 20);
         let share = match (self.runs_programs, self.modules.as_slice()) {
             (true, modules) => Some(Share::start(&kernel, memory_mib, modules)?),
             (false, []) => None,
@@ -51,7 +54,8 @@ impl Guests {
         let (initramfs, console) = (folder.join("initramfs"), folder.join("console"));
         if share.is_some() || !initramfs.exists() {
             let extra = share.as_ref().map_or(&[][..], |share| &share.files);
-            initramfs::write(&initramfs, extra).with_context(|| format!("cannot write {}", initramfs.display()))?;
+            initramfs::write(&initramfs, extra)
+                .with_context(|| format!("cannot write {}", initramfs.display()))?;
         }
         std::fs::write(&console, "")?;
         let qemu = Qemu {
@@ -68,7 +72,9 @@ impl Guests {
         let mut command = qemu.command();
         command.args(share.iter().flat_map(|share| &share.qemu_args));
         let mut channel = Channel::open("QEMU", &Launcher::default(), command, Signal::KILL)?;
-        let hello = self.await_hello(&mut channel).map_err(|error| self.explain(error, &Tail::of_file(&console).text()))?;
+        let hello = self
+            .await_hello(&mut channel)
+            .map_err(|error| self.explain(error, &Tail::of_file(&console).text()))?;
         self.proven = true;
         Ok(Guest { remote: Remote::greeted(channel, &hello)?, console, _share: share })
     }
@@ -78,17 +84,25 @@ impl Guests {
     }
 
     fn await_hello(&self, channel: &mut Channel) -> Result<Reply> {
-        let patience = self.timeout.min(if self.doubts_kvm() { KVM_PATIENCE } else { BOOT_PATIENCE });
+        let patience =
+            self.timeout.min(if self.doubts_kvm() { KVM_PATIENCE } else { BOOT_PATIENCE });
         let started = Instant::now();
         loop {
             match channel.receive(LOOK_EVERY) {
                 // QEMU stays alive after this, with its guest stopped for good.
-                Err(_) if channel.complaints().contains("RIP=") || channel.complaints().contains("KVM internal error") || channel.complaints().contains("Code=") => {
+                Err(_)
+                    if channel.complaints().contains("RIP=")
+                        || channel.complaints().contains("KVM internal error")
+                        || channel.complaints().contains("Code=") =>
+                {
                     return Err(anyhow!("it stopped the guest with an internal error"));
                 }
                 Err(error) if error.is::<Silence>() && started.elapsed() < patience => {}
                 Err(error) if error.is::<Silence>() => {
-                    return Err(anyhow!("it timed out with no answer after {}", rough_duration(patience.as_secs_f64())));
+                    return Err(anyhow!(
+                        "it timed out with no answer after {}",
+                        rough_duration(patience.as_secs_f64())
+                    ));
                 }
                 outcome => return outcome,
             }
@@ -100,9 +114,12 @@ impl Guests {
         let qemu_refused = cause.starts_with("QEMU ended with exit status: 1");
         match console {
             _ if error.is::<Interrupted>() => error,
-            "" if self.doubts_kvm() && (!qemu_refused || cause.to_lowercase().contains("kvm")) => no_kvm("no guest came up on it", &format!(": {cause}")),
+            "" if self.doubts_kvm() && (!qemu_refused || cause.to_lowercase().contains("kvm")) => {
+                no_kvm("no guest came up on it", &format!(": {cause}"))
+            }
             "" if qemu_refused => anyhow!("QEMU refused to start the guest: {cause}"),
-            _ => BootFailed(format!("the guest did not boot: {}", with_console(&cause, console))).into(),
+            _ => BootFailed(format!("the guest did not boot: {}", with_console(&cause, console)))
+                .into(),
         }
     }
 }
@@ -116,13 +133,20 @@ fn no_kvm(why: &str, detail: &str) -> anyhow::Error {
 
 /// Emulation warns of every feature of the CPU model that it lacks, on every boot.
 fn without_feature_warnings(text: &str) -> String {
-    text.lines().filter(|line| !line.contains("doesn't support requested feature")).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .filter(|line| !line.contains("doesn't support requested feature"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn with_console(cause: &str, console: &str) -> String {
     // After a panic QEMU ends as if all were well, which says nothing.
     let cause = cause.replace("QEMU ended with exit status: 0", "it panicked or powered off");
-    if console.is_empty() { format!("{cause}; its console is empty") } else { format!("{cause}\nThe end of its console:{console}") }
+    if console.is_empty() {
+        format!("{cause}; its console is empty")
+    } else {
+        format!("{cause}\nThe end of its console:{console}")
+    }
 }
 
 impl Site for Guest {
@@ -132,7 +156,11 @@ impl Site for Guest {
                 return error;
             }
             let cause = without_feature_warnings(&format!("{error:#}"));
-            BootFailed(format!("the guest died: {}", with_console(&cause, &Tail::of_file(&self.console).text()))).into()
+            BootFailed(format!(
+                "the guest died: {}",
+                with_console(&cause, &Tail::of_file(&self.console).text())
+            ))
+            .into()
         })
     }
 }

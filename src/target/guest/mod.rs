@@ -36,11 +36,20 @@ pub struct Guests {
 
 impl Guests {
     /// Fails at once if QEMU or one of the kernels in `boots` is missing.
-    pub fn new(options: &GuestOptions, workloads: &[Spec], timeout: Duration, boots: &[&Boot]) -> Result<Self> {
+    pub fn new(
+        options: &GuestOptions,
+        workloads: &[Spec],
+        timeout: Duration,
+        boots: &[&Boot],
+    ) -> Result<Self> {
         if !cfg!(target_os = "linux") {
             return Err(usage("guests need a Linux host, since they run this binary"));
         }
-        let needs_msr = |spec: &Spec| spec.builtin().is_some_and(|(entry, args)| crate::workload::micro::needs_host_root(entry.name, &args));
+        let needs_msr = |spec: &Spec| {
+            spec.builtin().is_some_and(|(entry, args)| {
+                crate::workload::micro::needs_host_root(entry.name, &args)
+            })
+        };
         let guests = Self {
             options: options.clone(),
             qemu: qemu::find()?,
@@ -68,7 +77,10 @@ impl Guests {
         let path = named.map_or_else(running_kernel, |path| Ok(path.to_owned()))?;
         match std::fs::File::open(&path).and_then(|file| file.metadata()) {
             Ok(meta) if meta.is_file() && meta.len() > 0 => Ok(path),
-            Ok(_) => Err(usage(format!("{} is no kernel image: --kernel takes a vmlinuz file", path.display()))),
+            Ok(_) => Err(usage(format!(
+                "{} is no kernel image: --kernel takes a vmlinuz file",
+                path.display()
+            ))),
             Err(error) => Err(usage(format!(
                 "cannot read the kernel {}: {error}; name a readable copy with --kernel",
                 path.display()
@@ -79,13 +91,22 @@ impl Guests {
     pub fn visit(&mut self, boot: &Boot) -> Result<Visit> {
         let host = State::observe();
         let source = if self.accel() == Accel::Tcg { Source::Emulated } else { Source::Measured };
-        Ok(Visit { site: Box::new(self.boot(boot)?), name: format!("guest of {}", super::host_name()), source, host: Some(host) })
+        Ok(Visit {
+            site: Box::new(self.boot(boot)?),
+            name: format!("guest of {}", super::host_name()),
+            source,
+            host: Some(host),
+        })
     }
 }
 
 fn running_kernel() -> Result<PathBuf> {
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    let places = [format!("/boot/vmlinuz-{release}"), format!("/lib/modules/{release}/vmlinuz"), format!("/boot/Image-{release}")];
+    let places = [
+        format!("/boot/vmlinuz-{release}"),
+        format!("/lib/modules/{release}/vmlinuz"),
+        format!("/boot/Image-{release}"),
+    ];
     places.into_iter().map(PathBuf::from).find(|path| path.exists()).ok_or_else(|| {
         usage(format!("the running kernel, {release}, has no image in /boot or /lib/modules: name one with --kernel FILE"))
     })

@@ -27,15 +27,26 @@ pub fn relay_args(plan: &Plan, boot: &Boot) -> Vec<String> {
     // The guest is built by kind of workload, so a command's own text stays out of `ps`.
     let kind = |spec: &Spec| match spec.builtin() {
         Some(_) => spec.clone(),
-        None => Spec { name: String::new(), what: crate::workload::What::Command { argv: Vec::new(), metrics: Vec::new() }, optional: false },
+        None => Spec {
+            name: String::new(),
+            what: crate::workload::What::Command { argv: Vec::new(), metrics: Vec::new() },
+            optional: false,
+        },
     };
     let workloads = plan.workloads.iter().map(kind).collect();
-    let order = Order { options: plan.guest.clone(), workloads, wraps: plan.wraps(), timeout: plan.timeout, boot: boot.clone() };
+    let order = Order {
+        options: plan.guest.clone(),
+        workloads,
+        wraps: plan.wraps(),
+        timeout: plan.timeout,
+        boot: boot.clone(),
+    };
     vec![VERB.to_owned(), serde_json::to_string(&order).unwrap_or_default()]
 }
 
 pub fn relay(order: &str) -> Result<()> {
-    let Order { options, workloads, wraps, timeout, boot } = serde_json::from_str(order).context("the order for a guest is damaged")?;
+    let Order { options, workloads, wraps, timeout, boot } =
+        serde_json::from_str(order).context("the order for a guest is damaged")?;
     let mut guests = Guests::new(&options, &workloads, timeout, &[&boot])?.with_programs(wraps);
     let mut guest = agent::beating(&mut std::io::stdout(), || guests.boot(&boot))?;
     agent::serve(&mut guest, std::io::stdin().lock(), std::io::stdout())

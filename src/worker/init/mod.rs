@@ -19,15 +19,24 @@ const DATA_PORT: &str = if cfg!(target_arch = "aarch64") { "/dev/ttyS0" } else {
 /// The kernel hands its init every parameter that it does not know, so arguments cannot tell.
 /// Nor can the process id alone, which spectax may also have in a container.
 pub fn is_init() -> bool {
-    std::process::id() == 1 && std::env::args_os().next().is_some_and(|name| name == "/init") && fs::metadata("/proc/self").is_err()
+    std::process::id() == 1
+        && std::env::args_os().next().is_some_and(|name| name == "/init")
+        && fs::metadata("/proc/self").is_err()
 }
 
 /// When this returns the kernel panics, which ends QEMU and leaves the error on the console.
 pub fn run() -> Result<()> {
-    let mounts = [("proc", "/proc"), ("sysfs", "/sys"), ("devtmpfs", "/dev"), ("tmpfs", "/dev/shm"), ("tmpfs", "/tmp")];
+    let mounts = [
+        ("proc", "/proc"),
+        ("sysfs", "/sys"),
+        ("devtmpfs", "/dev"),
+        ("tmpfs", "/dev/shm"),
+        ("tmpfs", "/tmp"),
+    ];
     for (kind, place) in mounts {
         fs::create_dir_all(place)?;
-        mount(kind, place, kind, MountFlags::empty(), None).with_context(|| format!("cannot mount {place}"))?;
+        mount(kind, place, kind, MountFlags::empty(), None)
+            .with_context(|| format!("cannot mount {place}"))?;
     }
     share::enter()?;
     // SAFETY: there is only this thread, so the child may do anything.
@@ -45,8 +54,11 @@ fn reap_until(agent: Option<Pid>) -> Result<()> {
 }
 
 fn serve() -> Result<()> {
-    let port = OpenOptions::new().read(true).write(true).custom_flags(libc::O_NOCTTY).open(DATA_PORT);
-    let port = port.with_context(|| format!("cannot open {DATA_PORT}: the kernel needs the 8250 serial driver built in"))?;
+    let port =
+        OpenOptions::new().read(true).write(true).custom_flags(libc::O_NOCTTY).open(DATA_PORT);
+    let port = port.with_context(|| {
+        format!("cannot open {DATA_PORT}: the kernel needs the 8250 serial driver built in")
+    })?;
     let mut modes = termios::tcgetattr(&port)?;
     modes.make_raw();
     modes.set_speed(115_200)?;

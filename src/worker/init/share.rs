@@ -1,0 +1,5 @@
+//! The host's programs, in a guest.
+
+pub fn enter() -> anyhow::Result<()> {
+    Ok(())
+}
