@@ -1,16 +1,41 @@
 //! Real applications.
 
+mod build;
 pub mod command;
+mod cpu;
 mod daemons;
+mod haproxy;
+mod packets;
 pub mod pgbench;
 pub mod service;
+mod support;
+mod unpack;
 
 pub use daemons::client_warning;
 
 use super::{Entry, Suite};
 
-pub const SUITES: &[Suite] = &[];
+static ENTRIES: [Entry; 6] =
+    [pgbench::ENTRY, haproxy::ENTRY, packets::ENTRY, build::ENTRY, unpack::ENTRY, cpu::ENTRY];
+
+pub const SUITES: &[Suite] = &[Suite {
+    name: "apps",
+    summary: "PostgreSQL, HAProxy, UDP packets, a build, an archive and compute",
+    members: |_| {
+        let members = [
+            "pgbench",
+            "pgbench:mode=read-write",
+            "haproxy",
+            "packets",
+            "build",
+            "unpack",
+            "cpu",
+            "cpu:cores=all",
+        ];
+        members.map(String::from).into()
+    },
+}];
 
 pub fn entries() -> impl Iterator<Item = &'static Entry> {
-    [].iter()
+    ENTRIES.iter()
 }

@@ -1,3 +1,265 @@
-//! PostgreSQL under pgbench.
+//! PostgreSQL under pgbench, with a new server for every trial.
 
+mod cluster;
+mod install;
+mod options;
 pub mod output;
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Command;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+
+use self::cluster::{Cluster, Shape};
+use self::install::Install;
+use super::support::load::{Apply, Load};
+use super::support::server::Server;
+use super::support::{self, disk, tree};
+use crate::base::error::{unavailable, usage};
+use crate::launch::Launcher;
+use crate::workload::{App, Args, Arm, Better, Context, Entry, Kind, Measured, Series};
+
+pub const ENTRY: Entry = Entry {
+    name: "pgbench",
+    summary: "PostgreSQL transactions a second, on a private cluster",
+    moved_by: support::KERNEL_HEAVY,
+    params: options::PARAMS,
+    check: |args| options::scale(args, disk::memory()).and(options::settings(args)).map(drop),
+    kind: Kind::App { open, seconds },
+};
+
+/// About how many transactions a trial logs for its p99. Longer trials log a random sample.
+const LOGGED: f64 = 200_000.0;
+const DROP_CACHES: &str = "/proc/sys/vm/drop_caches";
+
+struct Pgbench {
+    cluster: Rc<Cluster>,
+    /// pgbench's arguments, apart from the connection, the length and the log.
+    script: Vec<String>,
+    clients: u64,
+    threads: u64,
+    seconds: u64,
+    warmup: Option<u64>,
+    /// A trial writes, and so gets a copy of the data.
+    copies: bool,
+    drop_caches: bool,
+    apply: Apply,
+    version: String,
+    /// The share of transactions that is logged: the same for every configuration.
+    sampling: Option<f64>,
+}
+
+fn seconds(args: &Args) -> f64 {
+    let length = |name| support::whole_seconds(args, name).unwrap_or(0) as f64;
+    let scale = options::scale(args, disk::memory()).unwrap_or(1) as f64;
+    let reset = match (args.flag("vacuum-full"), args.optional("mode")) {
+        (Ok(true), _) => 1.0 + 0.2 * scale,
+        (_, Some("read")) => 0.005 * scale,
+        _ => 0.5 + 0.05 * scale,
+    };
+    length("duration") + length("warmup") + 0.3 + reset
+}
+
+fn open(args: &Args, context: &Context) -> Result<Box<dyn App>> {
+    let drop_caches = args.flag("drop-caches")?;
+    if drop_caches {
+        may_drop_caches(context)?;
+    }
+    let clients = args.count("clients")?;
+    let threads = match args.optional("threads") {
+        Some(_) => args.count("threads")?.min(clients),
+        // Before 9.6, the threads had to divide the clients.
+        None => (1..=support::cpus()).rfind(|&n| clients.is_multiple_of(n)).unwrap_or(1),
+    };
+    let mode = args.text("mode")?;
+    let (connections, jobs) = (clients.to_string(), threads.to_string());
+    let mut script = vec!["-n", "-M", args.text("protocol")?, "-c", &connections, "-j", &jobs];
+    script.extend(match mode {
+        "read" => Some("-S"),
+        "write" => Some("-N"),
+        _ => None,
+    });
+    let shape = Shape {
+        install: Install::find(args.optional("bindir"))?,
+        parent: disk::parent(args)?,
+        scale: options::scale(args, disk::memory())?,
+        settings: options::settings(args)?,
+        in_place: args.flag("vacuum-full")?,
+        timeout: context.timeout,
+    };
+    let copies = mode != "read" && !shape.in_place;
+    // VACUUM FULL writes each table anew before it removes the old one.
+    let spare = if copies || shape.in_place { shape.bytes() } else { 0 };
+    let warmup = args.optional("warmup").map(|_| support::whole_seconds(args, "warmup"));
+    Ok(Box::new(Pgbench {
+        version: shape.install.version(),
+        script: script.into_iter().map(String::from).collect(),
+        clients,
+        threads,
+        seconds: support::whole_seconds(args, "duration")?,
+        warmup: warmup.transpose()?,
+        copies,
+        drop_caches,
+        apply: Apply::of(args)?,
+        sampling: None,
+        cluster: Cluster::shared(shape, spare)?,
+    }))
+}
+
+fn may_drop_caches(context: &Context) -> Result<()> {
+    if !context.consent {
+        return Err(usage(
+            "drop-caches empties the page cache of the whole machine, which slows everything \
+             else on it: add --yes to allow that",
+        ));
+    }
+    rustix::fs::access(DROP_CACHES, rustix::fs::Access::WRITE_OK)
+        .map_err(|error| unavailable(format!("drop-caches needs root on Linux: {error}")))
+}
+
+impl App for Pgbench {
+    /// One short load, which shows how many transactions to expect.
+    fn prepare(&mut self, _arm: &Arm) -> Result<()> {
+        if self.sampling.is_none() {
+            let plain = Launcher::default();
+            let rate = self.serve(&plain, |server| {
+                Ok(self.drive(server, &plain, self.command(&plain, 1), 1)?.1.tps)
+            })?;
+            self.sampling = Some((LOGGED / (rate * self.seconds as f64)).min(1.0));
+        }
+        Ok(())
+    }
+
+    fn trial(&mut self, arm: &Arm) -> Result<Measured> {
+        if self.cluster.shape.in_place {
+            self.cluster.vacuum_full()?;
+        }
+        let logs = self.cluster.folder("latencies");
+        tree::remove(&logs)?;
+        self.cluster.shape.install.private_folder(&logs)?;
+        let client = self.apply.client(arm);
+        let (load, summary) = self.serve(&self.apply.server(arm), |server| {
+            if let Some(seconds) = self.warmup {
+                self.drive(server, &client, self.command(&client, seconds), seconds)?;
+            }
+            let mut command = self.command(&client, self.seconds);
+            command.current_dir(&logs).arg("-l");
+            command.args(self.sampling.filter(|&s| s < 1.0).map(|s| format!("--sampling-rate={s}")));
+            self.drive(server, &client, command, self.seconds)
+        })?;
+        let processed = summary.processed.context("pgbench did not count its transactions")?;
+        // Each client always has one transaction under way. pgbench's own figure is this, rounded.
+        let latency = 1e3 * self.clients as f64 / summary.tps;
+        let metrics = vec![
+            Series::single("tps", "tx/s", Better::Higher, summary.tps),
+            Series::single("latency", "ms", Better::Lower, latency),
+            Series::single("latency-p99", "ms", Better::Lower, p99(logged(&logs)?)? / 1e3),
+        ];
+        let mut measured = load.measured(metrics, "µs/tx", 1e6 / processed as f64);
+        measured.warnings.extend(load.bottleneck("pgbench", self.threads, "raise `threads`"));
+        measured.warnings.extend(support::unused_compiler(arm, "pgbench"));
+        let fits = if self.cluster.shape.fits_in_memory() { "yes" } else { "no" };
+        measured.facts.extend([
+            ("postgresql".into(), self.version.clone()),
+            ("file-system".into(), disk::file_system(&logs)),
+            ("fits-in-memory".into(), fits.into()),
+        ]);
+        Ok(measured)
+    }
+}
+
+impl Pgbench {
+    /// Calls `work` with a new server, on data and caches in their starting state.
+    fn serve<T>(
+        &self,
+        launcher: &Launcher,
+        work: impl FnOnce(&mut Server) -> Result<T>,
+    ) -> Result<T> {
+        let cluster = &self.cluster;
+        let copy = cluster.folder("copy");
+        tree::remove(&copy)?;
+        let data = if self.copies { cluster.copy_to(&copy).map(|()| copy.clone())? } else { cluster.loaded() };
+        if self.drop_caches {
+            rustix::fs::sync();
+            std::fs::write(DROP_CACHES, "3").context("cannot drop the page cache")?;
+        } else if cluster.shape.fits_in_memory() {
+            cluster.warm(&data)?;
+        }
+        let connections = format!("max_connections={}", (self.clients + 10).max(100));
+        let mut server = cluster.start(launcher, &data, &[connections])?;
+        let outcome = work(&mut server)?;
+        if self.copies {
+            drop(server);
+            tree::remove(&copy)?;
+        } else {
+            cluster.stop(server)?;
+        }
+        Ok(outcome)
+    }
+
+    fn command(&self, launcher: &Launcher, seconds: u64) -> Command {
+        let mut command = self.cluster.client(launcher, "pgbench");
+        command.args(&self.script).args(["-T", &seconds.to_string()]);
+        command
+    }
+
+    fn drive(
+        &self,
+        server: &mut Server,
+        launcher: &Launcher,
+        command: Command,
+        seconds: u64,
+    ) -> Result<(Load, output::Summary)> {
+        let timeout = self.cluster.shape.timeout + Duration::from_secs(seconds);
+        let mut text = String::new();
+        // Old versions report an aborted client only on standard error, and exit with 0.
+        let mut keep = |_, line: &[u8]| {
+            if text.len() < 1 << 20 {
+                text.extend([&String::from_utf8_lossy(line), "\n"]);
+            }
+        };
+        let load = Load::run(server, self.apply, || launcher.run(command, timeout, Some(&mut keep)))?;
+        let summary = output::parse(&text).pop().context("pgbench printed no rate")?;
+        let failed = summary.failed;
+        ensure!(failed == 0, "{failed} transactions failed{}", server.log_tail());
+        ensure!(!summary.aborted, "a pgbench client aborted{}", server.log_tail());
+        ensure!(summary.tps > 0.0, "no transaction finished: raise `duration`");
+        Ok((load, summary))
+    }
+}
+
+/// The microseconds of each transaction in pgbench's logs, where they are the third field.
+fn logged(folder: &Path) -> Result<Vec<u32>> {
+    let mut times = Vec::new();
+    for (path, _) in tree::list(folder)?.iter().filter(|(_, meta)| meta.is_file()) {
+        for line in BufReader::new(std::fs::File::open(path)?).lines() {
+            times.extend(line?.split(' ').nth(2).and_then(|time| time.parse::<u32>().ok()));
+        }
+    }
+    Ok(times)
+}
+
+/// By nearest rank.
+fn p99(mut times: Vec<u32>) -> Result<f64> {
+    let rank = (times.len() * 99).div_ceil(100).checked_sub(1);
+    Ok((*times.select_nth_unstable(rank.context("pgbench logged no transaction")?).1).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_p99_covers_the_logs_of_every_thread() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, times) in [("pgbench_log.7", 1..=150), ("pgbench_log.7.1", 151..=200)] {
+            let lines: String = times.map(|time| format!("0 1 {time} 0 1700000000 5\n")).collect();
+            std::fs::write(folder.path().join(name), lines).unwrap();
+        }
+        assert_eq!(p99(logged(folder.path()).unwrap()).unwrap(), 198.0);
+        assert!(p99(Vec::new()).is_err());
+    }
+}

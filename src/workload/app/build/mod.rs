@@ -1,0 +1,221 @@
+//! A parallel, clean build: of a generated C project, or of a copy of the user's tree.
+
+mod project;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::command::process_metrics;
+use super::support::{self, disk, tree};
+use crate::base::dirs::Scratch;
+use crate::base::error::usage;
+use crate::launch::Launcher;
+use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type};
+
+pub const ENTRY: Entry = Entry {
+    name: "build",
+    summary: "a parallel, clean build of a C project, or of your own tree",
+    moved_by: support::KERNEL_HEAVY,
+    params: &[
+        Param {
+            name: "files",
+            kind: Type::Count(1, 5000),
+            default: "100",
+            help: "source files in the generated project",
+        },
+        Param {
+            name: "jobs",
+            kind: Type::Count(1, 4096),
+            default: "",
+            help: "parallel jobs (one for each CPU)",
+        },
+        Param {
+            name: "tree",
+            kind: Type::Text,
+            default: "",
+            help: "your own source folder, a copy of which is built",
+        },
+        Param {
+            name: "command",
+            kind: Type::Text,
+            default: "",
+            help: "the shell command that builds your tree (make -j$JOBS)",
+        },
+        Param {
+            name: "clean",
+            kind: Type::Text,
+            default: "",
+            help: "run once in the copy, untimed (make clean, unless `command` is given)",
+        },
+        disk::DIR,
+    ],
+    check,
+    kind: Kind::App { open, seconds },
+};
+
+const MAKE: &str = "make -j\"$JOBS\"";
+/// Room for one generated file and its object.
+const BYTES_A_FILE: u64 = 32 << 10;
+
+type Contents = Vec<(PathBuf, Option<SystemTime>)>;
+
+struct Build {
+    script: String,
+    jobs: u64,
+    /// What the generated project's program prints.
+    answer: Option<u32>,
+    /// The compilers that have had their untimed build.
+    warm: Vec<Option<String>>,
+    timeout: Duration,
+    scratch: Scratch,
+}
+
+fn check(args: &Args) -> Result<()> {
+    let given = |name: &&str| args.optional(name).is_some();
+    match ["command", "clean"].into_iter().find(given) {
+        Some(name) if !given(&"tree") => Err(usage(format!("`{name}` needs `tree`"))),
+        _ => Ok(()),
+    }
+}
+
+fn jobs(args: &Args) -> u64 {
+    args.count("jobs").unwrap_or_else(|_| support::cpus())
+}
+
+fn seconds(args: &Args) -> f64 {
+    match args.optional("tree") {
+        Some(_) => 60.0,
+        None => 0.3 + 0.05 * args.count("files").unwrap_or(0) as f64 / jobs(args) as f64,
+    }
+}
+
+fn open(args: &Args, context: &Context) -> Result<Box<dyn App>> {
+    let parent = disk::parent(args)?;
+    if args.optional("command").is_none() {
+        support::program("make", "make")?;
+    }
+    let build = |scratch, answer| Build {
+        script: args.optional("command").unwrap_or(MAKE).to_owned(),
+        jobs: jobs(args),
+        answer,
+        warm: Vec::new(),
+        timeout: context.timeout,
+        scratch,
+    };
+    let Some(source) = args.optional("tree") else {
+        support::program("cc", "gcc")?;
+        let files = args.count("files")?;
+        let scratch = disk::scratch(&parent, files * BYTES_A_FILE)?;
+        let answer = project::generate(&scratch.path().join("clean"), files)?;
+        return Ok(Box::new(build(scratch, Some(answer))));
+    };
+    let source = users_tree(source, &parent)?;
+    let bytes: u64 = tree::list(&source)?.iter().map(|(_, meta)| meta.len()).sum();
+    // The clean copy, the one that is built, and as much again for what the build makes.
+    let build = build(disk::scratch(&parent, 3 * bytes)?, None);
+    build.clean_copy(&source, args)?;
+    Ok(Box::new(build))
+}
+
+fn users_tree(path: &str, parent: &Path) -> Result<PathBuf> {
+    let bad = |why: &str| Err(usage(format!("tree: `{path}` {why}")));
+    match fs::canonicalize(path) {
+        Ok(tree) if parent.canonicalize()?.starts_with(&tree) => {
+            bad("holds the folder for working data: choose another with `dir`")
+        }
+        // CMake writes absolute paths, so even a copy would clean and build the original.
+        Ok(tree) if tree.join("CMakeCache.txt").exists() => {
+            bad("was configured by CMake: name the source folder, and run cmake in `clean`")
+        }
+        Ok(tree) if tree.is_dir() => Ok(tree),
+        _ => bad("is not a folder"),
+    }
+}
+
+impl Build {
+    fn folder(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    /// Cleans where the builds will run, since a configure step may write that path down.
+    fn clean_copy(&self, source: &Path, args: &Args) -> Result<()> {
+        tree::copy(source, &self.folder("work"))?;
+        let clean = |script| {
+            Launcher::default().run(self.shell(&Arm::default(), script), self.timeout, None)
+        };
+        match (args.optional("clean"), args.optional("command")) {
+            (Some(script), _) => _ = clean(script).context("`clean` failed")?,
+            // A tree need not have this target, and a build that does nothing is caught later.
+            (None, None) => _ = clean("make clean"),
+            (None, Some(_)) => {}
+        }
+        Ok(fs::rename(self.folder("work"), self.folder("clean"))?)
+    }
+
+    fn shell(&self, arm: &Arm, script: &str) -> Command {
+        let mut command = arm.launcher.command("/bin/sh");
+        command.args(["-c", script]).current_dir(self.folder("work"));
+        // A compiler cache, or the job server of a `make` above us, would change the work.
+        command.env("JOBS", self.jobs.to_string()).env("CCACHE_DISABLE", "1");
+        let generated = self.answer.map(|_| ["CC", "CFLAGS"]).into_iter().flatten();
+        for name in generated.chain(["MAKEFLAGS", "MFLAGS", "MAKELEVEL"]) {
+            if !arm.launcher.env.contains_key(name) {
+                command.env_remove(name);
+            }
+        }
+        command.envs(support::compiler_variables(arm));
+        command
+    }
+
+    /// Checks that the build made what it should, given what was there before it.
+    fn check_output(&self, before: Contents) -> Result<()> {
+        let Some(answer) = self.answer else {
+            let made = contents(&self.folder("work"))? != before;
+            ensure!(made, "the build made no file, so the tree was built already: set `clean`");
+            return Ok(());
+        };
+        let program = Command::new(self.folder("work").join(project::PROGRAM));
+        let (_, printed) = (Launcher::default().capture(program, self.timeout))
+            .context("the built program does not run (is `dir` mounted noexec?)")?;
+        ensure!(printed.trim() == answer.to_string(), "the built program gives a wrong result");
+        Ok(())
+    }
+}
+
+/// Every file below `root`, with the time of its last change.
+fn contents(root: &Path) -> Result<Contents> {
+    let files = tree::list(root)?.into_iter().filter(|(_, meta)| meta.is_file());
+    Ok(files.map(|(path, meta)| (path, meta.modified().ok())).collect())
+}
+
+impl App for Build {
+    /// One untimed build with each compiler brings it into the page cache.
+    fn prepare(&mut self, arm: &Arm) -> Result<()> {
+        if !self.warm.contains(&arm.cc) {
+            self.trial(arm)?;
+            self.warm.push(arm.cc.clone());
+        }
+        Ok(())
+    }
+
+    fn trial(&mut self, arm: &Arm) -> Result<Measured> {
+        let work = self.folder("work");
+        tree::remove(&work)?;
+        tree::copy(&self.folder("clean"), &work)?;
+        let before = contents(&work)?;
+        let command = self.shell(arm, &self.script);
+        let finished = arm.launcher.run(command, self.timeout, None).context("the build failed")?;
+        self.check_output(before)?;
+        tree::remove(&work)?;
+        let mut measured = Measured::of(process_metrics(&finished));
+        measured.thread = Some(finished.inherited);
+        measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
+        measured.facts.insert("jobs".into(), self.jobs.to_string());
+        measured.warnings.extend(super::daemons::script_warning(&self.script));
+        Ok(measured)
+    }
+}

@@ -1,0 +1,123 @@
+//! Compute on one core or on all: the counterpart of a benchmark suite's score.
+
+mod tasks;
+
+use std::hint::black_box;
+use std::sync::Barrier;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+
+use self::tasks::{Inputs, TASKS};
+use super::support;
+use crate::workload::{Args, Better, Context, Entry, Kind, Measured, Param, Probe, Series, Type};
+
+pub const ENTRY: Entry = Entry {
+    name: "cpu",
+    summary: "compression, hashing, sorting, floating point and an interpreter",
+    moved_by: &["ssbd", "stibp"],
+    params: &[Param {
+        name: "cores",
+        kind: Type::Choice(&["one", "all"]),
+        default: "one",
+        help: "one thread, or one on every CPU",
+    }],
+    check: |_| Ok(()),
+    kind: Kind::Probe(open),
+};
+
+/// Rounds in an operation on all cores: long beside the time that the threads take to wake.
+const ROUNDS_TOGETHER: u64 = 8;
+
+type Times = [Duration; TASKS.len()];
+
+/// One thread's share.
+struct Core {
+    cpu: Option<usize>,
+    inputs: Inputs,
+    /// What each task gave the first time, and must give ever after.
+    answers: [Option<u64>; TASKS.len()],
+}
+
+impl Core {
+    fn rounds(&mut self, count: u64) -> Result<Times> {
+        let mut times = Times::default();
+        for _ in 0..count {
+            for ((task, time), first) in TASKS.iter().zip(&mut times).zip(&mut self.answers) {
+                let started = Instant::now();
+                let answer = (task.run)(black_box(&mut self.inputs))?;
+                *time += started.elapsed();
+                ensure!(answer == *first.get_or_insert(answer), "`{}` changed its result", task.name);
+            }
+        }
+        Ok(times)
+    }
+}
+
+struct Cpu {
+    cores: Vec<Core>,
+    /// Each slice's rate for each task, summed over the cores.
+    rates: Vec<[f64; TASKS.len()]>,
+}
+
+fn open(args: &Args, context: &Context) -> Result<Box<dyn Probe>> {
+    let cpus = match (args.text("cores")?, &context.allowed_cpus[..]) {
+        ("one", _) => vec![None],
+        (_, []) => vec![None; support::cpus() as usize],
+        (_, allowed) => allowed.iter().copied().map(Some).collect(),
+    };
+    let core = |cpu| Ok(Core { cpu, inputs: Inputs::new()?, answers: Default::default() });
+    let cores = cpus.into_iter().map(core).collect::<Result<_>>()?;
+    Ok(Box::new(Cpu { cores, rates: Vec::new() }))
+}
+
+fn together(cores: &mut [Core], rounds: u64) -> Result<Vec<Times>> {
+    let start = &Barrier::new(cores.len());
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (cores.iter_mut())
+            .map(|core| {
+                scope.spawn(move || {
+                    let pinned = core.cpu.map_or(Ok(()), crate::workload::micro::pin);
+                    start.wait();
+                    pinned.and_then(|()| core.rounds(rounds))
+                })
+            })
+            .collect();
+        threads.into_iter().map(|t| t.join().map_err(|_| anyhow!("a compute thread died"))?).collect()
+    })
+}
+
+impl Probe for Cpu {
+    fn run(&mut self, count: u64) -> Result<Duration> {
+        let (rounds, times) = match &mut self.cores[..] {
+            [core] => (count, vec![core.rounds(count)?]),
+            cores => (count * ROUNDS_TOGETHER, together(cores, count * ROUNDS_TOGETHER)?),
+        };
+        if !times.iter().flatten().any(Duration::is_zero) {
+            self.rates.push(std::array::from_fn(|task| {
+                let millions = rounds as f64 * TASKS[task].work as f64 / 1e6;
+                times.iter().map(|core| millions / core[task].as_secs_f64()).sum()
+            }));
+        }
+        Ok(times.iter().map(|core| core.iter().sum()).max().unwrap_or_default())
+    }
+
+    fn warmed_up(&mut self) {
+        self.rates.clear();
+    }
+
+    /// The score is the geometric mean of the rates, so each task has the same weight in a change.
+    fn finish(&mut self, _: Vec<f64>) -> Result<Measured> {
+        ensure!(!self.rates.is_empty(), "the clock is too coarse to time a task");
+        let root = 1.0 / TASKS.len() as f64;
+        let scores = self.rates.iter().map(|rates| rates.iter().product::<f64>().powf(root));
+        let mut metrics = vec![Series::new("score", "points", Better::Higher, scores.collect())];
+        metrics.extend(TASKS.iter().enumerate().map(|(index, task)| {
+            let samples = self.rates.iter().map(|rates| rates[index]).collect();
+            Series::new(task.name, task.unit, Better::Higher, samples)
+        }));
+        let mut measured = Measured::of(metrics);
+        measured.facts.insert("threads".into(), self.cores.len().to_string());
+        Ok(measured)
+    }
+}

@@ -1,0 +1,205 @@
+//! A private PostgreSQL cluster with pgbench's tables, which is loaded once.
+
+use std::cell::RefCell;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+
+use super::install::Install;
+use crate::base::dirs::Scratch;
+use crate::base::error::unavailable;
+use crate::base::interrupt;
+use crate::launch::Launcher;
+use crate::workload::app::support::server::Server;
+use crate::workload::app::support::{disk, tree};
+
+/// The tables and indexes of one unit of scale.
+pub const BYTES_PER_SCALE: u64 = 15 << 20;
+/// The catalogs and the first segment of the log.
+const EMPTY_BYTES: u64 = 64 << 20;
+/// PostgreSQL's default `max_wal_size`.
+const LOG_BYTES: u64 = 1 << 30;
+/// A socket's path may have about a hundred bytes, and ours adds half of that to its parent.
+const LONGEST_SOCKET_PARENT: usize = 50;
+/// With no TCP address, the port only names the socket.
+const PORT: &str = "5432";
+const USER: &str = "spectax";
+
+/// Workloads that agree on all of this share one cluster.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Shape {
+    pub install: Install,
+    pub parent: PathBuf,
+    pub scale: u64,
+    pub settings: Vec<String>,
+    /// Trials change the loaded data itself, and not a copy.
+    pub in_place: bool,
+    pub timeout: Duration,
+}
+
+impl Shape {
+    /// The disk space that one copy of the cluster may come to.
+    pub fn bytes(&self) -> u64 {
+        let tables = self.scale * BYTES_PER_SCALE;
+        EMPTY_BYTES + tables + (4 * tables).min(LOG_BYTES)
+    }
+
+    pub fn fits_in_memory(&self) -> bool {
+        self.scale * BYTES_PER_SCALE < disk::memory() / 4 * 3
+    }
+}
+
+pub struct Cluster {
+    pub shape: Shape,
+    data: Scratch,
+    sockets: Scratch,
+}
+
+thread_local! {
+    static LOADED: RefCell<Vec<Weak<Cluster>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Cluster {
+    /// The cluster of this shape, with room for `spare` more bytes beside it.
+    pub fn shared(shape: Shape, spare: u64) -> Result<Rc<Self>> {
+        let same = |known: &Weak<Self>| known.upgrade().filter(|cluster| cluster.shape == shape);
+        if let Some(cluster) = LOADED.with_borrow(|loaded| loaded.iter().find_map(same)) {
+            disk::need_room(&shape.parent, spare)?;
+            return Ok(cluster);
+        }
+        let cluster = Rc::new(Self::create(shape, spare)?);
+        cluster.load().context("cannot load pgbench's tables")?;
+        LOADED.with_borrow_mut(|loaded| loaded.push(Rc::downgrade(&cluster)));
+        Ok(cluster)
+    }
+
+    fn create(shape: Shape, spare: u64) -> Result<Self> {
+        let Shape { install, parent, .. } = &shape;
+        if !install.can_enter(parent) {
+            return Err(unavailable(format!(
+                "PostgreSQL runs as an unprivileged user, who cannot enter {}: choose another \
+                 folder with `dir`",
+                parent.display()
+            )));
+        }
+        let data = disk::scratch(parent, shape.bytes() + spare)?;
+        // Both the server and libpq read a list into a path with a comma.
+        let usable = |path: &str| path.len() <= LONGEST_SOCKET_PARENT && !path.contains([',', '"']);
+        let near = parent.to_str().filter(|path| path.starts_with('/') && usable(path));
+        let sockets = Scratch::inside(Path::new(near.unwrap_or("/tmp")))?;
+        for scratch in [&data, &sockets] {
+            fs::set_permissions(scratch.path(), Permissions::from_mode(0o711))?;
+            install.private_folder(&scratch.path().join("pg"))?;
+        }
+        Ok(Self { shape, data, sockets })
+    }
+
+    fn load(&self) -> Result<()> {
+        let plain = Launcher::default();
+        let mut initdb = self.shape.install.command(&plain, "initdb");
+        // Trust is safe: only the account can reach the socket.
+        initdb.args(["-N", "-A", "trust", "-U", USER, "--locale=C", "-E", "UTF8", "-D"]);
+        initdb.arg(self.loaded());
+        self.run(initdb)?;
+        let server = self.start(&plain, &self.loaded(), &["fsync=off".into()])?;
+        let mut fill = self.client(&plain, "pgbench");
+        fill.args(["-i", "-q", "-s", &self.shape.scale.to_string()]);
+        self.run(fill)?;
+        self.stop(server)?;
+        self.flush(&self.loaded())
+    }
+
+    /// A folder of the account's own.
+    pub fn folder(&self, name: &str) -> PathBuf {
+        self.data.path().join("pg").join(name)
+    }
+
+    /// The data directory as it was loaded.
+    pub fn loaded(&self) -> PathBuf {
+        self.folder("data")
+    }
+
+    /// Copies the loaded data to the new folder `to`, and leaves nothing to be written back.
+    pub fn copy_to(&self, to: &Path) -> Result<()> {
+        let mut copy = self.shape.install.as_account(&Launcher::default(), Path::new("cp"));
+        copy.arg("-Rp").arg(self.loaded()).arg(to);
+        self.run(copy)?;
+        self.flush(to)
+    }
+
+    fn flush(&self, data: &Path) -> Result<()> {
+        let mut sync = self.shape.install.command(&Launcher::default(), "initdb");
+        sync.arg("--sync-only").arg("-D").arg(data);
+        self.run(sync)
+    }
+
+    /// Reads the tables into the page cache, from which other workloads may have pushed them.
+    pub fn warm(&self, data: &Path) -> Result<()> {
+        let large = |meta: &fs::Metadata| meta.is_file() && meta.len() > 1 << 20;
+        for (path, _) in tree::list(&data.join("base"))?.iter().filter(|(_, meta)| large(meta)) {
+            interrupt::check()?;
+            let mut file = std::io::BufReader::with_capacity(1 << 20, File::open(path)?);
+            std::io::copy(&mut file, &mut std::io::sink())?;
+        }
+        Ok(())
+    }
+
+    /// The study's reset, with a server of its own so that the trial's starts fresh.
+    pub fn vacuum_full(&self) -> Result<()> {
+        let plain = Launcher::default();
+        let server = self.start(&plain, &self.loaded(), &[])?;
+        for statement in ["TRUNCATE pgbench_history", "VACUUM FULL"] {
+            let mut psql = self.client(&plain, "psql");
+            psql.args(["-X", "-q", "-c", statement]);
+            self.run(psql)?;
+        }
+        self.stop(server)
+    }
+
+    /// Starts a server on `data` and waits for it. The user's settings win over `defaults`.
+    pub fn start(&self, launcher: &Launcher, data: &Path, defaults: &[String]) -> Result<Server> {
+        let sockets = self.sockets.path().join("pg");
+        let private = [
+            "listen_addresses=".to_owned(),
+            format!("port={PORT}"),
+            format!("unix_socket_directories=\"{}\"", sockets.display()),
+            "logging_collector=off".to_owned(),
+        ];
+        let mut command = self.shape.install.command(launcher, "postgres");
+        command.arg("-D").arg(data);
+        for setting in defaults.iter().chain(&self.shape.settings).chain(&private) {
+            command.arg("-c").arg(setting);
+        }
+        // SIGQUIT is the immediate shutdown, which also ends the backends and frees shared memory.
+        let log = self.data.path().join("postgres.log");
+        let mut server = Server::start("PostgreSQL", launcher, command, &log, Signal::QUIT)?;
+        server.wait_until(self.shape.timeout, || {
+            ensure!(sockets.join(format!(".s.PGSQL.{PORT}")).exists(), "it has no socket");
+            self.run(self.client(&Launcher::default(), "pg_isready"))
+        })?;
+        Ok(server)
+    }
+
+    /// The fast shutdown, after which the next start needs no recovery.
+    pub fn stop(&self, server: Server) -> Result<()> {
+        server.stop(Signal::INT, self.shape.timeout)
+    }
+
+    /// A program that connects to this cluster and no other.
+    pub fn client(&self, launcher: &Launcher, name: &str) -> Command {
+        let mut command = self.shape.install.command(launcher, name);
+        command.arg("-h").arg(self.sockets.path().join("pg")).args(["-p", PORT, "-U", USER]);
+        command.env("PGDATABASE", "postgres");
+        command
+    }
+
+    fn run(&self, command: Command) -> Result<()> {
+        Launcher::default().run(command, self.shape.timeout, None).map(drop)
+    }
+}

@@ -1,0 +1,201 @@
+//! Takes a service through its steps.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+
+use super::Service;
+use super::builds::Builds;
+use crate::base::dirs::Scratch;
+use crate::base::error::usage;
+use crate::base::keeper::{self, Duty};
+use crate::launch::{Finished, Launcher, Switches};
+use crate::workload::app::command::process_metrics;
+use crate::workload::app::daemons::script_warning;
+use crate::workload::app::support::load::{Apply, Load};
+use crate::workload::app::support::server::Server;
+use crate::workload::app::support::{self, disk};
+use crate::workload::rule::Scanner;
+use crate::workload::{App, Arm, Better, Context, Measured, Series};
+
+/// `stop` also runs after Ctrl-C, when nobody wants to wait long.
+const STOP_AFTER_INTERRUPT: Duration = Duration::from_secs(10);
+
+type Variables = BTreeMap<String, String>;
+
+pub struct Open {
+    service: Service,
+    timeout: Duration,
+    builds: Builds,
+    /// Holds the builds, the server's log, and `data`, which is the user's `$SPECTAX_SCRATCH`.
+    scratch: Scratch,
+}
+
+impl Open {
+    pub fn new(service: Service, context: &Context) -> Result<Self> {
+        if !service.folder.is_dir() {
+            let folder = service.folder.display();
+            return Err(usage(format!("the steps run in {folder}, which is no folder: set `folder`")));
+        }
+        let scratch = Scratch::inside(&disk::default_parent())?;
+        std::fs::create_dir(scratch.path().join("data"))?;
+        let open = Self { service, timeout: context.timeout, builds: Builds::default(), scratch };
+        let variables = open.variables(&Arm::default(), None);
+        open.step("setup", &open.service.setup, &Launcher::default(), &variables)?;
+        Ok(open)
+    }
+
+    fn variables(&self, arm: &Arm, build: Option<&Path>) -> Variables {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let mut variables = Variables::new();
+        variables.insert("SPECTAX_SCRATCH".into(), text(&self.scratch.path().join("data")));
+        variables.extend(build.map(|folder| ("SPECTAX_BUILD".into(), text(folder))));
+        variables.extend(support::compiler_variables(arm).map(|(k, v)| (k.into(), v.into())));
+        variables
+    }
+
+    fn shell(&self, script: &str, launcher: &Launcher, variables: &Variables) -> Command {
+        let mut command = launcher.command("/bin/sh");
+        command.args(["-ec", script]).current_dir(&self.service.folder).envs(variables);
+        command
+    }
+
+    /// Runs an untimed step, if the service has it.
+    fn step(
+        &self,
+        name: &str,
+        script: &Option<String>,
+        launcher: &Launcher,
+        variables: &Variables,
+    ) -> Result<()> {
+        let Some(script) = script else { return Ok(()) };
+        let command = self.shell(script, launcher, variables);
+        launcher.run(command, self.timeout, None).map(drop).with_context(|| format!("`{name}`"))
+    }
+
+    /// The timed step, and the user's metrics.
+    fn run(&self, launcher: &Launcher, variables: &Variables) -> Result<(Finished, Vec<Series>)> {
+        let mut scanner = Scanner::new(&self.service.metrics)?;
+        let mut read = |stream, line: &[u8]| scanner.line(stream, line);
+        let reader = (!self.service.metrics.is_empty()).then_some(&mut read as _);
+        let command = self.shell(&self.service.run, launcher, variables);
+        let finished = launcher.run(command, self.timeout, reader).context("`run`")?;
+        Ok((finished, scanner.take()?))
+    }
+
+    fn alone(&self, arm: &Arm, variables: &Variables) -> Result<Measured> {
+        self.step("warmup", &self.service.warmup, &arm.launcher, variables)?;
+        let (finished, mut metrics) = self.run(&arm.launcher, variables)?;
+        metrics.extend(process_metrics(&finished));
+        let mut measured = Measured { thread: Some(finished.inherited), ..Measured::of(metrics) };
+        if arm.launcher != Launcher::default() {
+            measured.warnings.extend(script_warning(&self.service.run));
+        }
+        Ok(measured)
+    }
+
+    fn served(&self, start: &str, arm: &Arm, variables: &Variables) -> Result<Measured> {
+        let Service { stop, folder, apply, .. } = &self.service;
+        let (launcher, helper) = (apply.server(arm), helper(arm));
+        let log = self.scratch.path().join("server.log");
+        let command = self.shell(start, &launcher, variables);
+        let mut server = Server::start_held("the server", &launcher, &command, &log)?;
+        let env: Variables = helper.env.clone().into_iter().chain(variables.clone()).collect();
+        let duty = stop.clone().map(|script| Duty::Shell { script, folder: folder.clone(), env });
+        let _duty = duty.map(keeper::entrust).transpose()?;
+
+        let measured = self.measure(&mut server, arm, variables);
+        let stopped = self.step("stop", stop, &helper, variables);
+        if let (Some(script), Err(_)) = (stop, crate::base::interrupt::check()) {
+            // After Ctrl-C every wait that heeds it ends at once.
+            let mut command = self.shell(script, &helper, variables);
+            let quiet = std::process::Stdio::null;
+            command.stdin(quiet()).stdout(quiet()).stderr(quiet());
+            helper.spawn(&mut command, rustix::process::Signal::KILL)?.wait_for(STOP_AFTER_INTERRUPT);
+        }
+        let mut measured = measured?;
+        stopped?;
+        if launcher != Launcher::default() {
+            measured.warnings.extend(script_warning(start));
+        }
+        Ok(measured)
+    }
+
+    fn measure(&self, server: &mut Server, arm: &Arm, variables: &Variables) -> Result<Measured> {
+        let Service { ready, warmup, apply, .. } = &self.service;
+        let (client, helper, patience) = (apply.client(arm), helper(arm), self.service.patience()?);
+        server.wait_until(patience, || {
+            let command = self.shell(ready.as_deref().unwrap_or_default(), &helper, variables);
+            helper.run(command, patience, None).map(drop).context("`ready`")
+        })?;
+        self.step("warmup", warmup, &client, variables)?;
+        let mut metrics = Vec::new();
+        let load = Load::run(server, *apply, || {
+            let finished;
+            (finished, metrics) = self.run(&client, variables)?;
+            Ok(finished)
+        })?;
+        let switched = *apply != Apply::Client && arm.launcher.switches != Switches::default();
+        if switched && load.thread.is_none() {
+            bail!(
+                "`start` left no process of its own, so the process configuration did not reach \
+                 the server: start the server itself, or use boot configurations"
+            );
+        }
+        metrics.push(Series::single("wall", "s", Better::Lower, load.client.wall.as_secs_f64()));
+        let mut measured = load.measured(metrics, "s", 1.0);
+        // Its threads are not known: one that is busy all the time, beside a server that is not,
+        // sets the pace.
+        let server_rests = load.server_cpu.is_some_and(|used| !load.saturates(used, 1));
+        let threads = if server_rests { 1 } else { support::cpus() };
+        measured.warnings.extend(load.bottleneck("`run`", threads, "give it more threads"));
+        Ok(measured)
+    }
+}
+
+/// Untimed steps get a configuration's variables, and nothing else of it.
+fn helper(arm: &Arm) -> Launcher {
+    Launcher { env: arm.launcher.env.clone(), ..Launcher::default() }
+}
+
+impl App for Open {
+    fn prepare(&mut self, arm: &Arm) -> Result<()> {
+        if self.service.build.is_none() {
+            return Ok(());
+        }
+        let mut builds = std::mem::take(&mut self.builds);
+        let built = builds.ensure(arm, self.scratch.path(), |folder| {
+            let mut variables = self.variables(arm, Some(folder));
+            if std::env::var_os("CC").is_none() && !arm.launcher.env.contains_key("CC") {
+                variables.entry("CC".into()).or_insert_with(|| "cc".into());
+            }
+            self.step("build", &self.service.build, &helper(arm), &variables)
+        });
+        self.builds = builds;
+        built
+    }
+
+    fn trial(&mut self, arm: &Arm) -> Result<Measured> {
+        let mut variables = self.variables(arm, self.builds.folder(arm));
+        let hint = "the server is not running yet: what needs it belongs in `warmup`";
+        let reset = self.step("reset", &self.service.reset, &helper(arm), &variables);
+        let mut measured = match &self.service.start {
+            Some(start) => {
+                reset.context(hint)?;
+                let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+                variables.insert("SPECTAX_PORT".into(), port.to_string());
+                self.served(start, arm, &variables)?
+            }
+            None => reset.and_then(|()| self.alone(arm, &variables))?,
+        };
+        if self.service.build.is_none() {
+            measured.warnings.extend(support::unused_compiler(arm, "a service without `build`"));
+        }
+        measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
+        Ok(measured)
+    }
+}

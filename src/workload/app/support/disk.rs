@@ -1,0 +1,108 @@
+//! Where working data goes: is there room, and on what file system.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::fs::{Access, access};
+
+use crate::base::dirs::Scratch;
+use crate::base::error::{unavailable, usage};
+use crate::base::units::rough_size;
+use crate::workload::{Args, Param, Type};
+
+pub const DIR: Param = Param {
+    name: "dir",
+    kind: Type::Text,
+    default: "",
+    help: "the folder in which working data is made and removed (TMPDIR, else /var/tmp)",
+};
+
+/// The folder that [`DIR`] chooses.
+pub fn parent(args: &Args) -> Result<PathBuf> {
+    match args.optional(DIR.name) {
+        Some(dir) if Path::new(dir).is_dir() => Ok(std::fs::canonicalize(dir)?),
+        Some(dir) => Err(usage(format!("dir: `{dir}` is not a folder: create it first"))),
+        None => Ok(default_parent()),
+    }
+}
+
+/// `/tmp` is often memory, and small.
+pub fn default_parent() -> PathBuf {
+    match std::env::var_os("TMPDIR") {
+        None if access("/var/tmp", Access::WRITE_OK).is_ok() => "/var/tmp".into(),
+        _ => std::env::temp_dir(),
+    }
+}
+
+/// A scratch folder inside `parent`, if `bytes` fit there.
+pub fn scratch(parent: &Path, bytes: u64) -> Result<Scratch> {
+    // Made first, which clears away what a dead run left.
+    let scratch = Scratch::inside(parent)?;
+    need_room(parent, bytes)?;
+    Ok(scratch)
+}
+
+pub fn need_room(folder: &Path, bytes: u64) -> Result<()> {
+    let volume = rustix::fs::statvfs(folder)
+        .with_context(|| format!("cannot see the free space in {}", folder.display()))?;
+    let free = volume.f_bavail.saturating_mul(volume.f_frsize);
+    // ramfs and an unlimited tmpfs report no size at all.
+    if volume.f_blocks > 0 && free < bytes {
+        return Err(unavailable(format!(
+            "not enough disk space: it needs {} and {} has {} free; choose another folder with \
+             `dir`, or a smaller size",
+            rough_size(bytes),
+            folder.display(),
+            rough_size(free)
+        )));
+    }
+    Ok(())
+}
+
+/// The machine's memory in bytes.
+pub fn memory() -> u64 {
+    // SAFETY: `sysconf` takes and returns plain integers.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    pages.max(0) as u64 * rustix::param::page_size() as u64
+}
+
+/// The type of the file system that holds `path`, such as `ext4`.
+#[cfg(target_os = "linux")]
+pub fn file_system(path: &Path) -> String {
+    let found = || {
+        let mounts = std::fs::read("/proc/self/mounts").ok()?;
+        mounted_at(&String::from_utf8_lossy(&mounts), &path.canonicalize().ok()?)
+    };
+    found().unwrap_or_else(|| "unknown".into())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn file_system(path: &Path) -> String {
+    let Ok(volume) = rustix::fs::statfs(path) else { return "unknown".into() };
+    volume.f_fstypename.iter().take_while(|&&c| c != 0).map(|&c| c as u8 as char).collect()
+}
+
+/// Of the mounts above `path` the deepest counts, and of equally deep ones the last.
+#[cfg(target_os = "linux")]
+fn mounted_at(mounts: &str, path: &Path) -> Option<String> {
+    let above = mounts.lines().filter_map(|line| {
+        let mut fields = line.split(' ').skip(1);
+        let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", r"\")];
+        let unescape = |text: String, (from, to)| text.replace(from, to);
+        let point = escapes.into_iter().fold(fields.next()?.to_owned(), unescape);
+        path.starts_with(&point).then_some((point.len(), fields.next()?))
+    });
+    above.max_by_key(|(depth, _)| *depth).map(|(_, kind)| kind.to_owned())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deepest_and_latest_mount_names_the_file_system() {
+        let mounts = "a / ext4 rw\nb /my\\040data xfs rw\nc /my\\040data btrfs rw\nd /my zfs rw\n";
+        let of = |path| mounted_at(mounts, Path::new(path)).unwrap();
+        assert_eq!([of("/my data/x"), of("/my/x"), of("/myth")], ["btrfs", "zfs", "ext4"]);
+    }
+}

@@ -1,0 +1,41 @@
+//! Made-up content that is the same on every machine and in every run.
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+
+const VOCABULARY: u32 = 512;
+
+pub struct Filler {
+    random: ChaCha8Rng,
+    words: Vec<Vec<u8>>,
+}
+
+impl Default for Filler {
+    fn default() -> Self {
+        let mut filler = Self { random: ChaCha8Rng::seed_from_u64(2018), words: Vec::new() };
+        for _ in 0..VOCABULARY {
+            let word = (0..2 + filler.below(8)).map(|_| b'a' + filler.below(26) as u8).collect();
+            filler.words.push(word);
+        }
+        filler
+    }
+}
+
+impl Filler {
+    pub fn below(&mut self, limit: u32) -> u32 {
+        self.random.next_u32() % limit
+    }
+
+    /// Words, some more common than others, which compress about as well as source code.
+    pub fn text(&mut self, bytes: usize) -> Vec<u8> {
+        let mut text = Vec::with_capacity(bytes + 16);
+        while text.len() < bytes {
+            let common = 1 + self.below(VOCABULARY);
+            let word = self.below(common) as usize;
+            text.extend_from_slice(&self.words[word]);
+            text.push(if word % 8 == 7 { b'\n' } else { b' ' });
+        }
+        text.truncate(bytes);
+        text
+    }
+}

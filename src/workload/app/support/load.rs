@@ -1,0 +1,138 @@
+//! Runs a load generator against a server, and accounts for the two apart.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::server::Server;
+use crate::base::interrupt;
+use crate::launch::{Finished, Launcher};
+use crate::state::ThreadState;
+use crate::workload::{Args, Arm, Better, Measured, Param, Series, Type};
+
+/// The server's processes are checked this long into the load, when its workers exist.
+const CHECK_AFTER: Duration = Duration::from_millis(400);
+/// A share of the CPU time on offer that counts as all of it.
+const SATURATED: f64 = 0.9;
+
+pub const APPLY: Param = Param {
+    name: "apply",
+    kind: Type::Choice(&["both", "server", "client"]),
+    default: "both",
+    help: "which side gets a process configuration",
+};
+
+/// Which side gets a process configuration.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Apply {
+    #[default]
+    Both,
+    Server,
+    Client,
+}
+
+impl Apply {
+    pub fn of(args: &Args) -> Result<Self> {
+        Ok(serde_json::from_value(args.text(APPLY.name)?.into())?)
+    }
+
+    pub fn server(self, arm: &Arm) -> Launcher {
+        if self == Self::Client { Launcher::default() } else { arm.launcher.clone() }
+    }
+
+    pub fn client(self, arm: &Arm) -> Launcher {
+        if self == Self::Server { Launcher::default() } else { arm.launcher.clone() }
+    }
+}
+
+/// One run of a load generator.
+pub struct Load {
+    pub client: Finished,
+    pub server_cpu: Option<Duration>,
+    /// Of the side that has the configuration. `None` if the server's processes cannot be seen.
+    pub thread: Option<ThreadState>,
+}
+
+impl Load {
+    /// Calls `client`. If the server dies meanwhile, that is the error.
+    pub fn run(
+        server: &mut Server,
+        apply: Apply,
+        client: impl FnOnce() -> Result<Finished>,
+    ) -> Result<Self> {
+        let before = server.cpu_time();
+        let (finishing, finished) = mpsc::channel::<()>();
+        let watched = &*server;
+        let (client, verified) = std::thread::scope(|scope| {
+            let verifier = scope.spawn(move || {
+                let _ = finished.recv_timeout(CHECK_AFTER);
+                watched.verify()
+            });
+            let client = client();
+            drop(finishing);
+            (client, verifier.join())
+        });
+        let server_cpu = server.cpu_time().zip(before).map(|(now, then)| now.saturating_sub(then));
+        interrupt::check()?;
+        server.check_alive()?;
+        let client = client.map_err(|error| anyhow!("{error:#}{}", server.log_tail()))?;
+        let during = verified.map_err(|_| anyhow!("the thread that checks the server died"))??;
+        server.verify()?;
+        let thread = if apply == Apply::Client { Some(client.inherited.clone()) } else { during };
+        Ok(Self { client, server_cpu, thread })
+    }
+
+    pub fn client_cpu(&self) -> Duration {
+        self.client.usage.user + self.client.usage.system
+    }
+
+    /// `metrics`, then each side's CPU seconds multiplied by `scale`, which gives them in `unit`.
+    pub fn measured(&self, mut metrics: Vec<Series>, unit: &str, scale: f64) -> Measured {
+        let sides = [("server-cpu", self.server_cpu), ("client-cpu", Some(self.client_cpu()))];
+        metrics.extend(sides.into_iter().filter_map(|(name, time)| {
+            Some(Series::single(name, unit, Better::Lower, time?.as_secs_f64() * scale))
+        }));
+        Measured { thread: self.thread.clone(), ..Measured::of(metrics) }
+    }
+
+    /// Whether `used` kept this many threads busy for the whole load.
+    pub fn saturates(&self, used: Duration, threads: u64) -> bool {
+        used >= self.client.wall.mul_f64(SATURATED * threads as f64)
+    }
+
+    /// A warning if a client with this many `threads` set the pace, and not the server.
+    pub fn bottleneck(&self, client: &str, threads: u64, remedy: &str) -> Option<String> {
+        let share = |time: Duration| time.as_secs_f64() / self.client.wall.as_secs_f64();
+        let server = self.server_cpu.map_or(0.0, share);
+        client_limits(share(self.client_cpu()), server, threads, super::cpus()).then(|| {
+            format!(
+                "The load generator ({client}) was the bottleneck, which hides part of the \
+                 server's cost: compare server-cpu, or {remedy}."
+            )
+        })
+    }
+}
+
+/// `client` and `server` are in CPUs kept busy. Either the client's threads never rested, or the
+/// machine was full and the client took more of it than the server.
+fn client_limits(client: f64, server: f64, threads: u64, cpus: u64) -> bool {
+    client >= SATURATED * threads.min(cpus) as f64
+        || (client + server >= SATURATED * cpus as f64 && client > server)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::client_limits;
+
+    #[test]
+    fn only_a_client_that_sets_the_pace_is_a_bottleneck() {
+        assert!(client_limits(0.98, 3.0, 1, 16));
+        assert!(client_limits(1.2, 0.7, 2, 2));
+        assert!(!client_limits(0.98, 3.0, 4, 16));
+        assert!(!client_limits(0.6, 1.4, 2, 2));
+    }
+}

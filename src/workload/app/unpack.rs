@@ -1,0 +1,152 @@
+//! Extracts an archive of many files with the system's own `tar` or `unzip`.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::command::process_metrics;
+use super::support::filler::Filler;
+use super::support::{self, disk, tree};
+use crate::base::dirs::Scratch;
+use crate::base::error::usage;
+use crate::base::interrupt;
+use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type};
+
+pub const ENTRY: Entry = Entry {
+    name: "unpack",
+    summary: "extracts an archive of many files",
+    moved_by: support::KERNEL_HEAVY,
+    params: &[
+        Param {
+            name: "files",
+            kind: Type::Count(1, 10_000_000),
+            default: "4000",
+            help: "files in the generated archive",
+        },
+        Param {
+            name: "size",
+            kind: Type::Size(1, 64 << 20),
+            default: "8k",
+            help: "their mean size",
+        },
+        Param {
+            name: "archive",
+            kind: Type::Text,
+            default: "",
+            help: "your own tar or zip file, in place of the generated one",
+        },
+        disk::DIR,
+    ],
+    check: |_| Ok(()),
+    kind: Kind::App { open, seconds },
+};
+
+const FILES_IN_A_FOLDER: u64 = 50;
+/// What a file takes on disk beside its content.
+const OVERHEAD: u64 = 4096;
+
+struct Unpack {
+    program: PathBuf,
+    zip: bool,
+    archive: PathBuf,
+    /// How many files must come out, where that is known.
+    files: Option<u64>,
+    warm: bool,
+    timeout: Duration,
+    scratch: Scratch,
+}
+
+fn seconds(args: &Args) -> f64 {
+    match args.optional("archive") {
+        Some(path) => 0.5 + fs::metadata(path).map_or(0.0, |meta| meta.len() as f64 / 2e7),
+        None => {
+            let each = 1e-4 + args.size("size").unwrap_or(0) as f64 / 1e8;
+            0.2 + args.count("files").unwrap_or(0) as f64 * each
+        }
+    }
+}
+
+fn open(args: &Args, context: &Context) -> Result<Box<dyn App>> {
+    let parent = disk::parent(args)?;
+    let (archive, files, scratch) = match args.optional("archive") {
+        Some(path) => {
+            let Some(meta) = fs::metadata(path).ok().filter(|meta| meta.is_file()) else {
+                return Err(usage(format!("archive: `{path}` is not a file")));
+            };
+            // How far it expands is not known before it has been read.
+            (fs::canonicalize(path)?, None, disk::scratch(&parent, meta.len())?)
+        }
+        None => {
+            support::program("gzip", "gzip")?;
+            let (files, size) = (args.count("files")?, args.size("size")?);
+            let scratch = disk::scratch(&parent, files * (size * 3 / 2 + OVERHEAD))?;
+            let archive = scratch.path().join("generated.tar.gz");
+            generate(&archive, files, size as u32)?;
+            (archive, Some(files), scratch)
+        }
+    };
+    let mut magic = [0; 4];
+    let zip = File::open(&archive)?.read_exact(&mut magic).is_ok() && magic == *b"PK\x03\x04";
+    let name = if zip { "unzip" } else { "tar" };
+    let (program, timeout) = (support::program(name, name)?, context.timeout);
+    Ok(Box::new(Unpack { program, zip, archive, files, warm: false, timeout, scratch }))
+}
+
+/// Text files from nothing to twice `size` long.
+fn generate(path: &Path, files: u64, size: u32) -> Result<()> {
+    let mut filler = Filler::default();
+    let spread = 1 << 20;
+    let text = filler.text(spread + 2 * size as usize);
+    let compressed = GzEncoder::new(BufWriter::new(File::create(path)?), Compression::fast());
+    let mut archive = tar::Builder::new(compressed);
+    for index in 0..files {
+        interrupt::check()?;
+        let start = filler.below(spread as u32) as usize;
+        let content = &text[start..][..filler.below(2 * size + 1) as usize];
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        header.set_mtime(1_515_000_000);
+        let folder = index / FILES_IN_A_FOLDER;
+        let name = format!("{}/{folder}/{index}.txt", folder / FILES_IN_A_FOLDER);
+        archive.append_data(&mut header, name, content)?;
+    }
+    Ok(archive.into_inner()?.finish()?.flush()?)
+}
+
+impl App for Unpack {
+    /// One untimed run brings the archive and the programs into the page cache.
+    fn prepare(&mut self, arm: &Arm) -> Result<()> {
+        if !std::mem::replace(&mut self.warm, true) {
+            self.trial(arm)?;
+        }
+        Ok(())
+    }
+
+    fn trial(&mut self, arm: &Arm) -> Result<Measured> {
+        let target = self.scratch.path().join("unpacked");
+        tree::remove(&target)?;
+        fs::create_dir(&target)?;
+        let mut command = arm.launcher.command(&self.program);
+        command.args(if self.zip { ["-q", "-o"] } else { ["--no-same-owner", "-xf"] });
+        command.arg(&self.archive).current_dir(&target).env_remove("TAR_OPTIONS");
+        let finished = arm.launcher.run(command, self.timeout, None)?;
+        if let Some(files) = self.files {
+            let found = tree::list(&target)?.iter().filter(|(_, meta)| meta.is_file()).count();
+            ensure!(found as u64 == files, "{found} files were unpacked, and not {files}");
+        }
+        ensure!(fs::read_dir(&target)?.next().is_some(), "the archive holds no files");
+        // Removed at once, so that writing it back does not fall into another workload's trial.
+        tree::remove(&target)?;
+        let mut measured = Measured::of(process_metrics(&finished));
+        measured.thread = Some(finished.inherited);
+        measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
+        measured.warnings.extend(support::unused_compiler(arm, "unpack"));
+        Ok(measured)
+    }
+}
