@@ -12,6 +12,8 @@ mod support;
 mod unpack;
 
 pub use daemons::client_warning;
+pub use support::disk::default_parent as default_data_folder;
+pub use support::program;
 
 use super::{Entry, Suite};
 

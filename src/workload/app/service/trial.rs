@@ -109,6 +109,8 @@ impl Open {
         let _duty = duty.map(keeper::entrust).transpose()?;
 
         let measured = self.measure(&mut server, arm, variables);
+        // A server that died may have found its port taken: `stop` would reach the one that has it.
+        let stop = if server.check_alive().is_ok() { stop } else { &None };
         let stopped = self.step("stop", stop, &helper, variables);
         if let (Some(script), Err(_)) = (stop, crate::base::interrupt::check()) {
             // After Ctrl-C every wait that heeds it ends at once.

@@ -1,0 +1,102 @@
+//! Starts virtiofsd so that the host's own kernel, or the daemon, refuses every write.
+//!
+//! A read-only mount inside the guest would not do: root there could mount it again.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Resource, Signal, geteuid, getgroups, getrlimit};
+
+use crate::launch::{Launcher, Running};
+
+const FOLDERS: &str = "/usr/libexec:/usr/lib/qemu:/usr/lib";
+
+/// Serves the host's root on `socket`. With `has_alternative`, an ordinary user is not sent down
+/// the path of user namespaces, which many distributions restrict.
+pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Running> {
+    let program = which::which("virtiofsd")
+        .or_else(|_| which::which_in("virtiofsd", Some(FOLDERS), "/"))
+        .ok()
+        .context("virtiofsd is missing (the package virtiofsd, or qemu-system-common)")?;
+    let help = Command::new(&program).arg("--help").output()?;
+    let offers = |flag| String::from_utf8_lossy(&help.stdout).contains(flag);
+    // QEMU shipped a daemon in C up to 7.2. Its successor has other flags.
+    let (from_qemu, root) = (!offers("--shared-dir"), geteuid().is_root());
+    let mut command = Command::new(program);
+    let view = if offers("--readonly") {
+        command.arg("--readonly");
+        PathBuf::from("/")
+    } else if !root && (has_alternative || from_qemu && !getgroups()?.is_empty()) {
+        bail!("this virtiofsd needs root (one with --readonly does not)");
+    } else {
+        read_only_view(&mut command, &scratch.join("root"))?
+    };
+    if from_qemu {
+        let source = view.to_string_lossy().replace('\\', r"\\").replace(',', r"\,");
+        command.args(["-f", "-o", &format!("source={source},sandbox=chroot,cache=always")]);
+    } else {
+        command.arg("--shared-dir").arg(view).args(["--cache", "always", "--sandbox"]);
+        command.arg(if root { "chroot" } else { "none" });
+    }
+    // It keeps a descriptor for every file that the guest has seen.
+    let most = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX).min(1_000_000);
+    command.arg(format!("--rlimit-nofile={most}")).arg("--fd=0");
+    command.stdin(OwnedFd::from(UnixListener::bind(socket)?));
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    (Launcher::default().spawn(&mut command, Signal::KILL))
+        .context("virtiofsd got no read-only view (it takes Linux 5.12 and mount namespaces)")
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_only_view(_: &mut Command, _: &Path) -> Result<PathBuf> {
+    bail!("a read-only view needs Linux")
+}
+
+/// Has `command` start in a mount namespace of its own, where `view` is all of `/`, read-only.
+/// Outside that namespace `view` stays an empty folder, so removing it can harm nothing.
+#[cfg(target_os = "linux")]
+fn read_only_view(command: &mut Command, view: &Path) -> Result<PathBuf> {
+    use std::ffi::{CStr, CString};
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::process::CommandExt;
+
+    use rustix::fs::{Mode, OFlags};
+    use rustix::mount::{MountPropagationFlags as Spread, mount_bind_recursive, mount_change};
+    use rustix::thread::{UnshareFlags, unshare_unsafe};
+
+    std::fs::create_dir(view)?;
+    let target = CString::new(view.as_os_str().as_bytes())?;
+    let (user, group) = (geteuid(), rustix::process::getegid());
+    let identity: [(&CStr, String); 3] = [
+        (c"/proc/self/setgroups", "deny".into()),
+        (c"/proc/self/uid_map", format!("0 {} 1", user.as_raw())),
+        (c"/proc/self/gid_map", format!("0 {} 1", group.as_raw())),
+    ];
+    let enter = move || {
+        let flags = if user.is_root() { UnshareFlags::empty() } else { UnshareFlags::NEWUSER };
+        // SAFETY: the table of descriptors, which is what other threads rely on, is not unshared.
+        unsafe { unshare_unsafe(flags | UnshareFlags::NEWNS) }?;
+        for (path, text) in identity.iter().filter(|_| !user.is_root()) {
+            let file = rustix::fs::open(*path, OFlags::WRONLY, Mode::empty())?;
+            rustix::io::write(file, text.as_bytes())?;
+        }
+        mount_change(c"/", Spread::PRIVATE | Spread::REC)?;
+        mount_bind_recursive(c"/", &*target)?;
+        // `struct mount_attr`: the flags to set, the flags to clear, propagation and a namespace.
+        let attributes: [u64; 4] = [libc::MOUNT_ATTR_RDONLY, 0, 0, 0];
+        let (call, size) = (libc::SYS_mount_setattr, size_of_val(&attributes));
+        // SAFETY: the path and the attributes outlive the call, and `size` is the latter's own.
+        match unsafe {
+            libc::syscall(call, libc::AT_FDCWD, target.as_ptr(), libc::AT_RECURSIVE, &attributes, size)
+        } {
+            0 => Ok(()),
+            _ => Err(std::io::Error::last_os_error()),
+        }
+    };
+    // SAFETY: `enter` only makes system calls, on strings that were made before the fork.
+    unsafe { command.pre_exec(enter) };
+    Ok(view.to_owned())
+}
