@@ -47,7 +47,11 @@ impl Core {
                 let started = Instant::now();
                 let answer = (task.run)(black_box(&mut self.inputs))?;
                 *time += started.elapsed();
-                ensure!(answer == *first.get_or_insert(answer), "`{}` changed its result", task.name);
+                ensure!(
+                    answer == *first.get_or_insert(answer),
+                    "`{}` changed its result",
+                    task.name
+                );
             }
         }
         Ok(times)
@@ -83,7 +87,10 @@ fn together(cores: &mut [Core], rounds: u64) -> Result<Vec<Times>> {
                 })
             })
             .collect();
-        threads.into_iter().map(|t| t.join().map_err(|_| anyhow!("a compute thread died"))?).collect()
+        threads
+            .into_iter()
+            .map(|t| t.join().map_err(|_| anyhow!("a compute thread died"))?)
+            .collect()
     })
 }
 

@@ -102,7 +102,9 @@ mod tests {
         let mut inputs = Inputs::new().unwrap();
         let length = compress(&mut inputs).unwrap() as usize;
         let mut back = Vec::new();
-        flate2::read::DeflateDecoder::new(&inputs.deflated[..length]).read_to_end(&mut back).unwrap();
+        flate2::read::DeflateDecoder::new(&inputs.deflated[..length])
+            .read_to_end(&mut back)
+            .unwrap();
         assert!(length < COMPRESSED * 3 / 4 && back == inputs.text[..COMPRESSED]);
 
         sort(&mut inputs).unwrap();

@@ -19,7 +19,9 @@ use super::support::{self, whole_seconds};
 use crate::base::dirs::Scratch;
 use crate::base::error::unavailable;
 use crate::launch::Launcher;
-use crate::workload::{App, Args, Arm, Better, Context, Entry, Kind, Measured, Param, Series, Type};
+use crate::workload::{
+    App, Args, Arm, Better, Context, Entry, Kind, Measured, Param, Series, Type,
+};
 
 pub const ENTRY: Entry = Entry {
     name: "haproxy",
@@ -139,7 +141,8 @@ impl App for Haproxy {
         ports::check_exhaustion([address, origin_address])?;
         let summary = wrk::Summary::parse(&output)?;
 
-        let (rate, each) = if self.keep_alive { ("req/s", "µs/req") } else { ("conn/s", "µs/conn") };
+        let (rate, each) =
+            if self.keep_alive { ("req/s", "µs/req") } else { ("conn/s", "µs/conn") };
         let metrics = vec![
             Series::single("rate", rate, Better::Higher, summary.rate()),
             Series::single("latency", "ms", Better::Lower, summary.mean / 1e3),
@@ -187,7 +190,8 @@ impl Haproxy {
         command.stdin(OwnedFd::from(listener));
         let log = file.with_extension("log");
         let mut server = Server::start(name, launcher, command, &log, Signal::TERM)?;
-        server.wait_until(self.timeout.min(Duration::from_secs(120)), || ports::answers(address))?;
+        server
+            .wait_until(self.timeout.min(Duration::from_secs(120)), || ports::answers(address))?;
         Ok((server, address))
     }
 

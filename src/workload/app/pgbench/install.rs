@@ -34,7 +34,9 @@ impl Install {
         let missing = |bin: &Path| PROGRAMS.into_iter().find(|name| !bin.join(name).is_file());
         let bin = match bindir.map(std::path::absolute).transpose()? {
             Some(bin) => match missing(&bin) {
-                Some(name) => return Err(usage(format!("bindir: no `{name}` in {}", bin.display()))),
+                Some(name) => {
+                    return Err(usage(format!("bindir: no `{name}` in {}", bin.display())));
+                }
                 None => bin,
             },
             None => candidates().find(|bin| missing(bin).is_none()).ok_or_else(|| {
@@ -46,7 +48,9 @@ impl Install {
         };
         let account = rustix::process::geteuid().is_root().then(|| {
             let users = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
-            account(&users, "postgres").or_else(|| account(&users, "nobody")).unwrap_or((65534, 65534))
+            account(&users, "postgres")
+                .or_else(|| account(&users, "nobody"))
+                .unwrap_or((65534, 65534))
         });
         Ok(Self { bin, account })
     }

@@ -147,7 +147,8 @@ impl App for Pgbench {
             }
             let mut command = self.command(&client, self.seconds);
             command.current_dir(&logs).arg("-l");
-            command.args(self.sampling.filter(|&s| s < 1.0).map(|s| format!("--sampling-rate={s}")));
+            command
+                .args(self.sampling.filter(|&s| s < 1.0).map(|s| format!("--sampling-rate={s}")));
             self.drive(server, &client, command, self.seconds)
         })?;
         let processed = summary.processed.context("pgbench did not count its transactions")?;
@@ -181,7 +182,11 @@ impl Pgbench {
         let cluster = &self.cluster;
         let copy = cluster.folder("copy");
         tree::remove(&copy)?;
-        let data = if self.copies { cluster.copy_to(&copy).map(|()| copy.clone())? } else { cluster.loaded() };
+        let data = if self.copies {
+            cluster.copy_to(&copy).map(|()| copy.clone())?
+        } else {
+            cluster.loaded()
+        };
         if self.drop_caches {
             rustix::fs::sync();
             std::fs::write(DROP_CACHES, "3").context("cannot drop the page cache")?;
@@ -221,7 +226,8 @@ impl Pgbench {
                 text.extend([&String::from_utf8_lossy(line), "\n"]);
             }
         };
-        let load = Load::run(server, self.apply, || launcher.run(command, timeout, Some(&mut keep)))?;
+        let load =
+            Load::run(server, self.apply, || launcher.run(command, timeout, Some(&mut keep)))?;
         let summary = output::parse(&text).pop().context("pgbench printed no rate")?;
         let failed = summary.failed;
         ensure!(failed == 0, "{failed} transactions failed{}", server.log_tail());

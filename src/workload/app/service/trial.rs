@@ -39,7 +39,9 @@ impl Open {
     pub fn new(service: Service, context: &Context) -> Result<Self> {
         if !service.folder.is_dir() {
             let folder = service.folder.display();
-            return Err(usage(format!("the steps run in {folder}, which is no folder: set `folder`")));
+            return Err(usage(format!(
+                "the steps run in {folder}, which is no folder: set `folder`"
+            )));
         }
         let scratch = Scratch::inside(&disk::default_parent())?;
         std::fs::create_dir(scratch.path().join("data"))?;
@@ -117,7 +119,9 @@ impl Open {
             let mut command = self.shell(script, &helper, variables);
             let quiet = std::process::Stdio::null;
             command.stdin(quiet()).stdout(quiet()).stderr(quiet());
-            helper.spawn(&mut command, rustix::process::Signal::KILL)?.wait_for(STOP_AFTER_INTERRUPT);
+            helper
+                .spawn(&mut command, rustix::process::Signal::KILL)?
+                .wait_for(STOP_AFTER_INTERRUPT);
         }
         let mut measured = measured?;
         stopped?;

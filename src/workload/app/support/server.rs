@@ -56,7 +56,12 @@ impl Server {
     }
 
     /// Starts a program that may put itself in the background.
-    pub fn start_held(name: &str, launcher: &Launcher, inner: &Command, log: &Path) -> Result<Self> {
+    pub fn start_held(
+        name: &str,
+        launcher: &Launcher,
+        inner: &Command,
+        log: &Path,
+    ) -> Result<Self> {
         let status = log.with_extension("status");
         File::create(&status)?;
         let mut holder = Command::new("/bin/sh");

@@ -37,7 +37,10 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
                 fs::create_dir(&target)?;
             } else if meta.is_symlink() {
                 let link = fs::read_link(&source)?;
-                symlink(link.strip_prefix(from).map_or(link.clone(), |rest| to.join(rest)), &target)?;
+                symlink(
+                    link.strip_prefix(from).map_or(link.clone(), |rest| to.join(rest)),
+                    &target,
+                )?;
             } else if meta.is_file() {
                 let mut file = File::create(&target)?;
                 std::io::copy(&mut File::open(&source)?, &mut file)?;
@@ -57,7 +60,9 @@ pub fn remove(root: &Path) -> Result<()> {
     fn open_up(folder: &Path) {
         let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.filter(|e| e.file_type().is_ok_and(|t| t.is_dir())).for_each(|e| open_up(&e.path()));
+        entries
+            .filter(|e| e.file_type().is_ok_and(|t| t.is_dir()))
+            .for_each(|e| open_up(&e.path()));
     }
     if fs::remove_dir_all(root).is_err() && root.exists() {
         open_up(root);
