@@ -1,0 +1,62 @@
+//! `build` and `unpack`.
+
+use super::*;
+
+fn shell(sandbox: &Sandbox, script: &str) -> String {
+    let output = Command::new("sh").args(["-ec", script]).current_dir(sandbox.path("")).output();
+    Ran::from(output.unwrap()).exits(0).stdout
+}
+
+#[test]
+fn every_build_is_clean_and_gets_its_compiler() {
+    let sandbox = Sandbox::new();
+    let log = open_log(&sandbox);
+    let cc = script(&sandbox, "cc", &format!(r#"echo "$*" >>{log}; exec cc "$@""#));
+    let configs = format!("--config own:cc={cc} --config own:cflags=-DMINE --configs own");
+    sandbox.run(&format!("run build:files=3 {configs} --blocks 2 -o run.jsonl")).exits(0);
+    // A warm-up and two trials, each of four objects and the link.
+    assert_eq!(fs::read_to_string(log).unwrap().matches("-DMINE").count(), 3 * 5);
+    let kind = shell(&sandbox, "findmnt -no FSTYPE -T tmp | tail -1");
+    let recorded = fs::read_to_string(sandbox.path("run.jsonl")).unwrap();
+    assert!(recorded.contains(&format!(r#""file-system":"{}""#, kind.trim())), "{recorded}");
+    assert_nothing_left(&sandbox);
+}
+
+#[test]
+fn the_users_tree_is_built_in_a_copy() {
+    let sandbox = Sandbox::new();
+    let log = open_log(&sandbox);
+    fs::create_dir(sandbox.path("my tree")).unwrap();
+    let makefile = format!("out: in\n\techo built >>{log}\n\tcp in out\nclean:\n\trm -f out\n");
+    sandbox.write("my tree/Makefile", makefile);
+    let listing = "cd 'my tree'; ls -l --full-time";
+    let before = shell(&sandbox, &format!("touch 'my tree/in' 'my tree/out'; {listing}"));
+    sandbox.run("run 'build:tree=my tree' --configs default --blocks 2").exits(0);
+    assert_eq!(fs::read_to_string(log).unwrap(), "built\n".repeat(3));
+
+    let unclean = sandbox.run("run 'build:tree=my tree,command=make' --configs default --blocks 1");
+    assert_fails(&unclean, "built already");
+    assert_eq!(shell(&sandbox, listing), before);
+    assert_nothing_left(&sandbox);
+}
+
+#[test]
+fn the_users_archives_are_unpacked_and_kept() {
+    let sandbox = Sandbox::new();
+    shell(
+        &sandbox,
+        "mkdir -p d/locked; echo x >d/locked/f; chmod 555 d/locked
+        tar cJf 'my files.tar.xz' d; zip -qr files.zip d; chmod 755 d/locked; echo x >broken.tar",
+    );
+    let run = |archive| -> Ran {
+        let line = format!("run 'unpack:archive={archive}' --configs default {ONCE}");
+        as_ordinary_user(&sandbox, &line).output().unwrap().into()
+    };
+    for archive in ["my files.tar.xz", "files.zip"] {
+        assert!(value(&run(archive).exits(0).json(), "unpack", "wall", "default") > 0.0);
+        assert!(sandbox.path(archive).exists());
+    }
+    assert_fails(&run("broken.tar"), "tar");
+    assert_fails(&run("absent.tar"), "is not a file");
+    assert_nothing_left(&sandbox);
+}
