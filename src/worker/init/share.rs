@@ -102,7 +102,8 @@ mod linux {
         let (upper, work) = (folder(disk.join("upper"), 0o755)?, folder(disk.join("work"), 0o700)?);
         let [lower, upper, work] = [&host, &upper, &work].map(|path| path.display());
         let layers = CString::new(format!("lowerdir={lower},upperdir={upper},workdir={work}"))?;
-        let root = if attach("overlay", &merged, "overlay", &layers).is_ok() { merged } else { host };
+        let root =
+            if attach("overlay", &merged, "overlay", &layers).is_ok() { merged } else { host };
         bind_top_level(&root)?;
         furnish_dev()?;
 
@@ -159,7 +160,6 @@ mod linux {
 
     /// What programs expect in `/dev` beside devices.
     fn furnish_dev() -> Result<()> {
-        attach("tmpfs", &folder("/dev/shm".into(), 0o755)?, "tmpfs", c"mode=1777")?;
         let _ = attach("devpts", &folder("/dev/pts".into(), 0o755)?, "devpts", c"");
         for (name, link) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
             let _ = symlink(format!("/proc/self/fd{link}"), format!("/dev/{name}"));

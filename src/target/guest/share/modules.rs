@@ -91,7 +91,8 @@ fn release_in_header(kernel: &Path) -> Option<String> {
     File::open(kernel).ok()?.take(0x10400).read_to_end(&mut head).ok()?;
     head.get(0x202..0x206).filter(|magic| magic == b"HdrS")?;
     let offset = u16::from_le_bytes(head.get(0x20e..0x210)?.try_into().ok()?);
-    let word = head.get(0x200 + usize::from(offset)..)?.split(|byte| b" \0".contains(byte)).next()?;
+    let word =
+        head.get(0x200 + usize::from(offset)..)?.split(|byte| b" \0".contains(byte)).next()?;
     String::from_utf8(word.to_vec()).ok().filter(|word| word.starts_with(|c: char| c.is_numeric()))
 }
 

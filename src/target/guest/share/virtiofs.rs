@@ -90,7 +90,14 @@ fn read_only_view(command: &mut Command, view: &Path) -> Result<PathBuf> {
         let (call, size) = (libc::SYS_mount_setattr, size_of_val(&attributes));
         // SAFETY: the path and the attributes outlive the call, and `size` is the latter's own.
         match unsafe {
-            libc::syscall(call, libc::AT_FDCWD, target.as_ptr(), libc::AT_RECURSIVE, &attributes, size)
+            libc::syscall(
+                call,
+                libc::AT_FDCWD,
+                target.as_ptr(),
+                libc::AT_RECURSIVE,
+                &attributes,
+                size,
+            )
         } {
             0 => Ok(()),
             _ => Err(std::io::Error::last_os_error()),

@@ -120,6 +120,13 @@ impl Cluster {
         self.data.path().join("pg").join(name)
     }
 
+    /// An empty folder for pgbench's logs. It is made where the account cannot swap it for a link.
+    pub fn new_log_folder(&self) -> Result<PathBuf> {
+        let logs = self.data.path().join("latencies");
+        tree::remove(&logs)?;
+        self.shape.install.private_folder(&logs).map(|()| logs)
+    }
+
     /// The data directory as it was loaded.
     pub fn loaded(&self) -> PathBuf {
         self.folder("data")

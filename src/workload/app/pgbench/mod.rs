@@ -137,9 +137,7 @@ impl App for Pgbench {
         if self.cluster.shape.in_place {
             self.cluster.vacuum_full()?;
         }
-        let logs = self.cluster.folder("latencies");
-        tree::remove(&logs)?;
-        self.cluster.shape.install.private_folder(&logs)?;
+        let logs = self.cluster.new_log_folder()?;
         let client = self.apply.client(arm);
         let (load, summary) = self.serve(&self.apply.server(arm), |server| {
             if let Some(seconds) = self.warmup {

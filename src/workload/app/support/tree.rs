@@ -4,9 +4,9 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use crate::base::interrupt;
+use crate::base::{dirs, interrupt};
 
 /// Everything below `root`, in name order, each folder before what it holds.
 pub fn list(root: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
@@ -57,17 +57,8 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 
 /// Removes `root` if it exists, read-only folders included.
 pub fn remove(root: &Path) -> Result<()> {
-    fn open_up(folder: &Path) {
-        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries
-            .filter(|e| e.file_type().is_ok_and(|t| t.is_dir()))
-            .for_each(|e| open_up(&e.path()));
-    }
-    if fs::remove_dir_all(root).is_err() && root.exists() {
-        open_up(root);
-        fs::remove_dir_all(root).with_context(|| format!("cannot remove {}", root.display()))?;
-    }
+    dirs::remove_tree(root);
+    ensure!(!root.exists(), "cannot remove {}", root.display());
     Ok(())
 }
 
