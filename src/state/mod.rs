@@ -8,6 +8,7 @@ mod dump;
 mod meaning;
 mod model;
 mod observe;
+pub mod process;
 #[cfg(test)]
 pub mod samples;
 #[cfg(test)]

@@ -1,1 +1,93 @@
-//! Tests of status.
+//! `spectax status`, live and from dumps.
+
+use std::process::Stdio;
+
+use crate::support::{Ran, Sandbox, repository, row, shared};
+
+fn from(path: &std::path::Path, format: &str) -> Ran {
+    Sandbox::new().run(&format!("status --from '{}' --format {format}", path.display())).exits(0)
+}
+
+#[test]
+fn it_shows_what_sysfs_says() {
+    let status = Sandbox::new().run("status --format json").exits(0).json();
+    let files = std::fs::read_dir("/sys/devices/system/cpu/vulnerabilities").unwrap();
+    let files: Vec<_> = files.map(Result::unwrap).collect();
+    assert_eq!(status["vulnerabilities"].as_object().unwrap().len(), files.len());
+    for file in files {
+        let shown = &status["vulnerabilities"][file.file_name().to_str().unwrap()];
+        assert_eq!(shown["raw"], std::fs::read_to_string(file.path()).unwrap().trim());
+    }
+    assert!(row(&status, "switches", &[("name", "seccomp")])["refused"].is_null());
+}
+
+#[test]
+fn lscpu_and_its_own_json_give_the_same_protection_as_sysfs() {
+    let sandbox = Sandbox::new();
+    let live = sandbox.run("status --format json").exits(0);
+    let lscpu = |args: &[&str]| std::process::Command::new("lscpu").args(args).output().unwrap();
+    for dump in [live.stdout.clone().into_bytes(), lscpu(&[]).stdout, lscpu(&["--json"]).stdout] {
+        let read = from(&sandbox.write("dump", dump), "json").json();
+        for (file, entry) in live.json()["vulnerabilities"].as_object().unwrap() {
+            assert_eq!(read["vulnerabilities"][file]["protection"], entry["protection"], "{file}");
+        }
+    }
+}
+
+#[test]
+fn the_text_of_a_dump() {
+    let dump = repository("tests/fixtures/boots/6.12_skylake-server_default.txt");
+    insta::assert_snapshot!(from(&dump, "text").stdout);
+}
+
+#[test]
+fn every_dump_fits_80_columns() {
+    let folders = [repository("tests/fixtures/boots"), repository("tests/fixtures/dumps")];
+    for folder in folders.into_iter().chain(shared("hosts")) {
+        let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        for path in paths.filter(|path| path.extension().unwrap() == "txt") {
+            for line in from(&path, "text").stdout.lines() {
+                assert!(line.chars().count() <= 80, "{}: {line}", path.display());
+            }
+        }
+    }
+}
+
+#[test]
+fn unknown_files_are_kept_and_cannot_act_on_the_terminal() {
+    let sandbox = Sandbox::new();
+    let dump = sandbox.write("dump", "vulnerabilities/new_bug:Mitigation: \x1b]0;x\x07Magic\r\n");
+    let mut command = sandbox.command("status --from - --format json");
+    let ran = Ran::from(command.stdin(std::fs::File::open(&dump).unwrap()).output().unwrap());
+    assert_eq!(ran.json()["vulnerabilities"]["new_bug"]["protection"], "unknown");
+    let text = from(&dump, "text").stdout;
+    assert!(text.contains("Magic") && !text.contains(['\x1b', '\x07']), "{text}");
+}
+
+#[test]
+fn bad_input_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("empty", "");
+    sandbox.write("torn", "{\"lscpu\": [");
+    sandbox.write("two", "meltdown:Mitigation: PTI\nmeltdown:Vulnerable\n");
+    sandbox.run("status --from empty").exits(2).says("names no vulnerability");
+    sandbox.run("status --from torn").exits(2).says("not whole JSON");
+    sandbox.run("status --from two").exits(2).says("one machine's state at a time");
+    sandbox.run("status --from missing").exits(2).says("cannot read missing");
+    sandbox.run("status --pid 4194305").exits(2).says("no process 4194305");
+}
+
+#[test]
+fn a_process_is_shown_with_its_children() {
+    use std::io::{BufRead, BufReader};
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", "sh -c 'echo $$; read line'; true"]);
+    let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let child = BufReader::new(shell.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let status = Sandbox::new().run(&format!("status --pid {} --format json", shell.id()));
+    shell.wait().unwrap();
+    let threads = status.exits(0).json()["threads"].as_array().unwrap().clone();
+    let pids: Vec<String> = threads.iter().map(|thread| thread["pid"].to_string()).collect();
+    assert_eq!(pids, [shell.id().to_string(), child]);
+    assert!(threads[1]["store_bypass"].is_string());
+}

@@ -127,10 +127,11 @@ fn boots(state: &State, alone: bool) -> Vec<Config> {
     });
     let mut configs = removals(&levers, alone, apply);
     if state.family() == Some(Arch::X86) {
-        let new =
-            |words: &[&str]| words.iter().any(|word| !inherited.iter().any(|has| has == word));
-        let variants = variants(state).into_iter().filter(|(_, words)| new(words));
-        configs.extend(variants.map(|(config, words)| apply(config, &words)));
+        for (config, words) in variants(state) {
+            if words.iter().any(|word| !inherited.contains(word)) {
+                configs.push(apply(config, &words.iter().map(String::as_str).collect::<Vec<_>>()));
+            }
+        }
     }
     // No kernel leaves these off unless it was told to.
     let told =
@@ -157,21 +158,26 @@ fn overriding(inherited: &[String], words: &[&str]) -> Vec<String> {
     inherited.iter().filter(stands).cloned().chain(words.iter().map(|w| (*w).to_owned())).collect()
 }
 
-fn variants(state: &State) -> Vec<(Config, Vec<&'static str>)> {
+fn variants(state: &State) -> Vec<(Config, Vec<String>)> {
     let active = state.active();
     let applies = VARIANTS.iter().filter(|variant| {
         active.contains(&variant.replaces)
             && state.says(variant.when.0, variant.when.1)
             && variant.flag.is_none_or(|flag| state.flag(flag) != Some(false))
     });
-    let mut found: Vec<_> = applies
-        .map(|v| (config(v.name, Role::Variant(v.replaces.to_owned())), v.params.to_vec()))
-        .collect();
+    let mut found = Vec::new();
+    for variant in applies {
+        let words = variant.params.iter().map(|word| (*word).to_owned()).collect();
+        found.push((config(variant.name, Role::Variant(variant.replaces.to_owned())), words));
+    }
     if has_attack_vectors(state) && !active.is_empty() {
-        let role = || Role::Variant("all".to_owned());
-        found.extend(
-            VECTOR_VARIANTS.iter().map(|(name, word)| (config(*name, role()), vec![*word])),
-        );
+        let own = state.mitigation_params().into_iter().rfind(|w| w.starts_with("mitigations="));
+        let own = own.unwrap_or_else(|| "mitigations=auto".to_owned());
+        for (name, vectors) in VECTOR_VARIANTS {
+            let more = vectors.iter().copied().filter(|vector| !own.contains(vector));
+            let word = [own.as_str()].into_iter().chain(more).collect::<Vec<_>>().join(",");
+            found.push((config(*name, Role::Variant("all".to_owned())), vec![word]));
+        }
     }
     found
 }

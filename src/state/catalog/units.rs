@@ -163,8 +163,8 @@ pub const VARIANTS: &[Variant] = &[
         &["spec_store_bypass_disable=prctl"]),
 ];
 
-/// Attack-vector controls that fit a common trust model: a name, and the parameter.
-pub const VECTOR_VARIANTS: &[(&str, &str)] = &[
-    ("trusted-guests", "mitigations=auto,no_guest_host,no_guest_guest"),
-    ("trusted-users", "mitigations=auto,no_user_kernel,no_user_user"),
+/// Attack-vector controls that fit a common trust model: a name, and what `mitigations=` gains.
+pub const VECTOR_VARIANTS: &[(&str, [&str; 2])] = &[
+    ("trusted-guests", ["no_guest_host", "no_guest_guest"]),
+    ("trusted-users", ["no_user_kernel", "no_user_user"]),
 ];

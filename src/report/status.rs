@@ -1,1 +1,0 @@
-//! What `spectax status` prints.

@@ -1,0 +1,149 @@
+//! Everything that `spectax status` shows. Serialized, it is the JSON output.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::plan::auto::{Scope, propose};
+use crate::plan::{Config, Role};
+use crate::state::catalog::vulnerability;
+use crate::state::process::Thread;
+use crate::state::{Paid, Protection, State};
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Status {
+    /// By sysfs file name.
+    pub vulnerabilities: BTreeMap<String, Vulnerability>,
+    /// The mechanisms that an ordinary process pays for now, or with `--pid` that process.
+    pub active: Vec<&'static str>,
+    /// Those, and the ones that only guests or threads that ask pay for.
+    pub mechanisms: Vec<Mechanism>,
+    pub switches: Vec<Switch>,
+    /// With `--pid`: the threads of that process and of its descendants.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<Thread>,
+    pub warnings: Vec<String>,
+    /// The raw facts. `--from` reads them back.
+    pub state: State,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Vulnerability {
+    pub raw: String,
+    pub protection: Protection,
+    pub cves: &'static [&'static str],
+    pub mechanisms: Vec<&'static str>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Mechanism {
+    pub id: &'static str,
+    pub name: &'static str,
+    pub paid: Paid,
+    pub when: &'static str,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Process,
+    Runtime,
+    Boot,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Switch {
+    pub name: String,
+    pub level: Level,
+    /// A preset, a run-time switch with its present value, or boot parameters.
+    pub how: String,
+    /// Why it is not on offer here, or null.
+    pub refused: Option<String>,
+}
+
+impl Status {
+    /// `process` are the switches of a process: only a live kernel can tell which it offers.
+    pub fn new(state: State, process: Vec<Switch>, threads: Vec<Thread>) -> Self {
+        let entry = |(file, raw): (&String, &String)| {
+            let entry = Vulnerability {
+                raw: raw.clone(),
+                protection: state.protection(file),
+                cves: vulnerability(file).map_or(&[], |known| known.cves),
+                mechanisms: state.mechanisms_of(file),
+            };
+            (file.clone(), entry)
+        };
+        let mechanisms = state.mechanisms().into_iter().map(|found| Mechanism {
+            id: found.id,
+            name: found.name,
+            paid: found.paid,
+            when: found.when,
+        });
+        Self {
+            vulnerabilities: state.vulnerabilities.iter().map(entry).collect(),
+            active: state.active(),
+            mechanisms: mechanisms.collect(),
+            switches: process.into_iter().chain(runtime(&state)).chain(boot(&state)).collect(),
+            threads,
+            warnings: warnings(&state),
+            state,
+        }
+    }
+}
+
+fn runtime(state: &State) -> impl Iterator<Item = Switch> {
+    let fixed =
+        ["notsupported", "notimplemented", "forceoff", "not required", "EPT disabled", "never"];
+    // `never` is an ordinary value of the L1D flush, and final for huge pages.
+    let movable = move |(key, value): &(&String, &String)| {
+        !fixed.contains(&value.as_str()) || (*key == "vmentry_l1d_flush" && *value == "never")
+    };
+    state.switches.iter().filter(movable).map(|(key, value)| Switch {
+        name: key.clone(),
+        level: Level::Runtime,
+        how: format!("{key}={value}"),
+        refused: None,
+    })
+}
+
+fn boot(state: &State) -> Vec<Switch> {
+    let own = state.mitigation_params();
+    let switch = |config: Config| {
+        let mut words = config.setting.boot.params;
+        words.retain(|word| !own.contains(word));
+        (!words.is_empty() && config.role != Some(Role::Bare)).then(|| Switch {
+            name: config.name,
+            level: Level::Boot,
+            how: words.join(" "),
+            refused: None,
+        })
+    };
+    propose(state, Scope::Boot, false).into_iter().filter_map(switch).collect()
+}
+
+fn warnings(state: &State) -> Vec<String> {
+    let mut found = Vec::new();
+    if state.vulnerabilities.is_empty() {
+        found.push(
+            "This system does not report its vulnerabilities: that takes Linux 4.15 or a backport, \
+             with /sys mounted. Unreported does not mean free."
+                .to_owned(),
+        );
+    }
+    let strange = state.vulnerabilities.keys().filter(|file| {
+        vulnerability(file).is_none()
+            || (state.protection(file) == Protection::Unknown && !state.says(file, "^Unknown"))
+    });
+    let strange: Vec<&str> = strange.map(String::as_str).collect();
+    if !strange.is_empty() {
+        let files = strange.join(", ");
+        found.push(format!("spectax does not know what this means or costs: {files}."));
+    }
+    if state.is_emulated() {
+        found.push("The CPU is emulated, so timings here show no real costs.".to_owned());
+    } else if state.hypervisor.is_some() {
+        found.push("This is a guest: it also pays for its host's mitigations, unseen.".to_owned());
+    }
+    found
+}
