@@ -1,1 +1,67 @@
-//! Counts what a running workload asks of the kernel.
+//! Counts what a running workload asks of the kernel, and changes nothing about it.
+
+mod ledger;
+#[cfg(target_os = "linux")]
+mod perf;
+#[cfg(not(target_os = "linux"))]
+#[path = "no_perf.rs"]
+mod perf;
+mod watch;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use watch::{Subject, Watched, watch};
+
+/// Totals over the time watched. `None` could not be counted.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Activity {
+    pub seconds: f64,
+    /// User and system time, less what counting the system calls added.
+    pub cpu_seconds: f64,
+    /// The part of that spent in the kernel.
+    pub kernel_seconds: Option<f64>,
+    pub syscalls: Option<u64>,
+    pub context_switches: Option<u64>,
+    pub page_faults: Option<u64>,
+    /// For a process, the machine's interrupts in proportion to its share of the busy CPU time.
+    pub interrupts: Option<u64>,
+    /// Calls of the `read` and `write` families: a floor under `syscalls` that needs no privilege.
+    pub reads_and_writes: Option<u64>,
+    /// The resident memory of the largest process, which bounds its working set.
+    pub resident_bytes: Option<u64>,
+    /// From a sample, most frequent first.
+    #[serde(skip)]
+    pub calls: Vec<Call>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Call {
+    pub name: String,
+    /// Of all system calls.
+    pub share: f64,
+}
+
+/// What perf events counted.
+#[derive(Debug, Default)]
+struct Counted {
+    syscalls: Option<u64>,
+    context_switches: Option<u64>,
+    page_faults: Option<u64>,
+    cpu_seconds: Option<f64>,
+    /// What counting added to the CPU time.
+    overhead_seconds: f64,
+    calls: Vec<Call>,
+    /// What is missing, and what would supply it.
+    notes: Vec<String>,
+}
+
+/// Whose events are counted.
+#[derive(Debug, Clone, Copy)]
+enum Attach<'a> {
+    /// Programs that the calling thread starts from now on.
+    Children,
+    /// These threads, and all that they start.
+    Threads(&'a [u32]),
+    Machine,
+}

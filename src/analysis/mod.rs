@@ -63,6 +63,7 @@ pub fn report(runs: &[Run], options: &Options) -> Result<Report> {
     let mut report =
         build(&runs, &populations, configs, &Options { baselines, ..options.clone() })?;
     report.warnings.extend(duplicates);
+    report.breakdown = breakdown::of(&runs, &report);
     if let [run] = runs.as_slice() {
         report.next = next::suggestions(run, &report);
         report.method.command = next::repeat(run);

@@ -1,5 +1,6 @@
 //! The answer, in a sentence for each configuration.
 
+use super::breakdown::{Breakdown, Figure, Part};
 use super::{Comparison, Report, Verdict};
 use crate::base::number::{percent, quantity};
 use crate::base::text::{counted, listed};
@@ -16,6 +17,10 @@ pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
     if !report.failures.is_empty() {
         let names: Vec<&String> = report.failures.iter().map(|failure| &failure.name).collect();
         sentences.push(format!("Failed: {}.", listed(&names, 4)));
+    }
+    if !report.breakdown.parts.is_empty() {
+        sentences.extend(culprits(&report.breakdown));
+        return sentences;
     }
     let first_baseline = |row: &&Comparison| {
         report
@@ -50,6 +55,40 @@ pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
         }));
     }
     sentences
+}
+
+/// For each workload of a breakdown, the mitigation that costs it most.
+fn culprits(breakdown: &Breakdown) -> Vec<String> {
+    let all = &breakdown.parts;
+    let several = all.iter().any(|part| part.origin.machine != all[0].origin.machine);
+    let figure = |Figure { change, interval }| {
+        let range = interval.map(|[low, high]| format!(" ({} to {})", percent(low), percent(high)));
+        percent(change) + &range.unwrap_or_default()
+    };
+    let sentence = |parts: &[Part]| {
+        let origin = &parts[0].origin;
+        let place = if several { format!(" on {}", origin.machine) } else { String::new() };
+        let subject = format!("{}{place}{}", origin.workload, label(origin.source));
+        let mut text = match parts.iter().find(|part| part.verdict == Verdict::Slower) {
+            Some(Part { active: true, name, slowdown, .. }) => {
+                format!("The largest cost to {subject} is {name}: {}.", figure(*slowdown))
+            }
+            Some(Part { name, slowdown, .. }) => {
+                format!("Turning on {name} would slow {subject} by {}.", figure(*slowdown))
+            }
+            None => format!("No single mitigation was shown to slow {subject} down."),
+        };
+        for part in parts.iter().filter(|part| part.verdict == Verdict::Faster) {
+            text += &format!(" It is faster with {}: {}.", part.name, figure(part.slowdown));
+        }
+        let total = breakdown.totals.iter().find(|total| total.origin.same_place(origin));
+        text + &total
+            .map_or(String::new(), |all| format!(" All together: {}.", figure(all.slowdown)))
+    };
+    let workloads = all.chunk_by(|a, b| a.origin.same_place(&b.origin));
+    let more = workloads.clone().count().saturating_sub(MOST);
+    let rest = (more > 0).then(|| format!("The breakdown has {} more.", counted(more, "workload")));
+    workloads.take(MOST).map(sentence).chain(rest).collect()
 }
 
 fn label(source: Source) -> &'static str {

@@ -20,6 +20,7 @@ pub fn render(report: &Report) -> String {
             ]);
         }
     }
+    sections.push(super::breakdown::text(&report.breakdown));
     for machine in report.measurements.chunk_by(|a, b| a.machine == b.machine) {
         sections.extend([about(report, machine), figures(report, machine)]);
     }

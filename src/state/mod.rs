@@ -17,10 +17,14 @@ mod thread;
 mod verify;
 mod wording;
 
-pub use catalog::{Mechanism, Paid, Protection, is_mitigation_param, mechanism, switch_file};
+pub use catalog::{
+    Mechanism, Paid, Protection, is_mitigation_param, mechanism, mechanism_names, switch_file,
+};
 pub use compare::Exposure;
 pub use dump::parse_dump;
 pub use model::{Cpu, State};
+#[cfg(target_os = "linux")]
+pub use observe::online_cpus;
 pub use thread::ThreadState;
 pub use verify::{protection_lost, verify_boot};
 

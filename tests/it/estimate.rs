@@ -1,1 +1,161 @@
-//! Tests of estimate.
+//! `spectax estimate`, and the breakdown of `--configs auto` in real guests.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use serde_json::Value;
+
+use crate::support::{BINARY, Ran, Sandbox, kernel, row};
+
+/// Two children, one after the other, that make 200,000 reads and 200,000 writes between them.
+const COPY: &str = "dd if=/dev/zero of=/dev/null bs=1 count=100000 status=none";
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Ends its process when dropped.
+struct Started(Child);
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn shell(script: &str) -> Started {
+    Started(Command::new("sh").args(["-c", script]).spawn().unwrap())
+}
+
+/// Root gets the count within 1%. Anybody else may instead be told what permission it takes.
+#[track_caller]
+fn assert_calls(found: &Value, expected: f64) {
+    match found["counts"]["syscalls"].as_f64() {
+        Some(count) => assert!((count / expected - 1.0).abs() < 0.01, "{found:#}"),
+        None => assert!(!is_root() && warns(found, "CAP_PERFMON"), "{found:#}"),
+    }
+}
+
+fn warns(found: &Value, text: &str) -> bool {
+    found["warnings"].as_array().unwrap().iter().any(|note| note.as_str().unwrap().contains(text))
+}
+
+#[test]
+fn it_counts_the_calls_of_a_command_and_its_children() {
+    let line = format!("estimate --format json -- sh -c 'echo noise; {COPY}; {COPY}'");
+    let found = Sandbox::new().run(&line).exits(0).says("noise").json();
+    assert_calls(&found, 400_000.0);
+    if !found["rates"]["syscalls"].is_null() {
+        for name in ["read", "write"] {
+            let share = row(&found, "top_syscalls", &[("name", name)])["share"].as_f64().unwrap();
+            assert!((share - 0.5).abs() < 0.05, "{found:#}");
+        }
+    }
+    // Every active mitigation is either estimated or listed as not.
+    let status = Sandbox::new().run("status --format json").json();
+    let rows =
+        ["estimates", "not_estimated"].map(|list| found[list].as_array().unwrap().clone()).concat();
+    let named: Vec<&str> =
+        rows.iter().flat_map(|row| row["mechanism"].as_str().unwrap().split('+')).collect();
+    for id in status["active"].as_array().unwrap().iter().map(|id| id.as_str().unwrap()) {
+        assert!(named.contains(&id) || named.contains(&"lfence"), "{id}: {found:#}");
+    }
+}
+
+#[test]
+fn a_process_that_exits_early_gets_what_was_counted() {
+    let sandbox = Sandbox::new();
+    // It starts its work once spectax is asleep in its watch, which `poll` on a pidfd shows.
+    let gate = sandbox.path("gate");
+    assert!(Command::new("mkfifo").arg(&gate).status().unwrap().success());
+    let subject = shell(&format!("read line <'{}'; {COPY}; {COPY}", gate.display()));
+    let mut command =
+        sandbox.command(&format!("estimate --pid {} --duration 2m --format json", subject.0.id()));
+    let watcher = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let is_pidfd = |fd: std::fs::DirEntry| {
+        std::fs::read_link(fd.path()).is_ok_and(|to| to.to_string_lossy().contains("pidfd"))
+    };
+    let watching = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        std::fs::read_dir(format!("/proc/{}/fd", watcher.id())).unwrap().flatten().any(is_pidfd)
+    };
+    assert!((0..1500).any(watching));
+    std::fs::write(gate, "\n").unwrap();
+    let found = Ran::from(watcher.wait_with_output().unwrap()).exits(0).json();
+    assert!(warns(&found, "exited after"), "{found:#}");
+    assert_calls(&found, 400_000.0);
+}
+
+#[test]
+fn without_privilege_it_says_what_is_missing() {
+    let sandbox = Sandbox::new();
+    let copy = sandbox.path("spectax");
+    assert!(Command::new("cp").arg(BINARY).arg(&copy).status().unwrap().success());
+    let mut command = Command::new(copy);
+    command.args("estimate --pid 1 --duration 0.2s --format json".split(' ')).current_dir("/");
+    if is_root() {
+        command.uid(65534).gid(65534);
+    }
+    let found = Ran::from(command.output().unwrap()).exits(0).json();
+    assert!(found["rates"]["syscalls"].is_null() && found["rates"]["context_switches"].is_number());
+    assert!(warns(&found, "belongs to someone else") && warns(&found, "run as root"), "{found:#}");
+}
+
+#[test]
+fn the_whole_machine() {
+    let found =
+        Sandbox::new().run("estimate --system --duration 0.3s --format json").exits(0).json();
+    assert!(found["rates"]["context_switches"].as_f64().unwrap() > 0.0);
+    assert!(found["rates"]["syscalls"].as_f64().map_or(!is_root(), |rate| rate > 0.0), "{found:#}");
+}
+
+#[test]
+fn costs_come_from_a_run_with_and_without_the_filter() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run getppid --configs default,seccomp --budget 1s -o costs").exits(0);
+    let found =
+        sandbox.run(&format!("estimate --costs costs --format json -- {COPY}")).exits(0).json();
+    if found["rates"]["syscalls"].is_null() {
+        row(&found, "not_estimated", &[("mechanism", "seccomp")]);
+    } else {
+        let filter = row(&found, "estimates", &[("mechanism", "seccomp"), ("source", "estimated")]);
+        assert!(filter["low"].as_f64().unwrap() <= filter["high"].as_f64().unwrap());
+    }
+    sandbox.run("run placebo --configs default,control --blocks 2 -o none").exits(0);
+    sandbox.run("estimate --costs none -- true").exits(2).says("holds no probe");
+}
+
+#[test]
+fn bad_input_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.run("estimate").exits(2).says("--pid");
+    sandbox.run("estimate --system --pid 1").exits(2).says("cannot be used with");
+    sandbox.run("estimate --pid 4194305").exits(2).says("no process 4194305");
+    sandbox.run("estimate --costs missing -- true").exits(2).says("missing");
+    sandbox.run("estimate -- no-such-program").exits(1).says("cannot find `no-such-program`");
+    let failed = sandbox.run("estimate --format json -- sh -c 'exit 7'").exits(1).json();
+    assert!(warns(&failed, "exit status: 7"));
+    let cut = sandbox.run("estimate --duration 0.2s --format json -- sleep 600").exits(0).json();
+    assert!(cut["counts"]["seconds"].as_f64().unwrap() < 60.0);
+}
+
+#[test]
+fn auto_names_pti_in_a_skylake_guest() {
+    let sandbox = Sandbox::new();
+    let guest = format!("--on vm --accel tcg --cpu Skylake-Server --kernel {}", kernel("6.12"));
+    let line = format!("run getppid {guest} --configs auto --blocks 2 --format json -o costs");
+    let report = sandbox.run(&line).exits(0).json();
+    let pti = row(&report, "breakdown", &[("mechanism", "pti"), ("source", "emulated")]);
+    assert_eq!(&report["breakdown"][0], pti);
+    assert_eq!(pti["gives_up"][0]["cves"][0], "CVE-2017-5754");
+    for compared in report["comparisons"].as_array().unwrap() {
+        row(
+            &report,
+            "configs",
+            &[("name", compared["config"].as_str().unwrap()), ("check", "verified")],
+        );
+    }
+    sandbox.run("estimate --costs costs -- true").exits(2).says("emulated");
+    sandbox.run("estimate --costs costs --force -- true").exits(0);
+}

@@ -7,7 +7,7 @@ use crate::analysis::Verdict;
 use crate::record::Source;
 use crate::state::Exposure;
 
-/// Each list is by machine, then workload, then largest figure first.
+/// Each list is by machine, then workload. The costliest part comes first, and the safest variant.
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct Breakdown {
     /// One row for each workload and mitigation.
@@ -35,6 +35,13 @@ pub struct Origin {
     /// The configuration's boot parameters and switches, as one would type them.
     pub how: String,
     pub source: Source,
+}
+
+impl Origin {
+    /// Whether both rows are of one workload on one machine.
+    pub fn same_place(&self, other: &Self) -> bool {
+        (&self.machine, &self.workload) == (&other.machine, &other.workload)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]

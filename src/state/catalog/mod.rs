@@ -8,7 +8,7 @@ mod switches;
 mod units;
 mod vulnerabilities;
 
-pub use mechanisms::{MECHANISMS, Mechanism, Paid, mechanism};
+pub use mechanisms::{MECHANISMS, Mechanism, Paid, mechanism, mechanism_names};
 pub use parameters::{Expect, PARAMETERS, Parameter, is_mitigation_param, parameter_name};
 pub use switches::{SWITCH_FILES, switch_file};
 pub use units::{Arch, UNITS, Unit, VARIANTS, VECTOR_VARIANTS, Variant};

@@ -24,10 +24,10 @@ pub fn fill(state: &mut State) {
             }
         }
     }
-    state.cpu.count = read(format!("{CPU}/online")).and_then(|list| count_cpus(&list));
+    state.cpu.count = Some(online_cpus().len() as u32).filter(|count| *count > 0);
     state.smt = read(format!("{CPU}/smt/control"));
     state.smt_active = read(format!("{CPU}/smt/active")).map(|text| text == "1").or_else(|| {
-        Some(count_cpus(&read(format!("{CPU}/cpu0/topology/thread_siblings_list"))?)? > 1)
+        Some(cpu_list(&read(format!("{CPU}/cpu0/topology/thread_siblings_list"))?).len() > 1)
     });
     state.governor = read(format!("{CPU}/cpu0/cpufreq/scaling_governor"));
     for entry in fs::read_dir(format!("{CPU}/vulnerabilities")).into_iter().flatten().flatten() {
@@ -45,13 +45,18 @@ pub fn fill(state: &mut State) {
     }
 }
 
-/// `0-3,8` gives 5.
-fn count_cpus(list: &str) -> Option<u32> {
-    let count = |range: &str| {
+/// `0-2,8` gives 0, 1, 2 and 8.
+fn cpu_list(list: &str) -> Vec<u32> {
+    let range = |range: &str| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)? + 1)
+        Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
     };
-    list.split(',').map(count).sum()
+    list.trim().split(',').filter_map(range).flatten().collect()
+}
+
+/// Empty where sysfs does not say.
+pub fn online_cpus() -> Vec<u32> {
+    cpu_list(&read(format!("{CPU}/online")).unwrap_or_default())
 }
 
 fn hypervisor(state: &State) -> Option<String> {

@@ -1,0 +1,231 @@
+//! Counts through perf events: every system call, with a sample of their numbers, and the
+//! context switches, page faults and CPU time of tasks that are too brief for `/proc` to show.
+
+mod event;
+mod tracepoint;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Instant;
+
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::{Attach, Call, Counted};
+use crate::state::online_cpus;
+use event::{Event, Ring};
+use tracepoint::Tracepoint;
+
+/// One call in this many is sampled. It is prime, so that it does not keep step with a loop.
+const PERIOD: u64 = 61;
+/// Sampling takes an event for each thread and CPU. Past this many, calls are only counted.
+const MOST_EVENTS: usize = 16_384;
+
+/// The events of one kind, and their count when the watch began.
+struct Group {
+    events: Vec<Event>,
+    start: u64,
+}
+
+impl Group {
+    /// One event for each thread and CPU in `places`. A thread that has ended since is left out.
+    fn open(attributes: perf_event_attr, places: &[(i32, i32)]) -> io::Result<(Self, Vec<i32>)> {
+        let (mut events, mut cpus) = (Vec::new(), Vec::new());
+        for &(thread, cpu) in places {
+            match Event::open(attributes, thread, cpu) {
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
+                event => events.push(event?),
+            }
+            cpus.push(cpu);
+        }
+        Ok((Self { events, start: 0 }, cpus))
+    }
+
+    fn count(&self) -> Option<u64> {
+        let total: io::Result<u64> = self.events.iter().map(Event::count).sum();
+        Some(total.ok()?.saturating_sub(self.start))
+    }
+}
+
+#[derive(Default)]
+pub struct Counters {
+    syscalls: Option<Group>,
+    /// Context switches, page faults and nanoseconds on a CPU.
+    software: [Option<Group>; 3],
+    rings: Vec<Ring>,
+    offset: usize,
+    sampled: BTreeMap<u32, u64>,
+    /// Seconds that counting adds to one system call.
+    overhead: f64,
+    notes: Vec<String>,
+}
+
+impl Counters {
+    /// Whatever is allowed. The rest is noted.
+    pub fn open(attach: Attach) -> Self {
+        let mut counters = Self::default();
+        let mut attributes = perf_event_attr::default();
+        let threads: Vec<i32> = match attach {
+            Attach::Children => {
+                // Off in this process, and on in a child from the moment of its `exec`.
+                attributes.set_disabled(1);
+                attributes.set_enable_on_exec(1);
+                vec![0]
+            }
+            Attach::Threads(ids) => {
+                let limit = getrlimit(Resource::Nofile);
+                let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+                ids.iter().map(|id| *id as i32).collect()
+            }
+            Attach::Machine => vec![-1],
+        };
+        let of_tasks = !matches!(attach, Attach::Machine);
+        attributes.set_inherit(u64::from(of_tasks));
+        let anywhere: Vec<_> = threads.iter().map(|thread| (*thread, -1)).collect();
+        if let Err(error) = counters.open_syscalls(attributes, &anywhere) {
+            counters.notes.push(explain(&error, of_tasks));
+        }
+        // The machine's own totals are exact in `/proc`.
+        if of_tasks {
+            let kinds = [
+                bindings::PERF_COUNT_SW_CONTEXT_SWITCHES,
+                bindings::PERF_COUNT_SW_PAGE_FAULTS,
+                bindings::PERF_COUNT_SW_TASK_CLOCK,
+            ];
+            counters.software = kinds.map(|kind| {
+                (attributes.type_, attributes.config) = (bindings::PERF_TYPE_SOFTWARE, kind.into());
+                Some(Group::open(attributes, &anywhere).ok()?.0)
+            });
+        }
+        // Opening thousands takes a while, and all must count from the same moment.
+        counters.drain();
+        counters.sampled.clear();
+        for group in counters.software.iter_mut().chain([&mut counters.syscalls]).flatten() {
+            group.start = group.count().unwrap_or(0);
+        }
+        counters
+    }
+
+    fn open_syscalls(
+        &mut self,
+        mut attributes: perf_event_attr,
+        anywhere: &[(i32, i32)],
+    ) -> io::Result<()> {
+        let Tracepoint { id, offset } = Tracepoint::find()?;
+        (attributes.type_, attributes.config) = (bindings::PERF_TYPE_TRACEPOINT, id);
+        // Holding it open spares the kernel taking the tracepoint down and putting it up again.
+        let (overhead, _held) = overhead(id)?;
+        (self.overhead, self.offset) = (overhead, offset);
+
+        let mut sampling = attributes;
+        sampling.sample_type = bindings::PERF_SAMPLE_RAW.into();
+        sampling.__bindgen_anon_1.sample_period = PERIOD;
+        let cpus = online_cpus();
+        let on_each = |&(thread, _): &(i32, i32)| cpus.iter().map(move |cpu| (thread, *cpu as i32));
+        let places: Vec<_> = anywhere.iter().flat_map(on_each).collect();
+        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let room = MOST_EVENTS.min((allowed as usize).saturating_sub(64 + 3 * anywhere.len()));
+        let sampled = Some(&places).filter(|places| (1..=room).contains(&places.len()));
+        let group = match sampled.map(|places| Group::open(sampling, places)) {
+            Some(Ok((group, cpus))) => {
+                self.map_rings(&group, &cpus);
+                group
+            }
+            // The whole machine can only be counted CPU by CPU.
+            _ if anywhere == [(-1, -1)] => Group::open(attributes, &places)?.0,
+            _ => Group::open(attributes, anywhere)?.0,
+        };
+        if self.rings.is_empty() {
+            self.notes.push(
+                "The most frequent system calls are not listed: sampling them was refused, or \
+                 takes too many descriptors for this many threads."
+                    .to_owned(),
+            );
+        }
+        self.syscalls = Some(group);
+        Ok(())
+    }
+
+    /// One buffer for each CPU. With any missing, the sample would lean to the other CPUs' calls.
+    fn map_rings(&mut self, group: &Group, cpus: &[i32]) {
+        let mut owners: BTreeMap<i32, &Event> = BTreeMap::new();
+        let all = group.events.iter().zip(cpus).all(|(event, cpu)| match owners.get(cpu) {
+            Some(owner) => event.share_buffer(owner),
+            None => {
+                owners.insert(*cpu, event);
+                Ring::map(event).map(|ring| self.rings.push(ring)).is_ok()
+            }
+        });
+        if !all {
+            self.rings.clear();
+        }
+    }
+
+    pub fn count_switches(&self) -> bool {
+        self.software[0].is_some()
+    }
+
+    pub fn drain(&mut self) {
+        for ring in &mut self.rings {
+            ring.drain(self.offset, |number| *self.sampled.entry(number).or_default() += 1);
+        }
+    }
+
+    pub fn read(&mut self) -> Counted {
+        let syscalls = self.syscalls.as_ref().and_then(Group::count);
+        let [switches, faults, clock] =
+            self.software.each_ref().map(|group| group.as_ref()?.count());
+        self.drain();
+        let samples: u64 = self.sampled.values().sum();
+        let call = |(number, count): (&u32, &u64)| Call {
+            name: syscalls::Sysno::new(*number as usize).map_or_else(
+                || format!("number {}", *number as i32),
+                |call| call.name().to_owned(),
+            ),
+            share: *count as f64 / samples as f64,
+        };
+        // A handful of samples would only mislead.
+        let mut calls: Vec<Call> =
+            self.sampled.iter().filter(|_| samples >= 16).map(call).collect();
+        calls.sort_by(|a, b| b.share.total_cmp(&a.share));
+        Counted {
+            syscalls,
+            context_switches: switches,
+            page_faults: faults,
+            cpu_seconds: clock.map(|nanoseconds| nanoseconds as f64 / 1e9),
+            overhead_seconds: self.overhead * syscalls.unwrap_or(0) as f64,
+            calls,
+            notes: std::mem::take(&mut self.notes),
+        }
+    }
+}
+
+/// What being counted adds to a system call, measured on this thread, and the event that did it.
+fn overhead(tracepoint: u64) -> io::Result<(f64, Event)> {
+    const CALLS: u32 = 200;
+    let best = || {
+        let batch = |_| {
+            let started = Instant::now();
+            (0..CALLS).for_each(|_| _ = rustix::process::getppid());
+            started.elapsed()
+        };
+        (0..20).map(batch).min().unwrap_or_default().as_secs_f64() / f64::from(CALLS)
+    };
+    let plain = best();
+    let (type_, config) = (bindings::PERF_TYPE_TRACEPOINT, tracepoint);
+    let event = Event::open(perf_event_attr { type_, config, ..Default::default() }, 0, -1)?;
+    Ok(((best() - plain).max(0.0), event))
+}
+
+fn explain(error: &io::Error, of_tasks: bool) -> String {
+    let remedy = match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) => format!(
+            "run as root, or with read access to /sys/kernel/tracing and either CAP_PERFMON or \
+             kernel.perf_event_paranoid={} (a container must also allow perf_event_open)",
+            u8::from(of_tasks)
+        ),
+        Some(libc::EMFILE) => "raise the limit on open files (ulimit -Hn)".to_owned(),
+        _ => "it takes a kernel with perf events, tracefs and CONFIG_FTRACE_SYSCALLS".to_owned(),
+    };
+    format!("System calls were not counted ({error}): {remedy}.")
+}

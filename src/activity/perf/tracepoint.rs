@@ -1,0 +1,44 @@
+//! Finds the tracepoint that every system call passes.
+
+use std::io::{self, Read};
+
+use rustix::fs::{Mode, OFlags, openat};
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
+
+const FORMAT: &str = "events/raw_syscalls/sys_enter/format";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Tracepoint {
+    pub id: u64,
+    /// Where a sample holds the number of the call.
+    pub offset: usize,
+}
+
+impl Tracepoint {
+    pub fn find() -> io::Result<Self> {
+        let read = |folder| std::fs::read_to_string(format!("{folder}/{FORMAT}"));
+        let text = read("/sys/kernel/tracing")
+            .or_else(|_| from_private_mount())
+            .or_else(|error| read("/sys/kernel/debug/tracing").map_err(|_| error))?;
+        Self::parse(&text).ok_or_else(|| io::Error::other("its format is not understood"))
+    }
+
+    fn parse(format: &str) -> Option<Self> {
+        let id = format.lines().find_map(|line| line.strip_prefix("ID: "))?.parse().ok()?;
+        let (_, field) = format.split_once("field:long id;")?;
+        let offset = field.trim_start().strip_prefix("offset:")?.split(';').next()?.parse().ok()?;
+        Some(Self { id, offset })
+    }
+}
+
+/// Containers and small guests leave tracefs unmounted. This mount is attached nowhere, so that
+/// nobody else sees it, and it ends with its descriptor.
+fn from_private_mount() -> io::Result<String> {
+    let context = fsopen("tracefs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    fsconfig_create(&context)?;
+    let root = fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+    let file = openat(&root, FORMAT, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+    let mut text = String::new();
+    std::fs::File::from(file).read_to_string(&mut text)?;
+    Ok(text)
+}

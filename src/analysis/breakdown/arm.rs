@@ -1,0 +1,74 @@
+//! One workload under one configuration on one machine: its values, and the state they came from.
+
+use std::collections::BTreeMap;
+
+use crate::record::{Machine, Run};
+use crate::state::State;
+use crate::stats::{Estimate, Ratio, mean, trimmed_mean, typical};
+use crate::workload::Better;
+
+#[derive(Debug, Clone)]
+pub struct Arm<'a> {
+    pub machine: &'a Machine,
+    /// With the controls of the thread that did the work.
+    pub state: State,
+    /// The main metric by block, turned so that more is slower.
+    times: BTreeMap<u32, f64>,
+}
+
+impl<'a> Arm<'a> {
+    /// `None` unless it has interleaved trials with a state.
+    pub fn of(run: &'a Run, machine: &str, workload: &str, config: &str) -> Option<Self> {
+        let mut trials = run.trials.iter().filter(|trial| {
+            (trial.workload.as_str(), trial.config.as_str()) == (workload, config)
+                && run.machines.get(trial.machine).is_some_and(|found| found.name == machine)
+        });
+        let times = trials.clone().filter_map(|trial| {
+            let main = trial.measured.metrics.first()?;
+            let value = trimmed_mean(&main.samples);
+            let time = if main.better == Some(Better::Higher) { value.recip() } else { value };
+            Some((trial.block?, time)).filter(|_| time.is_finite() && time > 0.0)
+        });
+        let times: BTreeMap<u32, f64> = times.collect();
+        let last = trials.next_back().filter(|_| !times.is_empty())?;
+        let machine = run.machines.get(last.machine)?;
+        let mut state = machine.state.clone()?;
+        state.thread = last.measured.thread.clone().unwrap_or(state.thread);
+        Some(Self { machine, state, times })
+    }
+
+    pub fn time(&self) -> f64 {
+        typical(&self.times.values().copied().collect::<Vec<_>>())
+    }
+
+    /// Each block that both have, with `base`'s time and its own.
+    fn pairs(&self, base: &Self) -> impl Iterator<Item = (u32, (f64, f64))> {
+        self.times.iter().filter_map(|(block, own)| Some((*block, (*base.times.get(block)?, *own))))
+    }
+
+    /// Its time over that of `base`.
+    pub fn over(&self, base: &Self) -> Option<Ratio> {
+        Ratio::paired(&self.pairs(base).map(|(_, pair)| pair).collect::<Vec<_>>())
+    }
+
+    /// How far each block moves `estimate`, which is that of [`Arm::over`]. The squares add up to
+    /// the square of its error, and a block that it trims away pulls as the last one kept does.
+    pub fn pulls(&self, base: &Self, estimate: Estimate) -> Vec<(u32, f64)> {
+        let (blocks, logs): (Vec<u32>, Vec<f64>) =
+            self.pairs(base).map(|(block, (base, own))| (block, (own / base).ln())).unzip();
+        let mut sorted = logs.clone();
+        sorted.sort_by(f64::total_cmp);
+        let kept = estimate.freedom + 1.0;
+        let cut = (sorted.len() - kept as usize) / 2;
+        let (low, high) = (sorted[cut], sorted[sorted.len() - 1 - cut]);
+        let logs: Vec<f64> = logs.iter().map(|log| log.clamp(low, high)).collect();
+        let (center, scale) = (mean(&logs), (kept * estimate.freedom).sqrt());
+        blocks.into_iter().zip(logs.iter().map(|log| (log - center) / scale)).collect()
+    }
+
+    /// The mechanisms that it pays for and `other` does not.
+    pub fn beyond(&self, other: &Self) -> Vec<&'static str> {
+        let theirs = other.state.active();
+        self.state.active().into_iter().filter(|id| !theirs.contains(id)).collect()
+    }
+}

@@ -1,0 +1,119 @@
+use super::simulated::{add_trial, nanoseconds, run, state};
+use super::*;
+use crate::analysis::{Options, report};
+use crate::stats::simulate::Simulation;
+use crate::workload::Series;
+
+const ALL: &[&str] = &["pti", "verw", "ibrs"];
+
+/// The true time. PTI and VERW overlap, so the parts do not add up to the whole.
+fn time(on: &[&str]) -> f64 {
+    let cost = |id, cost| if on.contains(&id) { cost } else { 0.0 };
+    let overlap = if on.contains(&"pti") { cost("verw", 12.0) } else { 0.0 };
+    100.0 + cost("pti", 60.0) + cost("verw", 20.0) + cost("ibrs", 40.0) + cost("retpoline", 5.0)
+        - overlap
+}
+
+fn design() -> Vec<(&'static str, Option<Role>, &'static [&'static str])> {
+    let without = |ids: &str| Some(Role::Without(ids.to_owned()));
+    vec![
+        ("default", None, ALL),
+        ("without-pti", without("pti"), &["verw", "ibrs"]),
+        ("without-verw", without("verw"), &["pti", "ibrs"]),
+        ("without-spectre-v2", without("ibrs"), &["pti", "verw"]),
+        ("without-retbleed", without("ibrs"), &["pti", "verw", "retpoline"]),
+        ("bare", Some(Role::Bare), &[]),
+        ("only-verw", Some(Role::Only("verw".into())), &["verw"]),
+    ]
+}
+
+/// `trial` gives the series for a configuration's index, its true time and a block, or none.
+fn broken_down(blocks: u32, mut trial: impl FnMut(usize, f64, u32) -> Option<Series>) -> Breakdown {
+    let mut run =
+        run(design().into_iter().map(|(name, role, on)| (name, role, state(on))).collect());
+    for block in 0..blocks {
+        // Each block starts elsewhere, as a shuffled one would.
+        for index in (0..7).map(|place| (place * (1 + block as usize % 6) + block as usize) % 7) {
+            if let Some(series) = trial(index, time(design()[index].2), block) {
+                add_trial(&mut run, "work", index, block, series);
+            }
+        }
+    }
+    let options = Options { baselines: Vec::new(), better: None, threshold: 0.01 };
+    report(&[run], &options).unwrap().breakdown
+}
+
+fn part<'a>(breakdown: &'a Breakdown, mechanism: &str) -> &'a Part {
+    breakdown.parts.iter().find(|part| part.mechanism == mechanism).unwrap()
+}
+
+fn jitter(index: usize, block: u32) -> f64 {
+    1.0 + 1e-5 * ((index as u32 * 3 + block) % 4) as f64
+}
+
+#[test]
+fn exact_answers_for_times_and_for_throughputs() {
+    let rate = |time: f64| Series::single("tps", "1/s", Better::Higher, 1e6 / time);
+    for series in [&nanoseconds as &dyn Fn(f64) -> Series, &rate] {
+        let found = broken_down(4, |index, time, block| Some(series(time * jitter(index, block))));
+        let close = |figure: Figure, truth: f64| {
+            assert!((figure.change - truth).abs() < 1e-3, "{figure:?}")
+        };
+        assert_eq!(found.parts[0].mechanism, "pti");
+        close(found.parts[0].slowdown, 208.0 / 160.0 - 1.0);
+        close(found.parts[0].saving.unwrap(), 48.0 / 208.0);
+        close(part(&found, "verw").alone.unwrap(), 0.2);
+        close(found.totals[0].slowdown, 1.08);
+        close(found.totals[0].remainder, 12.0 / 208.0);
+        assert_eq!(found.parts[0].verdict, Verdict::Slower);
+        assert_eq!(found.parts[0].gives_up[0].cves, ["CVE-2017-5754"]);
+    }
+}
+
+#[test]
+fn a_swap_is_named_and_is_not_counted_twice() {
+    let found = broken_down(4, |index, time, block| Some(nanoseconds(time * jitter(index, block))));
+    let swap = part(&found, "ibrs");
+    assert_eq!(swap.replaced_by, ["retpoline"]);
+    assert_eq!(swap.within.as_deref(), Some("ibrs+rsb-fill"));
+    assert_eq!(swap.gives_up.iter().map(|lost| lost.name).collect::<Vec<_>>(), ["Retbleed"]);
+    insta::assert_snapshot!(crate::report::breakdown::text(&found));
+}
+
+#[test]
+fn a_mitigation_that_speeds_things_up_is_reported_as_such() {
+    let found = broken_down(4, |index, time, block| {
+        Some(nanoseconds(if index == 2 { 230.0 } else { time } * jitter(index, block)))
+    });
+    let verw = part(&found, "verw");
+    assert!(verw.verdict == Verdict::Faster && verw.slowdown.change < 0.0);
+}
+
+#[test]
+fn intervals_cover_the_truth_on_a_badly_behaved_machine() {
+    const REPEATS: u32 = 1000;
+    // In the last case, `without-pti` and `bare` are retired early.
+    for (blocks, retired) in [(5, 5), (12, 12), (20, 8)] {
+        let mut simulation = Simulation::new(blocks.into());
+        let mut covered = [0; 5];
+        for _ in 0..REPEATS {
+            let found = broken_down(blocks, |index, time, block| {
+                let due = block < retired || ![1, 5].contains(&index);
+                due.then(|| nanoseconds(simulation.trial(time)))
+            });
+            let figures = [
+                (part(&found, "pti").slowdown, 208.0 / 160.0 - 1.0),
+                (part(&found, "verw").slowdown, 208.0 / 200.0 - 1.0),
+                (part(&found, "verw").alone.unwrap(), 0.2),
+                (found.totals[0].slowdown, 1.08),
+                (found.totals[0].remainder, 12.0 / 208.0),
+            ];
+            for (count, (figure, truth)) in covered.iter_mut().zip(figures) {
+                let [low, high] = figure.interval.unwrap();
+                *count += u32::from((low..=high).contains(&truth));
+            }
+        }
+        println!("{blocks} blocks: {covered:?} of {REPEATS}");
+        assert!(covered.iter().all(|count| (930..=995).contains(count)), "{blocks}: {covered:?}");
+    }
+}

@@ -1,0 +1,287 @@
+//! Costs from a result file, in which probes ran with a mitigation and without it.
+
+use anyhow::Result;
+
+use super::{Cost, IN_USER_CODE, Range, in_user_code};
+use crate::activity::Activity;
+use crate::analysis::breakdown::Arm;
+use crate::base::error::usage;
+use crate::base::units::parse_size;
+use crate::plan::{Config, Role};
+use crate::record::{Check, Machine, Run, Source};
+use crate::state::{Cpu, Paid, State, mechanism};
+use crate::workload::{Spec, What};
+
+/// What one operation of a probe is made of.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Shape {
+    Calls(f64),
+    Fault,
+    /// So many switches, each with two calls.
+    Switches(f64),
+}
+
+fn shape(spec: &Spec) -> Option<(Shape, u64)> {
+    let What::Builtin { workload, params } = &spec.what else { return None };
+    let shape = match workload.as_str() {
+        // The 32-bit way in is another path.
+        _ if params.get("via").is_some_and(|via| via == "32bit") => return None,
+        "getppid" | "getpid" | "read" | "write" | "lseek" | "working-set" | "file-read"
+        | "file-write" | "send" | "recv" | "mmap" | "munmap" | "select" | "poll" | "epoll" => {
+            Shape::Calls(1.0)
+        }
+        "pipe-stream" => Shape::Calls(2.0),
+        "page-fault" => Shape::Fault,
+        "context-switch" | "futex-wake" => Shape::Switches(1.0),
+        "pipe-pingpong" => Shape::Switches(2.0),
+        _ => return None,
+    };
+    Some((shape, params.get("size").and_then(|size| parse_size(size).ok()).unwrap_or(0)))
+}
+
+/// One probe, with and without. Times are nanoseconds for one operation.
+#[derive(Debug)]
+struct Reading {
+    probe: String,
+    shape: Shape,
+    /// The memory that it works on.
+    bytes: u64,
+    with: f64,
+    without: f64,
+    /// The 95% interval of `with - without`.
+    added: Range,
+}
+
+/// Every reading for one set of mechanisms.
+#[derive(Debug)]
+struct Contrast {
+    mechanisms: Vec<&'static str>,
+    readings: Vec<Reading>,
+}
+
+#[derive(Debug)]
+pub struct CostFile {
+    origin: String,
+    source: Source,
+    contrasts: Vec<Contrast>,
+    /// Why it would have been refused, had it not been forced.
+    doubt: Option<String>,
+}
+
+impl CostFile {
+    /// Refuses a file that says nothing of `here`, unless `force` is set, and one that holds no
+    /// costs at all.
+    pub fn new(run: &Run, here: &State, force: bool) -> Result<Self> {
+        let origin = run.origin.clone();
+        let used = || run.trials.iter().filter_map(|trial| run.machines.get(trial.machine));
+        let machine = used().find(|machine| doubt(machine, here).is_none()).or(used().next());
+        let nothing = || {
+            usage(format!(
+                "{origin} holds no probe that ran with a mitigation and without it, in two blocks \
+                 or more: make a file with `spectax run getppid kernel working-set --configs auto \
+                 -o FILE`, and --on vm or --on reboot"
+            ))
+        };
+        let machine = machine.ok_or_else(nothing)?;
+        let doubt = doubt(machine, here);
+        if let Some(doubt) = doubt.as_ref().filter(|_| !force) {
+            return Err(usage(format!("{origin} {doubt}: measure here, or use it with --force")));
+        }
+        let contrasts = contrasts(run, &machine.name, &here.active());
+        if contrasts.is_empty() {
+            return Err(nothing());
+        }
+        Ok(Self { origin, source: machine.source, contrasts, doubt })
+    }
+
+    pub(super) fn covers(&self, id: &str) -> bool {
+        self.contrasts.iter().any(|contrast| contrast.mechanisms == [id])
+    }
+
+    pub(super) fn description(&self) -> String {
+        let kind = if self.source == Source::Emulated { "emulated" } else { "measured" };
+        format!("{kind} in {}, and the rest on the spot", self.origin)
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let forced = self.doubt.iter().map(|doubt| format!("{} {doubt}.", self.origin));
+        let readings = || self.contrasts.iter().flat_map(|contrast| &contrast.readings);
+        let hot_only = !readings().any(|reading| reading.probe.starts_with("working-set"));
+        let narrow = "The cost file has no working-set probe, so the high ends leave out cache \
+                      and TLB misses: add `working-set:size=64k,1M,16M` to its run.";
+        forced.chain(hot_only.then(|| narrow.to_owned())).collect()
+    }
+
+    pub(super) fn costs(&self, seen: &Activity) -> Vec<Cost> {
+        self.contrasts
+            .iter()
+            .map(|each| Cost::new(each.mechanisms.clone(), each.cost(seen)))
+            .collect()
+    }
+}
+
+/// Why a machine's costs are not those of `here`.
+fn doubt(machine: &Machine, here: &State) -> Option<String> {
+    let model = |cpu: &Cpu| (cpu.vendor.clone(), cpu.family.clone(), cpu.model.clone());
+    let title = |cpu: &Cpu| {
+        let (_, family, model) = model(cpu);
+        let numbers =
+            family.zip(model).map(|(family, model)| format!(" (family {family}, model {model})"));
+        cpu.title().unwrap_or("an unknown CPU".into()) + &numbers.unwrap_or_default()
+    };
+    let Some(there) = &machine.state else {
+        return Some("does not say which CPU it is from".into());
+    };
+    let same = model(&there.cpu) == model(&here.cpu)
+        && (here.cpu.model.is_some() || there.cpu.name == here.cpu.name);
+    match (machine.source == Source::Emulated, here.is_emulated()) {
+        (true, false) => Some("has emulated costs, and this is real hardware".into()),
+        (false, true) => Some("has a real CPU's costs, and this one is emulated".into()),
+        _ if same => None,
+        _ => Some(format!(
+            "is from another CPU, {}, and this is {}",
+            title(&there.cpu),
+            title(&here.cpu)
+        )),
+    }
+}
+
+fn contrasts(run: &Run, machine: &str, active: &[&str]) -> Vec<Contrast> {
+    let Some(plan) = &run.plan else { return Vec::new() };
+    let Some((baseline, others)) = plan.configs.split_first() else { return Vec::new() };
+    let usable = |config: &&Config| {
+        let trusted =
+            run.configs.iter().any(|c| c.name == config.name && c.check == Check::Verified);
+        // Anything else that differs would be billed to the mitigation.
+        let rest = |config: &Config| {
+            let launcher = &config.arm.launcher;
+            (config.setting.boot.kernel.clone(), launcher.env.clone(), launcher.wrap.clone())
+        };
+        trusted
+            && rest(config) == rest(baseline)
+            && !matches!(config.role, Some(Role::Only(_) | Role::Variant(_)))
+    };
+    let mut found: Vec<Contrast> = Vec::new();
+    for config in others.iter().filter(usable) {
+        let read = |spec: &Spec| {
+            let arm = |config: &Config| Arm::of(run, machine, &spec.name, &config.name);
+            reading(spec, &arm(baseline)?, &arm(config)?, active)
+        };
+        let (mechanisms, readings): (Vec<_>, Vec<_>) =
+            plan.workloads.iter().filter_map(read).unzip();
+        if let Some(mechanisms) = mechanisms.into_iter().next()
+            && found.iter().all(|earlier| earlier.mechanisms != mechanisms)
+        {
+            found.push(Contrast { mechanisms, readings });
+        }
+    }
+    found
+}
+
+/// The mechanisms that tell two arms apart, and what they add.
+fn reading(spec: &Spec, a: &Arm, b: &Arm, active: &[&str]) -> Option<(Vec<&'static str>, Reading)> {
+    let (shape, bytes) = shape(spec)?;
+    let beyond = |own: &Arm, other: &Arm| {
+        let filters = |arm: &Arm| (arm.state.thread.seccomp, arm.state.thread.seccomp_filters);
+        let mut ids = own.beyond(other);
+        ids.extend((filters(own) > filters(other)).then_some("seccomp"));
+        ids
+    };
+    let (of_a, of_b) = (beyond(a, b), beyond(b, a));
+    // Where one was swapped for another, the side that is like this machine is the one "with".
+    let is_a = of_b.is_empty() || (!of_a.is_empty() && of_a.iter().all(|id| active.contains(id)));
+    let (mechanisms, with, without) = if is_a { (of_a, a, b) } else { (of_b, b, a) };
+    let [low, high] = with.over(without)?.interval()?;
+    let (with, without) = (with.time(), without.time());
+    let added = Range(low, high).times(without);
+    let reading = Reading { probe: spec.name.clone(), shape, bytes, with, without, added };
+    (!mechanisms.is_empty()).then_some((mechanisms, reading))
+}
+
+impl Reading {
+    /// Its interval is tight enough to tell the size of the cost.
+    fn is_sharp(&self) -> bool {
+        self.added.1 - self.added.0 < (self.with - self.without).abs()
+    }
+}
+
+/// The hull of the sharp ones, or else the narrowest.
+fn span(candidates: &[(&Reading, Range)]) -> Option<Range> {
+    let sharp = candidates.iter().filter(|(reading, _)| reading.is_sharp());
+    let narrowest = || {
+        let ranges = candidates.iter().map(|(_, range)| *range);
+        ranges.min_by(|a, b| (a.1 - a.0).total_cmp(&(b.1 - b.0)))
+    };
+    sharp.map(|(_, range)| *range).reduce(Range::hull).or_else(narrowest)
+}
+
+impl Contrast {
+    fn cost(&self, seen: &Activity) -> Result<(Range, String), String> {
+        if self.mechanisms.iter().all(|id| in_user_code(id)) {
+            return Err(IN_USER_CODE.to_owned());
+        }
+        let calls = seen.calls_made()?;
+        let per_call = self.per_call(seen, calls + seen.traps());
+        let per_call =
+            per_call.ok_or("the cost file has no probe of a system call, such as getppid")?;
+        let per_switch = self.per_switch(per_call);
+        let on_switches = |id: &&str| mechanism(id).is_some_and(|m| m.paid == Paid::ContextSwitch);
+        if per_switch.is_none()
+            && self.mechanisms.iter().all(|id| on_switches(id) || in_user_code(id))
+        {
+            return Err("the cost file has no context-switch probe".to_owned());
+        }
+        let mut total = per_call.times(calls);
+        let mut basis = format!("{:.0} to {:.0} ns for each system call", per_call.0, per_call.1);
+        // These two are run for system calls and for no other entry.
+        if !self.mechanisms.iter().all(|id| matches!(*id, "seccomp" | "bhb-clear")) {
+            let per_trap = span(&self.scaled(|shape| (shape == Shape::Fault).then_some(1.0)));
+            total = total
+                .plus(per_trap.map_or(per_call, |fault| fault.hull(per_call)).times(seen.traps()));
+            basis += ", fault and interrupt";
+            if let Some(per_switch) = per_switch {
+                total = total.plus(per_switch.times(seen.switches()));
+                basis += &format!(
+                    ", and {:.0} to {:.0} ns more for each context switch",
+                    per_switch.0, per_switch.1
+                );
+            }
+        }
+        Ok((total.times(1e-9), basis + ", from the cost file"))
+    }
+
+    /// The readings that `count` gives a number of events for, and their cost for one.
+    fn scaled(&self, count: impl Fn(Shape) -> Option<f64>) -> Vec<(&Reading, Range)> {
+        let each = |reading: &'_ Reading| Some(reading.added.times(count(reading.shape)?.recip()));
+        self.readings.iter().filter_map(|reading| Some((reading, each(reading)?))).collect()
+    }
+
+    /// From the probes that could stand for the subject: those that touch no more memory than it
+    /// has, and spend no more time on each call than it does. The lightest always counts.
+    fn per_call(&self, seen: &Activity, entries: f64) -> Option<Range> {
+        let calls = |shape| if let Shape::Calls(calls) = shape { Some(calls) } else { None };
+        let mut candidates = self.scaled(calls);
+        if candidates.is_empty() {
+            candidates = self.scaled(|shape| switches(shape).map(|count| 2.0 * count));
+        }
+        let own_time = |reading: &Reading| reading.without / calls(reading.shape).unwrap_or(1.0);
+        let lightest =
+            candidates.iter().map(|(reading, _)| own_time(reading)).fold(f64::MAX, f64::min);
+        let between_entries = seen.cpu_seconds * 1e9 / entries.max(1.0);
+        candidates.retain(|(reading, _)| {
+            let fits = seen.resident_bytes.is_none_or(|resident| reading.bytes <= resident);
+            own_time(reading) <= lightest || (fits && own_time(reading) <= between_entries)
+        });
+        span(&candidates)
+    }
+
+    /// What a switch adds beyond the two calls that cause it in the probes.
+    fn per_switch(&self, per_call: Range) -> Option<Range> {
+        let Range(low, high) = span(&self.scaled(switches))?;
+        Some(Range((low - 2.0 * per_call.1).max(0.0), (high - 2.0 * per_call.0).max(0.0)))
+    }
+}
+
+fn switches(shape: Shape) -> Option<f64> {
+    if let Shape::Switches(count) = shape { Some(count) } else { None }
+}
