@@ -1,1 +1,257 @@
-//! Tests of whole analyses, on runs whose truth is known.
+//! Whole analyses of simulated runs, whose truth is known.
+
+use super::*;
+use crate::plan::{Config, Plan};
+use crate::record::{Check, Machine, Noise, Source, Trial};
+use crate::state::State;
+use crate::stats::simulate::Simulation;
+use crate::workload::{Measured, Series};
+
+const OPTIONS: Options = Options { baselines: Vec::new(), better: None, threshold: 0.01 };
+
+fn machine(name: &str, meltdown: &str) -> Machine {
+    let mut state = State::from_pairs([("meltdown", meltdown)]);
+    state.cpu.name = Some("Test CPU".into());
+    Machine { name: name.into(), source: Source::Measured, state: Some(state), host: None }
+}
+
+/// Configurations `a` and `b`, with `value(workload, configuration, block)` for each trial.
+fn run(workloads: usize, blocks: u32, mut value: impl FnMut(usize, usize, u32) -> f64) -> Run {
+    let names = ["a", "b"].map(str::to_owned);
+    let configs = names.clone().map(|name| Config { name, ..Config::default() }).into();
+    let mut run = Run {
+        plan: Some(Plan { configs, ..Plan::default() }),
+        configs: names
+            .clone()
+            .map(|name| ConfigCheck { name, check: Check::Verified, reason: None })
+            .into(),
+        machines: vec![machine("m", "Mitigation: PTI")],
+        complete: true,
+        ..Run::default()
+    };
+    for block in 0..blocks {
+        for workload in 0..workloads {
+            // Each goes first in every other block.
+            for config in [block as usize % 2, (block as usize + 1) % 2] {
+                let series =
+                    Series::single("time", "ns", Better::Lower, value(workload, config, block));
+                run.trials.push(Trial {
+                    workload: format!("w{workload}"),
+                    config: names[config].clone(),
+                    block: Some(block),
+                    at: Some(run.trials.len() as f64 + 1.0),
+                    measured: Measured::of(vec![series]),
+                    ..Trial::default()
+                });
+            }
+        }
+    }
+    run
+}
+
+fn simulated(simulation: &mut Simulation, workloads: usize, blocks: u32, change: f64) -> Run {
+    run(workloads, blocks, |_, config, _| simulation.trial(100.0 * (1.0 + change * config as f64)))
+}
+
+fn analysed(run: Run) -> Report {
+    report(&[run], &OPTIONS).unwrap()
+}
+
+fn is_claim(row: &Comparison) -> bool {
+    matches!(row.verdict, Verdict::Slower | Verdict::Faster)
+}
+
+fn warns(report: &Report, text: &str) -> bool {
+    report.warnings.iter().any(|warning| warning.contains(text))
+}
+
+#[test]
+fn a_suite_of_controls_rarely_has_any_false_row() {
+    let mut simulation = Simulation::new(1);
+    let wrong = (0..300)
+        .filter(|_| {
+            analysed(simulated(&mut simulation, 12, 20, 0.0)).comparisons.iter().any(is_claim)
+        })
+        .count();
+    assert!(wrong <= 15, "{wrong} of 300");
+}
+
+#[test]
+fn each_verdict_is_reached() {
+    let mut simulation = Simulation::new(2);
+    let mut verdict = |blocks, change| {
+        analysed(simulated(&mut simulation, 1, blocks, change)).comparisons[0].verdict
+    };
+    assert_eq!(verdict(30, 0.2), Verdict::Slower);
+    assert_eq!(verdict(30, -0.2), Verdict::Faster);
+    assert_eq!(verdict(600, 0.004), Verdict::Negligible);
+    assert_eq!(verdict(4, 0.0), Verdict::Inconclusive);
+}
+
+#[test]
+fn a_rate_that_falls_is_slower() {
+    let mut run = simulated(&mut Simulation::new(3), 1, 20, -0.3);
+    run.trials.iter_mut().for_each(|trial| trial.measured.metrics[0].better = Some(Better::Higher));
+    assert_eq!(analysed(run).comparisons[0].verdict, Verdict::Slower);
+}
+
+#[test]
+fn the_change_is_the_ratio_of_the_values_shown() {
+    let report = analysed(simulated(&mut Simulation::new(4), 1, 25, 0.1));
+    let [a, b] = &report.measurements[..] else { panic!() };
+    assert!((b.value / a.value - 1.0 - report.comparisons[0].change).abs() < 1e-9);
+    assert_eq!((a.trials, b.trials), (25, 25));
+}
+
+#[test]
+fn many_samples_of_one_trial_give_no_interval() {
+    let mut run = run(1, 1, |_, _, _| 0.0);
+    for (trial, level) in run.trials.iter_mut().zip([100.0, 200.0]) {
+        trial.measured.metrics[0].samples = (0..10_000).map(|n| level + f64::from(n % 3)).collect();
+    }
+    let row = analysed(run).comparisons.remove(0);
+    assert_eq!((row.interval, row.verdict), (None, Verdict::Inconclusive));
+}
+
+#[test]
+fn the_time_that_is_suggested_tends_to_settle_the_row() {
+    let mut simulation = Simulation::new(5);
+    let (mut asked, mut settled) = (0, 0);
+    while asked < 100 {
+        let Some(more) =
+            analysed(simulated(&mut simulation, 1, 12, 0.015)).comparisons[0].more_seconds
+        else {
+            continue;
+        };
+        let blocks = 12 + (more / 2.0) as u32;
+        asked += 1;
+        settled += usize::from(
+            analysed(simulated(&mut simulation, 1, blocks, 0.015)).comparisons[0].verdict
+                != Verdict::Inconclusive,
+        );
+    }
+    assert!(settled >= 60, "{settled} of 100");
+}
+
+#[test]
+fn a_switch_that_failed_has_no_figures_and_no_stand_in_baseline() {
+    for faulty in 0..2 {
+        let mut run = simulated(&mut Simulation::new(6), 1, 10, 0.0);
+        run.configs[faulty].check = Check::Mismatch;
+        let report = analysed(run);
+        assert!(report.comparisons.is_empty());
+        assert_eq!(report.measurements.len(), 1);
+    }
+}
+
+#[test]
+fn each_disturbance_gets_its_warning_and_a_clean_run_none() {
+    let jitter = |block: u32| 1.0 + f64::from(block % 5) / 1000.0;
+    assert_eq!(analysed(run(1, 30, |_, _, block| 100.0 * jitter(block))).warnings, [""; 0]);
+    assert!(warns(&analysed(run(1, 30, |_, _, block| 100.0 + f64::from(block))), "drifted"));
+    let stalls = |_, config, block: u32| {
+        if config == 1 && block % 8 == 0 { 900.0 } else { 100.0 * jitter(block) }
+    };
+    assert!(warns(&analysed(run(1, 30, stalls)), "mean and the median disagree"));
+    for (steal, foreign, text) in [(1.0, 0.0, "steal time"), (0.0, 5.0, "was busy")] {
+        let mut run = run(1, 5, |_, _, _| 1.0);
+        run.trials[0].noise = Some(Noise { total: 10.0, steal, foreign });
+        assert!(warns(&analysed(run), text));
+    }
+}
+
+#[test]
+fn a_baseline_of_zero_gives_a_warning_and_no_number() {
+    let report = analysed(run(1, 5, |_, config, _| config as f64));
+    assert!(report.comparisons.is_empty() && warns(&report, "not clearly above zero"));
+    assert!(report.measurements.iter().all(|measurement| measurement.value.is_finite()));
+}
+
+#[test]
+fn machines_are_the_trials_unlike_ones_stay_apart_and_the_odd_one_is_named() {
+    let mut simulation = Simulation::new(7);
+    let mut on = |name: &str, meltdown, change| Run {
+        machines: vec![machine(name, meltdown)],
+        ..simulated(&mut simulation, 1, 40, change)
+    };
+    let mut runs: Vec<Run> =
+        (0..9).map(|n| on(&format!("db{n}"), "Mitigation: PTI", 0.2)).collect();
+    runs.extend([on("odd", "Mitigation: PTI", 1.5), on("unpatched", "Vulnerable", 0.0)]);
+    runs.push(runs[0].clone());
+    let report = report(&runs, &OPTIONS).unwrap();
+    let [fleet, alone] = &report.comparisons[..] else { panic!("{:?}", report.comparisons) };
+    assert!((fleet.change - 0.2).abs() < 0.02 && alone.machine == "unpatched");
+    assert_eq!((report.measurements[0].trials, report.measurements[2].trials), (10, 40));
+    assert!(report.fleets[0].outliers["odd"].contains("ratio of b to a"));
+    assert!(warns(&report, "counted once"));
+}
+
+#[test]
+fn emulated_figures_are_pooled_with_no_others() {
+    let mut runs = [1, 2].map(|seed| simulated(&mut Simulation::new(seed), 1, 10, 0.5));
+    runs[1].machines[0].source = Source::Emulated;
+    let sources: Vec<_> =
+        report(&runs, &OPTIONS).unwrap().comparisons.iter().map(|row| row.source).collect();
+    assert_eq!(sources, [Source::Measured, Source::Emulated]);
+    let sides = runs
+        .into_iter()
+        .zip(["real", "guest"])
+        .map(|(run, name)| Side { name: name.into(), runs: vec![run] });
+    assert!(compare(sides.collect(), &OPTIONS).unwrap().comparisons.is_empty());
+}
+
+/// Runs that are each very precise, on a machine whose speed moves by `drift` between them.
+fn sides(simulation: &mut Simulation, runs_a_side: usize, drift: f64, factor: f64) -> Vec<Side> {
+    let mut side = |name: &str, level: f64| {
+        let one = |_| {
+            let level = level * (drift * simulation.normal()).exp();
+            run(1, 30, |_, _, _| level * (1.0 + 0.002 * simulation.normal()))
+        };
+        Side { name: name.into(), runs: (0..runs_a_side).map(one).collect() }
+    };
+    vec![side("before", 100.0), side("after", 100.0 * factor)]
+}
+
+#[test]
+fn compare_does_not_take_drift_for_a_change_and_finds_a_doubling() {
+    let mut simulation = Simulation::new(8);
+    for (runs, drift) in [(1, 0.03), (2, 0.03), (4, 0.1)] {
+        let mut claims = |factor| {
+            (0..200)
+                .filter(|_| {
+                    is_claim(
+                        &compare(sides(&mut simulation, runs, drift, factor), &OPTIONS)
+                            .unwrap()
+                            .comparisons[0],
+                    )
+                })
+                .count()
+        };
+        let (wrong, found) = (claims(1.0), claims(2.0));
+        assert!(
+            wrong <= 14 && found >= 198,
+            "{wrong} false and {found} found of 200, with {runs} a side"
+        );
+    }
+}
+
+#[test]
+fn compare_leads_with_the_state_and_widens_with_the_placebo() {
+    let mut sides = sides(&mut Simulation::new(9), 1, 0.0, 1.3);
+    sides[1].runs[0].machines[0] = machine("m", "Vulnerable");
+    for run in sides.iter_mut().map(|side| &mut side.runs[0]) {
+        let placebo: Vec<Trial> = run
+            .trials
+            .iter()
+            .map(|trial| Trial { workload: "placebo".into(), ..trial.clone() })
+            .collect();
+        run.trials.extend(placebo);
+    }
+    let report = compare(sides, &OPTIONS).unwrap();
+    assert!(
+        report.summary[0].contains("meltdown")
+            && warns(&report, "only one run a side")
+            && warns(&report, "placebo")
+    );
+    assert_eq!(report.comparisons[0].verdict, Verdict::Inconclusive, "the placebo moved as much");
+}

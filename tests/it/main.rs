@@ -3,9 +3,12 @@
 
 mod apps;
 mod estimate;
+mod faults;
 mod formats;
+mod guests;
 mod import;
 mod machines;
 mod probes;
+mod run;
 mod status;
 mod support;

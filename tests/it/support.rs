@@ -30,10 +30,59 @@ impl Sandbox {
 
     /// spectax with `line` split as a shell would.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(BINARY);
-        command.args(shlex::split(line).unwrap()).current_dir(self.0.path());
+        let mut command = self.program(BINARY);
+        command.args(shlex::split(line).unwrap());
+        command
+    }
+
+    /// Any program, in the sandbox.
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path());
         command.env("XDG_STATE_HOME", self.path("state")).env("TMPDIR", self.path("tmp"));
         command
+    }
+
+    /// Like [`Sandbox::command`]. Where the tests run as root, the sandbox is given to `nobody`.
+    pub fn as_ordinary_user(&self, line: &str) -> Command {
+        use std::os::unix::process::CommandExt;
+        const NOBODY: u32 = 65534;
+        if !rustix::process::geteuid().is_root() {
+            return self.command(line);
+        }
+        // The checkout may be closed to other users. `cp` holds the copy open, not this process,
+        // whose other threads would hand the descriptor to their children and make it "busy".
+        assert!(self.program("cp").args(["-u", BINARY, "spectax"]).status().unwrap().success());
+        for folder in ["", "tmp"] {
+            std::os::unix::fs::chown(self.path(folder), Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        let mut command = self.program(self.path("spectax"));
+        command.args(shlex::split(line).unwrap()).uid(NOBODY).gid(NOBODY);
+        command.env("HOME", self.path("")).env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        command
+    }
+
+    /// The command lines of the live processes that were started from this sandbox.
+    pub fn processes(&self) -> Vec<String> {
+        let mark = format!("XDG_STATE_HOME={}\0", self.path("state").display());
+        let read = |path: PathBuf| {
+            String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
+        };
+        let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+        all.filter(|process| read(process.join("environ")).contains(&mark))
+            .map(|process| read(process.join("cmdline")))
+            .collect()
+    }
+
+    /// No process and no scratch folder stays behind.
+    #[track_caller]
+    pub fn expect_nothing_left(&self) {
+        wait_until("every process has ended", || self.processes().is_empty());
+        assert_eq!(
+            std::fs::read_dir(self.path("tmp")).unwrap().count(),
+            0,
+            "scratch files are left"
+        );
     }
 
     pub fn run(&self, line: &str) -> Ran {
@@ -85,6 +134,23 @@ pub fn row<'a>(report: &'a Value, list: &str, wanted: &[(&str, &str)]) -> &'a Va
     let rows = report[list].as_array().unwrap();
     let found = rows.iter().find(|row| wanted.iter().all(|(key, value)| row[key] == *value));
     found.unwrap_or_else(|| panic!("no {wanted:?} in {list}: {report:#}"))
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = std::time::Instant::now();
+    while !holds() {
+        assert!(started.elapsed().as_secs() < 120, "gave up waiting until {what}");
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+}
+
+/// The whole lines of one kind in a result file.
+pub fn lines_of(file: &Path, kind: &str) -> Vec<Value> {
+    let text = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
+    text.lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok()?.get(kind).cloned())
+        .collect()
 }
 
 /// A file of this repository.
