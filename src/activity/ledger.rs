@@ -96,14 +96,13 @@ pub fn reaped() -> Tally {
 /// waited for, apart from their context switches, which are kept here as last seen.
 pub struct Family {
     root: u32,
-    /// `None` when something else counts them: reading every thread's is slow.
-    switches: Option<BTreeMap<u32, u64>>,
+    switches: BTreeMap<u32, u64>,
     pub tally: Tally,
 }
 
 impl Family {
-    pub fn new(root: u32, with_switches: bool) -> Self {
-        Self { root, switches: with_switches.then(BTreeMap::new), tally: Tally::default() }
+    pub fn new(root: u32) -> Self {
+        Self { root, switches: BTreeMap::new(), tally: Tally::default() }
     }
 
     /// Whether the root is still running. One that has ended may have left its last figures.
@@ -125,16 +124,14 @@ impl Family {
             if let Some(calls) = own.reads_and_writes {
                 *now.reads_and_writes.get_or_insert(0) += calls;
             }
-            if let Some(switches) = &mut self.switches {
-                switches.extend(thread_switches(pid));
-            }
+            self.switches.extend(thread_switches(pid));
         }
         // A process that leaves the family takes its figures along: keep them.
         let seen = self.tally;
         self.tally = Tally {
             user: now.user.max(seen.user),
             system: now.system.max(seen.system),
-            switches: self.switches.iter().flat_map(BTreeMap::values).sum(),
+            switches: self.switches.values().sum(),
             faults: now.faults.max(seen.faults),
             interrupts: 0,
             reads_and_writes: now.reads_and_writes.max(seen.reads_and_writes),

@@ -7,6 +7,9 @@ mod perf;
 #[path = "no_perf.rs"]
 mod perf;
 mod watch;
+mod windows;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -22,6 +25,8 @@ pub struct Activity {
     /// The part of that spent in the kernel.
     pub kernel_seconds: Option<f64>,
     pub syscalls: Option<u64>,
+    /// The share of the CPU time in which they were counted. Below 1, they are scaled up from it.
+    pub counted_share: f64,
     pub context_switches: Option<u64>,
     pub page_faults: Option<u64>,
     /// For a process, the machine's interrupts in proportion to its share of the busy CPU time.
@@ -43,15 +48,16 @@ pub struct Call {
 }
 
 /// What perf events counted.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Counted {
     syscalls: Option<u64>,
     context_switches: Option<u64>,
     page_faults: Option<u64>,
     cpu_seconds: Option<f64>,
-    /// What counting added to the CPU time.
-    overhead_seconds: f64,
-    calls: Vec<Call>,
+    /// What being counted adds to one system call.
+    seconds_per_call: f64,
+    /// How often each system call came up in the sample.
+    samples: BTreeMap<String, u64>,
     /// What is missing, and what would supply it.
     notes: Vec<String>,
 }

@@ -5,12 +5,8 @@ use super::{Attach, Counted};
 pub struct Counters;
 
 impl Counters {
-    pub fn open(_: Attach) -> Self {
+    pub fn open(_: Attach, _: Option<f64>) -> Self {
         Self
-    }
-
-    pub fn count_switches(&self) -> bool {
-        false
     }
 
     pub fn drain(&mut self) {}

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 
 use super::ledger::{self, Family, Tally};
-use super::perf::Counters;
-use super::{Activity, Attach, Counted};
+use super::windows::{Whose, Windows};
+use super::{Activity, Call, Counted};
 use crate::base::error::usage;
 use crate::base::units::rough_duration;
 use crate::base::{interrupt, keeper};
@@ -39,25 +39,26 @@ pub struct Watched {
     pub failure: Option<ExitStatus>,
 }
 
-/// Until the subject ends, `limit` is up, or the user interrupts.
-pub fn watch(subject: &Subject, limit: Option<Duration>) -> Result<Watched> {
+/// Until the subject ends, `limit` is up, or the user interrupts. A command's every
+/// system call is counted; another subject's only with `exact`, or while that costs it little.
+pub fn watch(subject: &Subject, limit: Option<Duration>, exact: bool) -> Result<Watched> {
     match subject {
         Subject::Command(argv) => command(argv, limit),
-        Subject::Process(id) => running(*id, limit),
-        Subject::Machine => machine(limit),
+        Subject::Process(id) => running(*id, limit, exact),
+        Subject::Machine => machine(limit, exact),
     }
 }
 
 /// One watch in progress.
 struct Watch {
-    counters: Counters,
+    counters: Windows,
     machine: Option<Tally>,
     started: Instant,
     notes: Vec<String>,
 }
 
 impl Watch {
-    fn start(counters: Counters) -> Self {
+    fn start(counters: Windows) -> Self {
         Self { counters, machine: ledger::machine(), started: Instant::now(), notes: Vec::new() }
     }
 
@@ -79,7 +80,7 @@ impl Watch {
                     .push("It was interrupted: the figures are of the time until then.".into());
                 return false;
             }
-            self.counters.drain();
+            self.counters.tick();
             if ended(family.as_ref().map(|(family, _)| &**family)) {
                 return true;
             } else if limit.is_some_and(|limit| self.started.elapsed() >= limit) {
@@ -97,32 +98,67 @@ impl Watch {
     fn finish(mut self, thread: ThreadState, used: impl FnOnce() -> Tally) -> Watched {
         let seconds = self.started.elapsed().as_secs_f64();
         let machine = ledger::machine().zip(self.machine).map(|(now, then)| now.since(then));
-        let counted = self.counters.read();
-        let activity = combine(seconds, &counted, used(), machine);
+        let (counted, whole) = self.counters.read();
+        let activity = combine(seconds, &counted, whole, used(), machine);
         self.notes.extend(counted.notes);
+        if !whole {
+            self.notes.push(format!(
+                "So as not to slow it down, system calls were counted for {:.0}% of its CPU time \
+                 and scaled up: --exact counts them all.",
+                100.0 * activity.counted_share
+            ));
+        }
         Watched { activity, thread, notes: self.notes, failure: None }
     }
 }
 
-fn combine(seconds: f64, counted: &Counted, used: Tally, machine: Option<Tally>) -> Activity {
-    let gross = counted.cpu_seconds.unwrap_or(used.cpu());
-    let kernel = (used.cpu() > 0.0).then(|| gross * used.system / used.cpu());
+/// `whole` says that `counted` covers all the time. `used` always does.
+fn combine(
+    seconds: f64,
+    counted: &Counted,
+    whole: bool,
+    used: Tally,
+    machine: Option<Tally>,
+) -> Activity {
+    // Perf events see tasks that are too brief for `/proc`, so the larger figure is the truer.
+    let in_windows = counted.cpu_seconds.unwrap_or(0.0);
+    let gross =
+        if whole { counted.cpu_seconds.unwrap_or(used.cpu()) } else { used.cpu().max(in_windows) };
+    let count = |perf: Option<u64>, ledger: u64| {
+        perf.filter(|perf| whole || *perf > ledger).or(Some(ledger))
+    };
     // The cost of counting is itself an estimate, so it may not take everything away.
-    let overhead = counted.overhead_seconds.min(0.75 * gross);
+    let overhead = counted.overhead().min(0.75 * if whole { gross } else { in_windows });
+    let cpu_seconds = gross - overhead;
+    let counted_share =
+        if whole || in_windows == 0.0 { 1.0 } else { (in_windows - overhead) / cpu_seconds };
+    let kernel = (used.cpu() > 0.0).then(|| gross * used.system / used.cpu());
     let share = |all: Tally| if all.cpu() > gross { gross / all.cpu() } else { 1.0 };
     Activity {
         seconds,
-        cpu_seconds: gross - overhead,
+        cpu_seconds,
         kernel_seconds: kernel
-            .map(|kernel| (kernel - overhead).max(0.25 * kernel).min(gross - overhead)),
-        syscalls: counted.syscalls,
-        context_switches: counted.context_switches.or(Some(used.switches)),
-        page_faults: counted.page_faults.or(Some(used.faults)),
+            .map(|kernel| (kernel - overhead).max(0.25 * kernel).min(cpu_seconds)),
+        syscalls: counted.syscalls.map(|calls| (calls as f64 / counted_share).round() as u64),
+        counted_share,
+        context_switches: count(counted.context_switches, used.switches),
+        page_faults: count(counted.page_faults, used.faults),
         interrupts: machine.map(|all| (all.interrupts as f64 * share(all)).round() as u64),
         reads_and_writes: used.reads_and_writes,
         resident_bytes: Some(used.resident).filter(|bytes| *bytes > 0),
-        calls: counted.calls.clone(),
+        calls: ranked(counted),
     }
+}
+
+/// A call that came up only once or twice may be any rare one, and is left out.
+fn ranked(counted: &Counted) -> Vec<Call> {
+    let all = counted.samples.values().sum::<u64>() as f64;
+    let seen = counted.samples.iter().filter(|(_, samples)| **samples > 2);
+    let mut calls: Vec<Call> = seen
+        .map(|(name, samples)| Call { name: name.clone(), share: *samples as f64 / all })
+        .collect();
+    calls.sort_by(|a, b| b.share.total_cmp(&a.share));
+    calls
 }
 
 /// Becomes readable when the process ends, on Linux 5.3 and later.
@@ -141,12 +177,11 @@ fn command(argv: &[String], limit: Option<Duration>) -> Result<Watched> {
     command.args(arguments).stdin(Stdio::null()).stdout(std::io::stderr());
     // Started first, so that it is not counted.
     keeper::start()?;
-    let counters = Counters::open(Attach::Children);
-    let (with_switches, before) = (!counters.count_switches(), ledger::reaped());
-    let mut watch = Watch::start(counters);
+    let before = ledger::reaped();
+    let mut watch = Watch::start(Windows::open(Whose::Children, true));
     let mut running = Launcher::default().spawn(&mut command, Signal::TERM)?;
     let (pid, thread) = (running.child.id(), running.inherited.clone());
-    let mut family = Family::new(pid, with_switches);
+    let mut family = Family::new(pid);
     let mut status = None;
     let ended = watch.wait(limit, Some((&mut family, exit_of(pid))), |_| {
         status = running.child.try_wait().ok().flatten();
@@ -164,15 +199,14 @@ fn command(argv: &[String], limit: Option<Duration>) -> Result<Watched> {
     Ok(watched)
 }
 
-fn running(id: u32, limit: Option<Duration>) -> Result<Watched> {
+fn running(id: u32, limit: Option<Duration>, exact: bool) -> Result<Watched> {
     let pid = process::find_process(id)?;
-    let threads = process::threads(pid);
-    let ids: Vec<u32> = threads.iter().map(|thread| thread.tid).collect();
-    if !Family::new(pid, false).alive() {
+    let thread = ThreadState::of(pid).unwrap_or_default();
+    let mut family = Family::new(pid);
+    if !family.alive() {
         return Err(usage(format!("process {pid} has already ended: give one that is running")));
     }
-    let counters = Counters::open(Attach::Threads(&ids));
-    let mut family = Family::new(pid, !counters.count_switches());
+    let counters = Windows::open(Whose::Family(pid), exact);
     family.update();
     let before = family.tally;
     let mut watch = Watch::start(counters);
@@ -190,15 +224,14 @@ fn running(id: u32, limit: Option<Duration>) -> Result<Watched> {
         let after = rough_duration(watch.started.elapsed().as_secs_f64());
         watch.notes.push(format!("Process {pid} exited after {after}: the figures end there."));
     }
-    let thread = threads.into_iter().next().map(|main| main.state).unwrap_or_default();
     Ok(watch.finish(thread, || {
         family.update();
         family.tally.since(before)
     }))
 }
 
-fn machine(limit: Option<Duration>) -> Result<Watched> {
-    let mut watch = Watch::start(Counters::open(Attach::Machine));
+fn machine(limit: Option<Duration>, exact: bool) -> Result<Watched> {
+    let mut watch = Watch::start(Windows::open(Whose::Machine, exact));
     let before = watch.machine.ok_or_else(|| usage("--system needs Linux's /proc"))?;
     watch.wait(limit, None, |_| false);
     let used = || ledger::machine().unwrap_or(before).since(before);

@@ -32,6 +32,9 @@ pub struct Args {
     /// How long to watch; a command is ended then [default: 10s, or until the command ends]
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
     duration: Option<Duration>,
+    /// Count every system call of a busy process or machine, though that slows it down
+    #[arg(long)]
+    exact: bool,
     /// Take costs from a result file with probes that ran with and without mitigations
     #[arg(long, value_name = "FILE")]
     costs: Option<PathBuf>,
@@ -64,7 +67,7 @@ pub fn run(args: Args) -> Result<Ending> {
         let length = units::rough_duration(limit.as_secs_f64());
         output::note(&format!("Watching {name} for {length}; Ctrl-C ends it sooner."));
     }
-    let mut watched = watch(&subject, limit)?;
+    let mut watched = watch(&subject, limit, args.exact)?;
     if let Some(status) = watched.failure {
         watched
             .notes

@@ -70,8 +70,8 @@ fn a_process_that_exits_early_gets_what_was_counted() {
     let gate = sandbox.path("gate");
     assert!(Command::new("mkfifo").arg(&gate).status().unwrap().success());
     let subject = shell(&format!("read line <'{}'; {COPY}; {COPY}", gate.display()));
-    let mut command =
-        sandbox.command(&format!("estimate --pid {} --duration 2m --format json", subject.0.id()));
+    let mut command = sandbox
+        .command(&format!("estimate --pid {} --exact --duration 2m --format json", subject.0.id()));
     let watcher = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
     let is_pidfd = |fd: std::fs::DirEntry| {
         std::fs::read_link(fd.path()).is_ok_and(|to| to.to_string_lossy().contains("pidfd"))
@@ -85,6 +85,20 @@ fn a_process_that_exits_early_gets_what_was_counted() {
     let found = Ran::from(watcher.wait_with_output().unwrap()).exits(0).json();
     assert!(warns(&found, "exited after"), "{found:#}");
     assert_calls(&found, 400_000.0);
+}
+
+#[test]
+fn a_busy_process_is_counted_in_windows_and_scaled_up() {
+    let copy = ["if=/dev/zero", "of=/dev/null", "bs=1", "count=1000M"];
+    let subject = Started(Command::new("dd").args(copy).spawn().unwrap());
+    let line = format!("estimate --pid {} --duration 2s --format json", subject.0.id());
+    let found = Sandbox::new().run(&line).exits(0).json();
+    // All its calls are reads and writes, which /proc counts exactly.
+    let truth = found["counts"]["reads_and_writes"].as_f64().unwrap();
+    match found["counts"]["syscalls"].as_f64() {
+        Some(count) => assert!((0.4..2.5).contains(&(count / truth)), "{found:#}"),
+        None => assert!(!is_root() && truth > 0.0, "{found:#}"),
+    }
 }
 
 #[test]

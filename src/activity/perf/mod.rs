@@ -11,7 +11,7 @@ use std::time::Instant;
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{Attach, Call, Counted};
+use super::{Attach, Counted};
 use crate::state::online_cpus;
 use event::{Event, Ring};
 use tracepoint::Tracepoint;
@@ -56,14 +56,14 @@ pub struct Counters {
     offset: usize,
     sampled: BTreeMap<u32, u64>,
     /// Seconds that counting adds to one system call.
-    overhead: f64,
+    overhead: Option<f64>,
     notes: Vec<String>,
 }
 
 impl Counters {
-    /// Whatever is allowed. The rest is noted.
-    pub fn open(attach: Attach) -> Self {
-        let mut counters = Self::default();
+    /// Whatever is allowed. The rest is noted. `overhead` is measured unless it is given.
+    pub fn open(attach: Attach, overhead: Option<f64>) -> Self {
+        let mut counters = Self { overhead, ..Self::default() };
         let mut attributes = perf_event_attr::default();
         let threads: Vec<i32> = match attach {
             Attach::Children => {
@@ -114,8 +114,9 @@ impl Counters {
         let Tracepoint { id, offset } = Tracepoint::find()?;
         (attributes.type_, attributes.config) = (bindings::PERF_TYPE_TRACEPOINT, id);
         // Holding it open spares the kernel taking the tracepoint down and putting it up again.
-        let (overhead, _held) = overhead(id)?;
-        (self.overhead, self.offset) = (overhead, offset);
+        let measured = self.overhead.is_none().then(|| overhead(id)).transpose()?;
+        self.overhead = self.overhead.or(measured.as_ref().map(|(seconds, _held)| *seconds));
+        self.offset = offset;
 
         let mut sampling = attributes;
         sampling.sample_type = bindings::PERF_SAMPLE_RAW.into();
@@ -161,10 +162,6 @@ impl Counters {
         }
     }
 
-    pub fn count_switches(&self) -> bool {
-        self.software[0].is_some()
-    }
-
     pub fn drain(&mut self) {
         for ring in &mut self.rings {
             ring.drain(self.offset, |number| *self.sampled.entry(number).or_default() += 1);
@@ -176,26 +173,18 @@ impl Counters {
         let [switches, faults, clock] =
             self.software.each_ref().map(|group| group.as_ref()?.count());
         self.drain();
-        let samples: u64 = self.sampled.values().sum();
-        let call = |(number, count): (&u32, &u64)| Call {
-            name: syscalls::Sysno::new(*number as usize).map_or_else(
-                || format!("number {}", *number as i32),
-                |call| call.name().to_owned(),
-            ),
-            share: *count as f64 / samples as f64,
+        let name = |number: u32| match syscalls::Sysno::new(number as usize) {
+            Some(call) => call.name().to_owned(),
+            None => format!("number {}", number as i32),
         };
-        // A handful of samples would only mislead.
-        let mut calls: Vec<Call> =
-            self.sampled.iter().filter(|_| samples >= 16).map(call).collect();
-        calls.sort_by(|a, b| b.share.total_cmp(&a.share));
         Counted {
             syscalls,
             context_switches: switches,
             page_faults: faults,
             cpu_seconds: clock.map(|nanoseconds| nanoseconds as f64 / 1e9),
-            overhead_seconds: self.overhead * syscalls.unwrap_or(0) as f64,
-            calls,
-            notes: std::mem::take(&mut self.notes),
+            seconds_per_call: self.overhead.unwrap_or(0.0),
+            samples: self.sampled.iter().map(|(number, count)| (name(*number), *count)).collect(),
+            notes: self.notes.clone(),
         }
     }
 }

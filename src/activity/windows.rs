@@ -1,0 +1,133 @@
+//! Counts for only part of the time when counting would slow the subject down.
+//!
+//! Being counted adds about as much to a system call as an empty one costs. That is too much to
+//! ask of a busy server, so its calls are counted in windows, and scaled by CPU time.
+
+use std::time::{Duration, Instant};
+
+use super::ledger::{self, Tally};
+use super::perf::Counters;
+use super::{Attach, Counted};
+use crate::state::process;
+
+const WINDOW: Duration = Duration::from_millis(50);
+/// Counting goes on without a pause while it takes less than this of the subject's CPUs.
+const BEARABLE: f64 = 0.012;
+/// Otherwise the pauses bring it down to this, but last no more than so many windows.
+const AIM: f64 = 0.005;
+const LONGEST_PAUSE: f64 = 20.0;
+/// Moving a task's counters at a context switch takes about as long as counting this many calls.
+const CALLS_PER_SWITCH: f64 = 2.5;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Whose {
+    Children,
+    Family(u32),
+    Machine,
+}
+
+struct Window {
+    counters: Counters,
+    machine: Option<Tally>,
+    /// When it was last looked at, and what counting had cost by then.
+    looked: (Instant, Counted),
+}
+
+pub struct Windows {
+    whose: Whose,
+    exact: bool,
+    open: Option<Window>,
+    next: Instant,
+    /// The windows that have closed, added up.
+    closed: Option<Counted>,
+}
+
+impl Windows {
+    /// `exact` never pauses.
+    pub fn open(whose: Whose, exact: bool) -> Self {
+        let mut windows = Self { whose, exact, open: None, next: Instant::now(), closed: None };
+        windows.resume();
+        windows
+    }
+
+    fn resume(&mut self) {
+        let known = self.closed.as_ref().map(|closed| closed.seconds_per_call);
+        let counters = match self.whose {
+            Whose::Children => Counters::open(Attach::Children, known),
+            Whose::Machine => Counters::open(Attach::Machine, known),
+            Whose::Family(pid) => {
+                let ids: Vec<u32> = process::threads(pid).iter().map(|thread| thread.tid).collect();
+                Counters::open(Attach::Threads(&ids), known)
+            }
+        };
+        let machine = (self.whose == Whose::Machine).then(ledger::machine).flatten();
+        self.open =
+            Some(Window { counters, machine, looked: (Instant::now(), Counted::default()) });
+        self.next = Instant::now() + WINDOW;
+    }
+
+    /// To be called every few milliseconds.
+    pub fn tick(&mut self) {
+        let now = Instant::now();
+        let Some(window) = &mut self.open else {
+            return if now >= self.next {
+                self.resume()
+            };
+        };
+        window.counters.drain();
+        if self.exact || now < self.next {
+            return;
+        }
+        let counted = window.read();
+        let (then, before) = std::mem::replace(&mut window.looked, (now, counted.clone()));
+        let cpu = counted.cpu_seconds.unwrap_or(0.0) - before.cpu_seconds.unwrap_or(0.0);
+        let load = (counted.overhead() - before.overhead()) / cpu.max((now - then).as_secs_f64());
+        // Reading thousands of counters is a load of its own.
+        self.next = now + WINDOW.max(now.elapsed() * 200);
+        if load > BEARABLE {
+            self.next = now + (now - then).min(4 * WINDOW).mul_f64((load / AIM).min(LONGEST_PAUSE));
+            self.closed = Some(counted.plus(self.closed.take()));
+            self.open = None;
+        }
+    }
+
+    /// All that was counted, and whether that was all the time.
+    pub fn read(&mut self) -> (Counted, bool) {
+        let whole = self.closed.is_none();
+        let last = self.open.as_mut().map(Window::read).unwrap_or_default();
+        (last.plus(self.closed.take()), whole)
+    }
+}
+
+impl Window {
+    fn read(&mut self) -> Counted {
+        let mut counted = self.counters.read();
+        if let Some((now, then)) = self.machine.and_then(|then| Some((ledger::machine()?, then))) {
+            counted.cpu_seconds = Some(now.since(then).cpu());
+        }
+        counted
+    }
+}
+
+impl Counted {
+    /// The CPU seconds that counting added.
+    pub(super) fn overhead(&self) -> f64 {
+        let switches = self.context_switches.unwrap_or(0) as f64;
+        self.seconds_per_call * (self.syscalls.unwrap_or(0) as f64 + CALLS_PER_SWITCH * switches)
+    }
+
+    fn plus(self, earlier: Option<Self>) -> Self {
+        fn sum<T: std::ops::Add<Output = T>>(a: Option<T>, b: Option<T>) -> Option<T> {
+            a.into_iter().chain(b).reduce(|a, b| a + b)
+        }
+        let Some(mut all) = earlier else { return self };
+        all.syscalls = sum(all.syscalls, self.syscalls);
+        all.context_switches = sum(all.context_switches, self.context_switches);
+        all.page_faults = sum(all.page_faults, self.page_faults);
+        all.cpu_seconds = sum(all.cpu_seconds, self.cpu_seconds);
+        for (name, samples) in self.samples {
+            *all.samples.entry(name).or_default() += samples;
+        }
+        all
+    }
+}
