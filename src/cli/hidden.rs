@@ -4,6 +4,7 @@ use std::hint::black_box;
 
 use anyhow::{Context as _, Result};
 
+use super::manual;
 use crate::base::{interrupt, keeper};
 use crate::plan::{self, Wanted};
 use crate::target::{guest, machine};
@@ -28,6 +29,7 @@ pub fn run() -> Option<Result<()>> {
         (guest::VERB, [order, ..]) => interrupt::install().and_then(|()| guest::relay(order)),
         ("__machine", _) => machine::serve(args),
         ("__count", [workload, count]) => count_operations(workload, count),
+        (manual::VERB, [share]) => manual::write(share.as_ref()),
         _ => return None,
     })
 }

@@ -3,6 +3,7 @@
 mod estimate;
 mod hidden;
 mod list;
+mod manual;
 mod output;
 mod progress;
 mod report;
