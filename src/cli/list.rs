@@ -1,12 +1,40 @@
 //! `spectax list`.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::Ending;
+use super::{Ending, output};
+use crate::report::list::Listing;
+use crate::state::State;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Show only these workloads, suites or configurations, with their parameters or members
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// How to print the list
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn run(_args: Args) -> Result<Ending> {
-    bail!("this build has no `list`")
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+pub fn run(args: Args) -> Result<Ending> {
+    // The reference page is the same on every machine.
+    let state =
+        if matches!(args.format, Format::Markdown) { State::default() } else { State::observe() };
+    let listing = Listing::new(&state.active()).only(&args.names)?;
+    match args.format {
+        Format::Text if args.names.is_empty() => output::print(&listing.overview()),
+        Format::Text => output::print(&listing.details()),
+        Format::Json => output::print_json(&listing),
+        Format::Markdown => output::print(&listing.markdown()),
+    }?;
+    Ok(Ending::Done)
 }

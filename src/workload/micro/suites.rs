@@ -25,6 +25,14 @@ pub const SUITES: &[Suite] = &[
         members: |_| primitives::native().map(String::from).collect(),
     },
     Suite {
+        name: "pipes",
+        summary: "Both pipe probes, at every distance between two CPUs",
+        members: |_| {
+            let placed = |name| format!("{name}:cpus=same,sibling,core,socket");
+            ["pipe-stream", "pipe-pingpong"].map(placed).into()
+        },
+    },
+    Suite {
         name: "tlb",
         summary: "working-set over sizes and call rates, in small and huge pages",
         members: |_| working_sets(),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use rustix::param::page_size;
 
-use crate::base::error::unavailable;
+use crate::base::error::{unavailable, usage};
 use crate::base::units::rough_size;
 
 /// Private, writable pages that are unmapped on drop.
@@ -93,15 +93,17 @@ pub fn afford(bytes: u64) -> Result<()> {
     if bytes <= 1 << 20 {
         return Ok(());
     }
-    match free(Path::new("/")).or_else(installed) {
-        Some(free) if bytes > free / 2 => Err(unavailable(format!(
-            "it needs {} of memory for each configuration, and only {} is free: choose a size \
-             below half of that",
-            rough_size(bytes),
-            rough_size(free)
-        ))),
-        _ => Ok(()),
-    }
+    let Some(free) = free(Path::new("/")).or_else(installed).filter(|free| bytes > free / 2) else {
+        return Ok(());
+    };
+    let why = format!(
+        "it needs {} of memory for each configuration, and only {} is free: choose a size below \
+         half of that",
+        rough_size(bytes),
+        rough_size(free)
+    );
+    // What could never fit is a mistake; what is merely too tight now is a skip.
+    Err(if installed().is_some_and(|all| bytes > all) { usage(why) } else { unavailable(why) })
 }
 
 /// The number after `key` in a file like `/proc/meminfo`.

@@ -37,6 +37,8 @@ std::arch::global_asm!(
     "2:  lodsd; test eax, eax; jnz 2b",
     "3:  lodsd; mov edx, eax; lodsd; test edx, edx; jz 9f; cmp edx, {at_sysinfo}; jne 3b",
     "    mov edi, eax; mov ebp, {data}",
+    // prctl(PR_SET_PDEATHSIG, SIGKILL), so that no batch outlives the worker.
+    "    mov eax, 172; mov ebx, 1; mov ecx, 9; call edi",
     // read(0, request, 28), and clock_gettime(CLOCK_MONOTONIC, before).
     "4:  mov eax, 3; xor ebx, ebx; mov ecx, ebp; mov edx, 28; call edi; cmp eax, 28; jne 9f",
     "    mov eax, 265; mov ebx, 1; lea ecx, [ebp + 40]; call edi",

@@ -1,0 +1,68 @@
+//! Probes under real kernels, in emulated guests.
+
+use serde_json::Value;
+
+use super::runs::{names, value};
+use crate::support::{Sandbox, kernel, repository, row};
+
+fn in_guests(series: &str, what: &str) -> Value {
+    let guest = format!("--on vm --accel tcg --cpu Skylake-Server --kernel {}", kernel(series));
+    Sandbox::new().run(&format!("run {what} {guest} --blocks 1 --format json")).exits(0).json()
+}
+
+fn plan(name: &str) -> String {
+    format!("--plan {}", repository("examples").join(name).display())
+}
+
+fn change(report: &Value, workload: &str, config: &str) -> f64 {
+    let wanted = [("workload", workload), ("config", config)];
+    row(report, "comparisons", &wanted)["change"].as_f64().unwrap()
+}
+
+/// Emulated PTI makes a kernel entry over ten times dearer, far beyond a busy machine's noise.
+#[test]
+fn pti_moves_what_enters_the_kernel_and_nothing_else() {
+    let entering = ["getppid", "getpid:via=raw", "lseek:via=32bit", "working-set:reads=16"];
+    let what = format!("placebo {} --configs pti-off,pti-on", entering.join(" "));
+    let report = in_guests("6.12", &what);
+    let placebo = change(&report, "placebo", "pti-on");
+    for workload in entering {
+        let change = change(&report, workload, "pti-on");
+        assert!(change > 1.0 && change > placebo, "{workload}: {report:#}");
+    }
+}
+
+#[test]
+fn every_probe_runs_in_a_bare_guest() {
+    let report = in_guests("6.1", "syscalls kernel primitives --configs default");
+    assert_eq!(names(&report, "skipped", "name"), [""; 0], "{:#}", report["skipped"]);
+    assert!(names(&report, "measurements", "workload").len() > 60);
+}
+
+#[test]
+fn the_plan_of_study_1_runs() {
+    let report = in_guests("6.1", &plan("study-1-syscalls-and-pipes.toml"));
+    assert!(change(&report, "getppid", "both") > 1.0, "{report:#}");
+    assert!(value(&report, "pipe-pingpong:size=512,cpus=same", "time") > 0.0);
+    assert_eq!(names(&report, "configs", "name").len(), 5);
+}
+
+#[test]
+fn the_plan_of_study_5_reads_and_writes_msrs() {
+    let report = in_guests("6.12", &plan("study-5-counters.toml"));
+    assert_eq!(names(&report, "skipped", "name"), [""; 0], "{:#}", report["skipped"]);
+    for access in ["read", "write"] {
+        let name = |via| format!("counters:source=msr,access={access},via={via}");
+        assert!(value(&report, &name("direct"), "minimum") > 0.0);
+        assert!(
+            value(&report, &name("helper"), "access") < value(&report, &name("helper"), "median")
+        );
+    }
+}
+
+#[test]
+fn the_plan_of_the_tlb_curves_is_sound() {
+    let guest = format!("--accel tcg --kernel {} --dry-run", kernel("6.12"));
+    let ran = Sandbox::new().run(&format!("run {} {guest}", plan("tlb-curves.toml"))).exits(0);
+    assert!(ran.stdout.contains("pti-on+nopcid"), "{ran:?}");
+}

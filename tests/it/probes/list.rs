@@ -1,0 +1,50 @@
+use crate::support::{Sandbox, repository, row};
+
+#[test]
+fn the_reference_page_is_the_one_that_list_writes() {
+    let page = std::fs::read_to_string(repository("docs/workloads.md")).unwrap();
+    let written = Sandbox::new().run("list --format markdown").exits(0).stdout;
+    assert!(page == written, "run: cargo run -- list --format markdown > docs/workloads.md");
+}
+
+#[test]
+fn everything_is_listed_within_80_columns() {
+    let sandbox = Sandbox::new();
+    let (text, json) =
+        (sandbox.run("list").exits(0).stdout, sandbox.run("list --format json").json());
+    let mut names = Vec::new();
+    for list in ["workloads", "suites", "configs"] {
+        names.extend(json[list].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()));
+    }
+    for name in &names {
+        assert!(text.contains(&format!("\n  {name} ")), "no line for {name}:\n{text}");
+    }
+    let details = sandbox.run(&format!("list {}", names.join(" "))).exits(0).stdout;
+    assert_eq!(text.lines().chain(details.lines()).find(|line| line.chars().count() > 80), None);
+    assert_eq!(row(&json, "workloads", &[("name", "getppid")])["moved_by"][0], "pti");
+    assert_eq!(row(&json, "configs", &[("name", "pti-on")])["settings"]["boot"], "pti=on");
+}
+
+#[test]
+fn a_name_gives_its_parameters_and_a_slip_gets_the_nearest() {
+    let sandbox = Sandbox::new();
+    let text = sandbox.run("list pipe-stream").exits(0).stdout;
+    assert!(text.contains("size=512") && text.contains("cpus=same") && !text.contains("getppid"));
+    sandbox.run("list getpppid").exits(2).says("did you mean `getppid`");
+}
+
+#[test]
+fn a_package_gets_man_pages_and_completions_for_the_public_verbs() {
+    let sandbox = Sandbox::new();
+    sandbox.run("__manual share").exits(0);
+    let read = |path| std::fs::read_to_string(sandbox.path("share").join(path)).unwrap();
+    assert!(read("man/man1/spectax.1").contains("spectax\\-status"));
+    for path in [
+        "man/man1/spectax-run.1",
+        "bash-completion/completions/spectax",
+        "zsh/vendor-completions/_spectax",
+        "fish/vendor_completions.d/spectax.fish",
+    ] {
+        assert!(read(path).contains("budget"), "{path}");
+    }
+}
