@@ -181,10 +181,9 @@ fn filter_note(run: &Run, config: &Config, baseline: &Config) -> Option<String> 
         let thread = &run.machines.get(*run.seen.get(&config.name)?)?.state.as_ref()?.thread;
         Some((thread.ssbd(), thread.indirect_branch_restricted()))
     };
-    let (name, asked) = (&config.name, config.arm.launcher.switches);
-    let only_filter = asked.ssbd.is_none()
-        && asked.indirect_branch.is_none()
-        && config.setting == baseline.setting;
+    let (name, mut unfiltered) = (&config.name, config.arm.clone());
+    unfiltered.launcher.switches.seccomp = None;
+    let only_filter = unfiltered == baseline.arm && config.setting == baseline.setting;
     Some(match controls(config) == controls(baseline) {
         true if only_filter => format!(
             "What {name} costs is the filter's own cost, not a CPU mitigation's: it switches none on here."

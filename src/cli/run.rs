@@ -186,7 +186,7 @@ fn draft(args: &Args) -> Result<Draft> {
     }
     let flags = Draft {
         workloads,
-        overrides: plan::parse_params(&args.set.join(","))?,
+        overrides: args.set.iter().map(|text| plan::parse_override(text)).collect::<Result<_>>()?,
         names: args
             .configs
             .iter()

@@ -1,6 +1,6 @@
 //! Runs a program to its end, timed, in bounded time and memory.
 
-use std::io::{PipeReader, Read};
+use std::io::{BufRead, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
@@ -206,9 +206,11 @@ impl<'a> Output<'a> {
             self.tail.push(&buffer[..count]);
         }
         if let Some(reader) = &mut self.reader {
-            for piece in buffer[..count].split_inclusive(|&byte| byte == b'\n') {
-                pipe.line.extend_from_slice(piece.strip_suffix(b"\n").unwrap_or(piece));
-                if piece.ends_with(b"\n") || pipe.line.len() >= LONGEST_LINE {
+            let mut fresh = &buffer[..count];
+            while fresh.read_until(b'\n', &mut pipe.line).is_ok_and(|taken| taken > 0) {
+                if pipe.line.pop_if(|last| *last == b'\n').is_some()
+                    || pipe.line.len() >= LONGEST_LINE
+                {
                     reader(pipe.stream, &pipe.line);
                     pipe.line.clear();
                 }

@@ -26,7 +26,7 @@ pub use machine::MachineOptions;
 pub use place::{Accel, GuestOptions, On};
 pub use presets::{PRESETS, Preset};
 pub use schema::schema;
-pub use workloads::{Wanted, expand, parse_params};
+pub use workloads::{Wanted, expand, parse_override};
 
 use crate::workload::Spec;
 

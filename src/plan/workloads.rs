@@ -47,16 +47,24 @@ impl Wanted {
 }
 
 /// A piece with no `=` adds to the list before it.
-pub fn parse_params(text: &str) -> Result<Params> {
+fn parse_params(text: &str) -> Result<Params> {
     let mut params = Params::new();
-    for piece in text.split(',').map(str::trim).filter(|piece| !piece.is_empty()) {
+    for piece in text.split(',').filter(|piece| !piece.trim().is_empty()) {
         match (piece.split_once('='), params.last_mut()) {
-            (Some((key, value)), _) => params.push((key.trim().into(), vec![value.trim().into()])),
+            (Some((key, value)), _) => params.push((key.trim().into(), vec![value.into()])),
             (None, Some((_, values))) => values.push(piece.into()),
             (None, None) => return Err(usage(format!("a parameter is KEY=VALUE, not `{piece}`"))),
         }
     }
     Ok(params)
+}
+
+/// `KEY=VALUE` or `KEY=VALUE,VALUE`. There is only one key, so a value may hold `=`.
+pub fn parse_override(text: &str) -> Result<(String, Vec<String>)> {
+    let (key, values) = text
+        .split_once('=')
+        .ok_or_else(|| usage(format!("--set takes KEY=VALUE, not `{text}`")))?;
+    Ok((key.trim().to_owned(), values.split(',').map(str::to_owned).collect()))
 }
 
 fn suites() -> impl Iterator<Item = &'static Suite> {
@@ -128,7 +136,7 @@ fn sweep(entry: &Entry, given: BTreeMap<String, Vec<String>>) -> Result<Vec<Spec
     for param in entry.params {
         let values = match given.get(param.name) {
             Some(values) if param.kind == Type::Text => vec![values.join(",")],
-            Some(values) => values.clone(),
+            Some(values) => values.iter().map(|value| value.trim().to_owned()).collect(),
             None if param.kind != Type::Text && param.default.contains(',') => {
                 param.default.split(',').map(str::to_owned).collect()
             }
@@ -192,6 +200,13 @@ mod tests {
         let swept = ["pipe-stream:size=64,cpus=same", "pipe-stream:size=4k,cpus=same", "getppid"];
         assert_eq!(names(&asked, "").unwrap(), swept);
         assert_eq!(names(&asked, "size=8").unwrap(), ["pipe-stream:size=8,cpus=same", "getppid"]);
+    }
+
+    #[test]
+    fn a_path_is_kept_as_it_was_typed() {
+        let overrides = vec![parse_override("dir=/my data, two,x=1").unwrap()];
+        let specs = expand(&[Wanted::parse("unpack").unwrap()], &overrides, &[]).unwrap();
+        assert_eq!(specs[0].builtin().unwrap().1.optional("dir"), Some("/my data, two,x=1"));
     }
 
     #[test]

@@ -1,13 +1,13 @@
 //! The report for a terminal of 80 columns: the answer, the table, then what was not measured.
 
+mod figures;
+
 use unicode_width::UnicodeWidthStr;
 
-use super::number::{figure, interval, percent, quantity};
-use super::table::Table;
 use crate::analysis::{Comparison, Measurement, Report, StateTable};
-use crate::base::text::{WIDTH, counted, listed, paragraph, plain, plain_lines};
+use crate::base::text::{listed, paragraph, plain, plain_lines};
 use crate::base::units::rough_duration;
-use crate::record::{Check, Skip, Source};
+use crate::record::{Check, Skip};
 
 pub fn render(report: &Report) -> String {
     let mut sections: Vec<String> =
@@ -22,7 +22,9 @@ pub fn render(report: &Report) -> String {
     }
     sections.push(super::breakdown::text(&report.breakdown));
     for machine in report.measurements.chunk_by(|a, b| a.machine == b.machine) {
-        sections.extend([about(report, machine), figures(report, machine)]);
+        let comparisons: Vec<&Comparison> =
+            report.comparisons.iter().filter(|row| row.machine == machine[0].machine).collect();
+        sections.extend([about(report, machine), figures::render(machine, &comparisons)]);
     }
     sections.push(checks(report));
     sections.push(bullets("Warnings", report.warnings.iter().cloned()));
@@ -137,130 +139,6 @@ fn about(report: &Report, measurements: &[Measurement]) -> String {
         );
     }
     text
-}
-
-fn figures(report: &Report, measurements: &[Measurement]) -> String {
-    let comparisons: Vec<&Comparison> =
-        report.comparisons.iter().filter(|row| row.machine == measurements[0].machine).collect();
-    if comparisons.is_empty() {
-        return values_only(measurements);
-    }
-    let mut baselines: Vec<&String> = comparisons.iter().map(|row| &row.baseline).collect();
-    baselines.sort();
-    baselines.dedup();
-    let mut by_row = std::collections::HashMap::<_, Vec<&Comparison>>::new();
-    comparisons.iter().for_each(|row| {
-        by_row.entry((&row.workload, &row.metric, &row.config)).or_default().push(row)
-    });
-    // Cycles are the first thing to go when the names are long.
-    let layout = |with_cycles: bool| {
-        let mut table = Table::new("<>>>><");
-        let has_cycles =
-            with_cycles && measurements.iter().any(|measurement| measurement.cycles.is_some());
-        table.row([
-            "",
-            "value",
-            if has_cycles { "cycles" } else { "" },
-            "change",
-            "95% interval",
-            "verdict",
-        ]);
-        for row in
-            measurements.chunk_by(|a, b| (&a.workload, &a.metric) == (&b.workload, &b.metric))
-        {
-            table.heading(paragraph(&heading(row), "", "  "));
-            for measurement in row {
-                let cycles =
-                    measurement.cycles.filter(|_| has_cycles).map_or(String::new(), figure);
-                let own = [
-                    format!("  {}", measurement.config),
-                    quantity(measurement.value, &measurement.unit),
-                    cycles,
-                ];
-                let against = by_row
-                    .get(&(&measurement.workload, &measurement.metric, &measurement.config))
-                    .map_or(&[][..], Vec::as_slice);
-                match against {
-                    [only] if baselines.len() == 1 => {
-                        table.row(own.into_iter().chain(outcome(only)))
-                    }
-                    _ => {
-                        table.row(own);
-                        for comparison in against {
-                            let lead = [
-                                format!("    against {}", comparison.baseline),
-                                String::new(),
-                                String::new(),
-                            ];
-                            table.row(lead.into_iter().chain(outcome(comparison)));
-                        }
-                    }
-                }
-            }
-        }
-        table.render("")
-    };
-    Some(layout(true))
-        .filter(|text| text.lines().all(|line| line.width() <= WIDTH))
-        .unwrap_or_else(|| layout(false))
-}
-
-fn outcome(comparison: &Comparison) -> [String; 3] {
-    [
-        percent(comparison.change),
-        interval(comparison.interval),
-        format!("{:?}", comparison.verdict).to_lowercase(),
-    ]
-}
-
-fn heading(row: &[Measurement]) -> String {
-    let Measurement { workload, metric, better, main, .. } = &row[0];
-    let mut notes = Vec::new();
-    if *better == crate::workload::Better::Higher {
-        notes.push("higher is better".to_owned());
-    }
-    if *main {
-        let (fewest, most) = row
-            .iter()
-            .fold((usize::MAX, 0), |(low, high), m| (low.min(m.trials), high.max(m.trials)));
-        notes.push(if fewest == most {
-            counted(most, "trial")
-        } else {
-            format!("{fewest} to {most} trials")
-        });
-        notes.extend(row.iter().find_map(|measurement| label(measurement.source)));
-    }
-    let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
-    if *main { format!("{workload}: {metric}{notes}") } else { format!(" {metric}{notes}") }
-}
-
-fn label(source: Source) -> Option<String> {
-    (source != Source::Measured).then(|| format!("{source:?}").to_lowercase())
-}
-
-/// With nothing to compare, a line for each figure is enough.
-fn values_only(measurements: &[Measurement]) -> String {
-    let several =
-        measurements.iter().any(|measurement| measurement.config != measurements[0].config);
-    let mut table = Table::new("<<<>>><");
-    let has_cycles = measurements.iter().any(|measurement| measurement.cycles.is_some());
-    table.row(["", "", "", "value", if has_cycles { "cycles" } else { "" }, "trials"]);
-    for m in measurements {
-        let long = m.workload.width() > 36;
-        if m.main && long {
-            table.heading(paragraph(&m.workload, "", "  "));
-        }
-        table.row([
-            if m.main && !long { m.workload.clone() } else { String::new() },
-            m.metric.clone(),
-            if several { m.config.clone() } else { String::new() },
-            quantity(m.value, &m.unit),
-            m.cycles.map_or(String::new(), figure),
-            m.trials.to_string(),
-            label(m.source).unwrap_or_default(),
-        ]);
-    }
-    table.render("")
 }
 
 fn checks(report: &Report) -> String {

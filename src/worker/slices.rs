@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -17,28 +17,53 @@ const SLICE: Duration = Duration::from_millis(1);
 /// A slice lasts at least this many readings of the clock, so that the clock adds under 0.1%.
 const READINGS: u32 = 1000;
 const FEWEST_SLICES: usize = 3;
+const MOST_TRIES: u32 = 6;
 
 /// `count` is the number of operations in a slice: the same for every arm, kept from trial to
 /// trial, and 0 before the first.
 pub fn measure(job: &Job, context: &Context, count: &mut u64) -> Vec<Result<Measured>> {
     let target = SLICE.max(clock_step() * READINGS);
+    let mut tries = 0;
+    loop {
+        let (results, length) = take_turns(job, context, count, target);
+        let Some(length) = length.filter(|&length| length < target / 2 || length > target * 2)
+        else {
+            return results;
+        };
+        // The calibration met a disturbance. Slices that are far too short timed mostly the clock.
+        *count = scaled(*count, length, target);
+        tries += 1;
+        if length > target / 8 {
+            return results;
+        } else if tries == MOST_TRIES {
+            return results
+                .iter()
+                .map(|_| Err(anyhow!("no slice was long enough to be timed")))
+                .collect();
+        }
+    }
+}
+
+/// Each arm's result, and the length of a typical slice of the slowest arm.
+fn take_turns(
+    job: &Job,
+    context: &Context,
+    count: &mut u64,
+    target: Duration,
+) -> (Vec<Result<Measured>>, Option<Duration>) {
     let mut workers: Vec<Result<Worker>> =
         job.arms.iter().map(|arm| Worker::start(job, arm, context)).collect();
     if *count == 0 {
-        let mut counts = Vec::new();
-        for worker in &mut workers {
-            counts.extend(attempt(worker, |worker| {
-                calibrate(target, |count| worker.time(Order::Warm(count)))
-            }));
-        }
-        *count = counts.into_iter().min().unwrap_or(0);
+        let size =
+            |worker: &mut Worker| calibrate(target, |count| worker.time(&Order::Warm(count)));
+        *count = workers.iter_mut().filter_map(|worker| attempt(worker, size)).min().unwrap_or(0);
     }
     for worker in &mut workers {
-        attempt(worker, |worker| worker.time(Order::Warm(count.div_ceil(2))));
+        attempt(worker, |worker| worker.time(&Order::Warm(count.div_ceil(2))));
     }
     let mut random = ChaCha8Rng::seed_from_u64(job.seed);
     let mut turns: Vec<usize> = (0..workers.len()).collect();
-    let mut lengths = Vec::new();
+    let mut lengths = vec![Vec::new(); workers.len()];
     let started = Instant::now();
     for slice in 0..job.slices {
         // An operation that takes far longer than a slice gets fewer of them.
@@ -49,24 +74,16 @@ pub fn measure(job: &Job, context: &Context, count: &mut u64) -> Vec<Result<Meas
         }
         turns.shuffle(&mut random);
         for &turn in &turns {
-            let asked = Instant::now();
-            let took = attempt(&mut workers[turn], |worker| worker.time(Order::Slice(*count)));
-            lengths.extend(took.map(|took| paced(took, asked.elapsed())));
+            lengths[turn]
+                .extend(attempt(&mut workers[turn], |worker| worker.time(&Order::Slice(*count))));
         }
     }
-    // The first calibration may have met a disturbance: mend a count that is far off.
-    lengths.sort_unstable();
-    if let Some(&typical) =
-        lengths.get(lengths.len() / 2).filter(|&&length| length < target / 2 || length > target * 2)
-    {
-        *count = scaled(*count, typical, target);
-    }
-    workers.into_iter().map(|worker| worker?.finish()).collect()
-}
-
-/// The length to size slices by. It is the timed part, unless a probe's untimed work dwarfs it.
-fn paced(timed: Duration, whole: Duration) -> Duration {
-    timed.max(whole / 8)
+    let median = |mut lengths: Vec<Duration>| {
+        lengths.sort_unstable();
+        lengths.get(lengths.len() / 2).copied()
+    };
+    let length = lengths.into_iter().filter_map(median).max();
+    (workers.into_iter().map(|worker| worker?.finish()).collect(), length)
 }
 
 /// A worker that fails is out, and keeps its error.
@@ -130,13 +147,10 @@ impl Worker {
         }
     }
 
-    fn time(&mut self, order: Order) -> Result<Duration> {
-        let asked = Instant::now();
-        match (self.ask(&order)?, order) {
-            (Answer::Took(took), Order::Warm(_)) => Ok(paced(took, asked.elapsed())),
-            (Answer::Took(took), _) => Ok(took),
-            _ => bail!(OUT_OF_STEP),
-        }
+    /// The length to size slices by: the timed part, unless a probe's untimed work dwarfs it.
+    fn time(&mut self, order: &Order) -> Result<Duration> {
+        let Answer::Took(took) = self.ask(order)? else { bail!(OUT_OF_STEP) };
+        Ok(took.timed.max(took.busy / 8))
     }
 
     fn finish(mut self) -> Result<Measured> {

@@ -7,6 +7,7 @@ mod faults;
 mod formats;
 mod guests;
 mod import;
+mod layers;
 mod machines;
 mod probes;
 mod run;

@@ -70,7 +70,24 @@ fn a_command_really_gets_its_configuration() {
     assert!(
         report["measurements"][0]["metric"] == "wall" && report["measurements"][0]["trials"] == 4
     );
-    assert!(value("peak-memory", "default") > 100_000.0 && value("page-faults", "default") > 10.0);
+    assert!(value("page-faults", "default") > 10.0);
+}
+
+#[test]
+fn peak_memory_is_the_commands_own_whether_small_or_large() {
+    for (command, trials, range) in
+        [("true", 1, 2e5..3e6), ("dd if=/dev/zero bs=100M count=1", 2, 104e6..110e6)]
+    {
+        let report = Sandbox::new()
+            .run(&format!("run --configs default --blocks 2 --format json -- {command}"))
+            .exits(0)
+            .json();
+        let peak = row(&report, "measurements", &[("metric", "peak-memory")]);
+        assert!(
+            range.contains(&peak["value"].as_f64().unwrap()) && peak["trials"] == trials,
+            "{peak}"
+        );
+    }
 }
 
 #[test]

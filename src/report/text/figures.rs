@@ -1,0 +1,177 @@
+//! The table of one machine's values and changes, laid out to fit.
+
+use std::collections::HashMap;
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::analysis::{Comparison, Measurement};
+use crate::base::number::{figure, interval, percent, quantity};
+use crate::base::text::{WIDTH, counted, paragraph};
+use crate::record::Source;
+use crate::report::table::Table;
+use crate::workload::Better;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    /// Metrics have a column of their own.
+    Wide,
+    /// Metrics are headings.
+    Tall { cycles: bool },
+    /// Configurations are headings too.
+    Narrow,
+}
+
+struct Figures<'a> {
+    measurements: &'a [Measurement],
+    /// By workload, metric and configuration.
+    comparisons: HashMap<[&'a str; 3], Vec<&'a Comparison>>,
+    several_baselines: bool,
+}
+
+pub fn render(measurements: &[Measurement], comparisons: &[&Comparison]) -> String {
+    if comparisons.is_empty() {
+        return values_only(measurements);
+    }
+    let several_baselines = comparisons.iter().any(|row| row.baseline != comparisons[0].baseline);
+    let mut figures = Figures { measurements, comparisons: HashMap::new(), several_baselines };
+    for row in comparisons {
+        figures.comparisons.entry([&row.workload, &row.metric, &row.config]).or_default().push(row);
+    }
+    let wide = measurements.iter().any(|measurement| !measurement.main).then_some(Layout::Wide);
+    let layouts = wide.into_iter().chain([true, false].map(|cycles| Layout::Tall { cycles }));
+    let fits =
+        |text: &String| text.lines().all(|line| line.width() <= WIDTH || !line.starts_with(' '));
+    layouts
+        .map(|layout| figures.table(layout))
+        .find(fits)
+        .unwrap_or_else(|| figures.table(Layout::Narrow))
+}
+
+impl Figures<'_> {
+    fn table(&self, layout: Layout) -> String {
+        let mut table = Table::new("<<>>>><");
+        let cycles = matches!(layout, Layout::Wide | Layout::Tall { cycles: true })
+            && has_cycles(self.measurements);
+        table.row([
+            "",
+            "",
+            "value",
+            if cycles { "cycles" } else { "" },
+            "change",
+            "95% interval",
+            "verdict",
+        ]);
+        for row in
+            self.measurements.chunk_by(|a, b| (&a.workload, &a.metric) == (&b.workload, &b.metric))
+        {
+            let mut metric = row[0].metric.as_str();
+            if row[0].main {
+                table.heading(paragraph(&heading(row, layout), "", "  "));
+            } else if layout != Layout::Wide {
+                table.heading(paragraph(metric, " ", "  "));
+            }
+            for measurement in row {
+                let lead = if layout == Layout::Wide { std::mem::take(&mut metric) } else { "" };
+                let mut add = |name: String, rest: &[String]| {
+                    let names = match layout {
+                        Layout::Wide => {
+                            [format!("  {}", if name.starts_with(' ') { "" } else { lead }), name]
+                        }
+                        Layout::Tall { .. } => [format!("  {name}"), String::new()],
+                        Layout::Narrow => {
+                            table.heading(paragraph(name.trim_start(), "  ", "  "));
+                            Default::default()
+                        }
+                    };
+                    table.row(names.iter().chain(rest));
+                };
+                let Measurement { workload, metric, config, .. } = measurement;
+                let in_cycles = measurement.cycles.filter(|_| cycles).map_or(String::new(), figure);
+                let values = [quantity(measurement.value, &measurement.unit), in_cycles];
+                match self
+                    .comparisons
+                    .get(&[workload.as_str(), metric, config])
+                    .map_or(&[][..], Vec::as_slice)
+                {
+                    [only] if !self.several_baselines => {
+                        add(config.clone(), &[&values[..], &outcome(only)].concat())
+                    }
+                    all => {
+                        add(config.clone(), &values);
+                        for row in all {
+                            add(
+                                format!("  against {}", row.baseline),
+                                &[&[const { String::new() }; 2][..], &outcome(row)].concat(),
+                            );
+                        }
+                    }
+                }
+            }
+        }
+        table.render("")
+    }
+}
+
+fn has_cycles(measurements: &[Measurement]) -> bool {
+    measurements.iter().any(|measurement| measurement.cycles.is_some())
+}
+
+fn outcome(comparison: &Comparison) -> [String; 3] {
+    [
+        percent(comparison.change),
+        interval(comparison.interval),
+        format!("{:?}", comparison.verdict).to_lowercase(),
+    ]
+}
+
+/// For a workload, from its main metric's row.
+fn heading(row: &[Measurement], layout: Layout) -> String {
+    let Measurement { workload, metric, better, .. } = &row[0];
+    let (fewest, most) =
+        row.iter().fold((usize::MAX, 0), |(low, high), m| (low.min(m.trials), high.max(m.trials)));
+    let trials =
+        if fewest == most { counted(most, "trial") } else { format!("{fewest} to {most} trials") };
+    let direction = (*better == Better::Higher).then(|| "higher is better".to_owned());
+    let notes: Vec<String> = direction
+        .into_iter()
+        .chain([trials])
+        .chain(row.iter().find_map(|m| label(m.source)))
+        .collect();
+    let metric = if layout == Layout::Wide { String::new() } else { format!(": {metric}") };
+    format!("{workload}{metric} ({})", notes.join(", "))
+}
+
+fn label(source: Source) -> Option<String> {
+    (source != Source::Measured).then(|| format!("{source:?}").to_lowercase())
+}
+
+/// With nothing to compare, a line for each figure is enough.
+fn values_only(measurements: &[Measurement]) -> String {
+    let several =
+        measurements.iter().any(|measurement| measurement.config != measurements[0].config);
+    let mut table = Table::new("<<<>>><");
+    table.row([
+        "",
+        "",
+        "",
+        "value",
+        if has_cycles(measurements) { "cycles" } else { "" },
+        "trials",
+    ]);
+    for m in measurements {
+        let long = m.workload.width() > 32;
+        if m.main && long {
+            table.heading(paragraph(&m.workload, "", "  "));
+        }
+        table.row([
+            if m.main && !long { m.workload.clone() } else { String::new() },
+            m.metric.clone(),
+            if several { m.config.clone() } else { String::new() },
+            quantity(m.value, &m.unit),
+            m.cycles.map_or(String::new(), figure),
+            m.trials.to_string(),
+            label(m.source).unwrap_or_default(),
+        ]);
+    }
+    table.render("")
+}
