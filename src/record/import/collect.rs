@@ -1,0 +1,202 @@
+//! Gathers imported values into a run.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::names::Names;
+use super::{quoted, units};
+use crate::record::{Check, ConfigCheck, Machine, Run, Skip, Source, Trial};
+use crate::state::State;
+use crate::workload::{Better, Measured, Series};
+
+/// The machine of a file that names none.
+pub const UNKNOWN_MACHINE: &str = "unknown machine";
+/// The configuration of a file that holds only one.
+pub const ONLY_CONFIG: &str = "default";
+
+const MOST_SERIES: usize = 500_000;
+
+/// What a value is a measurement of.
+#[derive(Debug, Clone, Copy)]
+pub struct Key<'a> {
+    pub machine: &'a str,
+    pub workload: &'a str,
+    pub metric: &'a str,
+    pub config: &'a str,
+    pub unit: &'a str,
+    pub better: Option<Better>,
+}
+
+impl Default for Key<'_> {
+    fn default() -> Self {
+        let (machine, config) = (UNKNOWN_MACHINE, ONLY_CONFIG);
+        Self { machine, workload: "", metric: "value", config, unit: "", better: None }
+    }
+}
+
+/// The values of one key. Each is a trial.
+#[derive(Default)]
+pub struct Values {
+    /// Machine, workload, metric and configuration.
+    ids: [usize; 4],
+    /// An index into [`Collector::scales`].
+    scale: usize,
+    /// The unit that the last value came in, and its factor to the metric's unit.
+    given: Option<(String, f64)>,
+    samples: Vec<f64>,
+    blocks: Vec<u32>,
+    pub facts: BTreeMap<String, String>,
+}
+
+/// What all the values of one workload's metric share.
+#[derive(Default)]
+struct Scale {
+    unit: String,
+    better: Option<Better>,
+}
+
+pub struct Collector {
+    names: [Names; 4],
+    values: Vec<Values>,
+    value_index: HashMap<[u32; 4], usize>,
+    scales: Vec<Scale>,
+    scale_index: HashMap<[usize; 2], usize>,
+    /// By machine and configuration.
+    states: HashMap<[usize; 2], State>,
+    pub warnings: Vec<String>,
+    pub skipped: Vec<Skip>,
+}
+
+impl Values {
+    /// `value` is finite, and in the unit of the key that these values were last asked for with.
+    pub fn push(&mut self, value: f64, block: Option<u32>) -> Result<(), String> {
+        let value = value * self.given.as_ref().map_or(1.0, |(_, factor)| *factor);
+        if !value.is_finite() || value.abs() > 1e100 {
+            return Err("a value is beyond ±1e100, or no number at all".to_owned());
+        }
+        self.samples.push(value);
+        self.blocks.extend(block);
+        Ok(())
+    }
+}
+
+impl Collector {
+    /// With `typed`, names that differ only in case or spacing are the same name.
+    pub fn new(typed: bool) -> Self {
+        let limits = [
+            ("machines", 100_000),
+            ("workloads", 100_000),
+            ("metrics", 1000),
+            ("configurations", 1000),
+        ];
+        Self {
+            names: limits.map(|(kind, limit)| Names::new(kind, limit, typed)),
+            values: Vec::new(),
+            value_index: HashMap::new(),
+            scales: Vec::new(),
+            scale_index: HashMap::new(),
+            states: HashMap::new(),
+            warnings: Vec::new(),
+            skipped: Vec::new(),
+        }
+    }
+
+    /// Gives a configuration its place in the order before it has a value.
+    pub fn declare_config(&mut self, config: &str) -> Result<(), String> {
+        self.names[3].id(config).map(drop)
+    }
+
+    pub fn describe(&mut self, machine: &str, config: &str, state: State) -> Result<(), String> {
+        self.states.insert([self.names[0].id(machine)?, self.names[3].id(config)?], state);
+        Ok(())
+    }
+
+    pub fn values(&mut self, key: &Key) -> Result<&mut Values, String> {
+        let [machines, workloads, metrics, configs] = &mut self.names;
+        let ids = [
+            machines.id(key.machine)?,
+            workloads.id(key.workload)?,
+            metrics.id(key.metric)?,
+            configs.id(key.config)?,
+        ];
+        let index = *self.value_index.entry(ids.map(|id| id as u32)).or_insert(self.values.len());
+        if index == self.values.len() {
+            if index >= MOST_SERIES {
+                return Err(format!("there are more than {MOST_SERIES} measurements, the limit"));
+            }
+            let scale = *self.scale_index.entry([ids[1], ids[2]]).or_insert(self.scales.len());
+            self.scales.resize_with(self.scale_index.len(), Scale::default);
+            self.values.push(Values { ids, scale, ..Values::default() });
+        }
+        let values = &mut self.values[index];
+        let scale = &mut self.scales[values.scale];
+        if values.given.as_ref().is_none_or(|(unit, _)| unit != key.unit) {
+            if scale.unit.is_empty() {
+                scale.unit = units::canonical(key.unit).to_owned();
+            }
+            let factor = units::factor(key.unit, &scale.unit).ok_or_else(|| {
+                let [name, now, before] = [key.workload, key.unit, &scale.unit].map(quoted);
+                format!(
+                    "{name} is in {now} here and in {before} elsewhere: convert one, or tell \
+                     them apart in a `metric` column"
+                )
+            })?;
+            values.given = Some((key.unit.to_owned(), factor));
+        }
+        match (scale.better, key.better) {
+            (Some(before), Some(now)) if before != now => {
+                return Err(format!("{} is both better higher and lower", quoted(key.workload)));
+            }
+            (None, now) => scale.better = now,
+            _ => {}
+        }
+        Ok(values)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.iter().all(|values| values.samples.is_empty())
+    }
+
+    /// A direction that neither the file nor the user gave comes from the unit, if it can.
+    pub fn finish(mut self, asked: Option<Better>) -> Run {
+        let [machines, workloads, metrics, configs] =
+            self.names.map(|names| names.finish(&mut self.warnings));
+        self.values.retain(|values| !values.samples.is_empty());
+        let mut run = Run { warnings: self.warnings, skipped: self.skipped, ..Run::default() };
+        run.complete = true;
+
+        let mut used = vec![false; configs.len()];
+        let mut places = HashMap::new();
+        for values in self.values {
+            let [machine, workload, metric, config] = values.ids;
+            used[config] = true;
+            let state = self.states.get(&[machine, config]);
+            let place = *places.entry((machine, state.map(|_| config))).or_insert_with(|| {
+                let (name, state) = (machines[machine].clone(), state.cloned());
+                run.machines.push(Machine { name, source: Source::Imported, state, host: None });
+                run.machines.len() - 1
+            });
+            let Scale { unit, better } = &self.scales[values.scale];
+            let paired = values.blocks.len() == values.samples.len();
+            let series = Series {
+                better: better.or(asked).or_else(|| units::direction(unit)),
+                ..Series::new(&metrics[metric], unit, Better::Lower, values.samples)
+            };
+            run.trials.push(Trial {
+                workload: workloads[workload].clone(),
+                config: configs[config].clone(),
+                machine: place,
+                measured: Measured { facts: values.facts, ..Measured::of(vec![series]) },
+                each: Some(if paired { values.blocks } else { Vec::new() }),
+                ..Trial::default()
+            });
+        }
+        for (name, used) in configs.into_iter().zip(used) {
+            if used {
+                run.configs.push(ConfigCheck { name, check: Check::Unverified, reason: None });
+            } else {
+                run.skipped.push(Skip { name, reason: "the file has no value for it".to_owned() });
+            }
+        }
+        run
+    }
+}

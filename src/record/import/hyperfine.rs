@@ -1,0 +1,152 @@
+//! What `hyperfine --export-json` writes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::collect::{Collector, Key, ONLY_CONFIG};
+use super::{Fault, Loaded, Request, fault, quoted, units};
+use crate::workload::Better;
+
+const NEWEST_SCHEMA: u64 = 2;
+
+#[derive(Deserialize)]
+struct Export {
+    schema_version: Option<u64>,
+    results: Option<Vec<Benchmark>>,
+    /// A report of ours has this.
+    comparisons: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Benchmark {
+    command: String,
+    name: Option<String>,
+    #[serde(default)]
+    parameters: BTreeMap<String, serde_json::Value>,
+    /// hyperfine 1 has these three, and hyperfine 2 `measurements`.
+    times: Option<Vec<f64>>,
+    mean: Option<f64>,
+    #[serde(default)]
+    exit_codes: Vec<Option<i32>>,
+    #[serde(default)]
+    measurements: Vec<Measurement>,
+}
+
+#[derive(Deserialize)]
+struct Measurement {
+    time_wall_clock: Quantity,
+    exit_code: Option<i32>,
+}
+
+#[derive(Deserialize)]
+struct Quantity {
+    value: f64,
+    unit: String,
+}
+
+/// Any JSON, so that other JSON gets a better message than the table reader could give.
+pub fn detect(head: &str) -> bool {
+    let mut marks = head.chars().filter(|c| !c.is_whitespace());
+    matches!(
+        (marks.next(), marks.next()),
+        (Some('{'), Some('"' | '}') | None) | (Some('['), Some('{' | '[' | ']' | '"' | '0'..='9'))
+    )
+}
+
+pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
+    let benchmarks = benchmarks(text)?;
+    let mut collector = Collector::new(false);
+    for (benchmark, name) in benchmarks.iter().zip(names(&benchmarks)) {
+        let (workload, config) = match (request.one_side, benchmarks.len()) {
+            (true, _) | (false, 1) => (name.as_str(), ONLY_CONFIG),
+            (false, _) => (request.stem.as_str(), name.as_str()),
+        };
+        let better = Some(Better::Lower);
+        let key = Key { workload, config, metric: "time", unit: "s", better, ..Key::default() };
+        add(&mut collector, &key, benchmark)
+            .map_err(|cause| fault(line_of(text, &benchmark.command), cause))?;
+    }
+    Ok(Loaded { run: collector.finish(None), generic_name: Some("command") })
+}
+
+fn benchmarks(text: &str) -> Result<Vec<Benchmark>, Fault> {
+    const OTHER: &str = "this JSON is neither a spectax result file nor hyperfine's --export-json";
+    if text.trim_start().starts_with('[') {
+        return Err(fault(1, OTHER));
+    }
+    let export: Export = serde_json::from_str(text).map_err(|error| {
+        let whole = error.to_string();
+        let cause = whole.rsplit_once(" at line ").map_or(&*whole, |(cause, _)| cause);
+        let cause: String = cause.chars().take(200).collect();
+        let what = if error.is_data() { OTHER } else { "the JSON is damaged" };
+        fault(error.line().max(1), format!("{what}: {cause}"))
+    })?;
+    match export {
+        Export { schema_version: Some(version), .. } if version > NEWEST_SCHEMA => Err(fault(
+            line_of(text, "schema_version"),
+            format!("format version {version} is newer than this spectax reads: update spectax"),
+        )),
+        Export { results: Some(results), .. } if !results.is_empty() => Ok(results),
+        Export { results: Some(_), .. } => Err(fault(1, "the list of results is empty")),
+        Export { comparisons: Some(_), .. } => {
+            Err(fault(1, "this is a report: give the result file that it was made from"))
+        }
+        _ => Err(fault(1, OTHER)),
+    }
+}
+
+/// Benchmarks of one command are told apart by their parameters, or else by a number.
+fn names(benchmarks: &[Benchmark]) -> Vec<String> {
+    let plain = |benchmark: &Benchmark| benchmark.name.as_ref().unwrap_or(&benchmark.command).clone();
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    benchmarks.iter().for_each(|benchmark| *uses.entry(plain(benchmark)).or_default() += 1);
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    let name = |benchmark: &Benchmark| {
+        let mut name = plain(benchmark);
+        for (key, value) in benchmark.parameters.iter().filter(|_| uses[&plain(benchmark)] > 1) {
+            let value = value.get("value").unwrap_or(value);
+            name += &format!(" {key}={}", value.as_str().map_or(value.to_string(), str::to_owned));
+        }
+        let count = seen.entry(name.clone()).or_default();
+        *count += 1;
+        if *count > 1 { format!("{name} #{count}") } else { name }
+    };
+    benchmarks.iter().map(name).collect()
+}
+
+fn add(collector: &mut Collector, key: &Key, benchmark: &Benchmark) -> Result<(), String> {
+    let command = quoted(&benchmark.command);
+    let seconds = |Measurement { time_wall_clock: time, .. }: &Measurement| {
+        let known = units::factor(&time.unit, "s");
+        Ok(time.value * known.ok_or(format!("{} is no unit of time", quoted(&time.unit)))?)
+    };
+    let measured: Vec<f64> =
+        benchmark.measurements.iter().map(seconds).collect::<Result<_, String>>()?;
+    let times = match (&benchmark.times, &benchmark.mean) {
+        (Some(times), _) if !times.is_empty() => times.as_slice(),
+        _ if !measured.is_empty() => &measured,
+        (_, Some(mean)) => std::slice::from_ref(mean),
+        _ => return Err(format!("{command} has no times")),
+    };
+    let values = collector.values(key)?;
+    if key.config == ONLY_CONFIG {
+        values.facts.insert("command".to_owned(), benchmark.command.clone());
+    }
+    times.iter().try_for_each(|time| values.push(*time, None))?;
+
+    let newer = benchmark.measurements.iter().map(|measurement| &measurement.exit_code);
+    let failed = benchmark.exit_codes.iter().chain(newer).filter(|code| **code != Some(0)).count();
+    if failed > 0 {
+        let runs = times.len();
+        collector.warnings.push(format!(
+            "{command} failed in {failed} of {runs} runs, and those times are counted too."
+        ));
+    }
+    Ok(())
+}
+
+fn line_of(text: &str, piece: &str) -> usize {
+    text.lines().position(|line| line.contains(piece)).unwrap_or(0) + 1
+}

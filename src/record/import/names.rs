@@ -1,0 +1,85 @@
+//! Numbers the names in a file, in the order in which they first appear.
+
+use std::collections::HashMap;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::quoted;
+
+const LONGEST: usize = 4096;
+
+pub struct Names {
+    /// What they are names of, in the plural.
+    kind: &'static str,
+    limit: usize,
+    /// People typed them, so `PTI-on ` is `pti-on`.
+    typed: bool,
+    spellings: Vec<Spelling>,
+    by_text: HashMap<String, usize>,
+    by_key: HashMap<String, usize>,
+    /// Most rows repeat the name in the row above.
+    last: usize,
+}
+
+struct Spelling {
+    text: String,
+    id: usize,
+    uses: usize,
+}
+
+/// What is left of a typed name without case, accent encoding, spacing and a final full stop.
+pub fn folded(name: &str) -> String {
+    let lower = name.nfkc().collect::<String>().to_lowercase();
+    lower.trim_end_matches('.').split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+impl Names {
+    pub fn new(kind: &'static str, limit: usize, typed: bool) -> Self {
+        let (by_text, by_key) = Default::default();
+        Self { kind, limit, typed, spellings: Vec::new(), by_text, by_key, last: 0 }
+    }
+
+    pub fn id(&mut self, name: &str) -> Result<usize, String> {
+        if self.spellings.get(self.last).is_none_or(|spelling| spelling.text != name) {
+            self.last = match self.by_text.get(name) {
+                Some(index) => *index,
+                None => self.add(name)?,
+            };
+        }
+        self.spellings[self.last].uses += 1;
+        Ok(self.spellings[self.last].id)
+    }
+
+    fn add(&mut self, name: &str) -> Result<usize, String> {
+        if name.len() > LONGEST {
+            return Err(format!("the name {} is over the limit of {LONGEST} bytes", quoted(name)));
+        }
+        if self.spellings.len() >= self.limit {
+            return Err(format!("there are more than {} {}, the limit", self.limit, self.kind));
+        }
+        let next = self.by_key.len();
+        let key = if self.typed { folded(name) } else { name.to_owned() };
+        let id = *self.by_key.entry(key).or_insert(next);
+        self.by_text.insert(name.to_owned(), self.spellings.len());
+        self.spellings.push(Spelling { text: name.to_owned(), id, uses: 0 });
+        Ok(self.spellings.len() - 1)
+    }
+
+    /// The commonest spelling of each name, by id.
+    pub fn finish(self, warnings: &mut Vec<String>) -> Vec<String> {
+        let mut best: Vec<&Spelling> = Vec::new();
+        for spelling in &self.spellings {
+            match best.get_mut(spelling.id) {
+                Some(other) if spelling.uses > other.uses => *other = spelling,
+                Some(_) => {}
+                None => best.push(spelling),
+            }
+        }
+        if let Some(odd) = self.spellings.iter().find(|one| one.text != best[one.id].text) {
+            let (odd, usual) = (quoted(&odd.text), quoted(&best[odd.id].text));
+            warnings.push(format!("{odd} is taken as another spelling of {usual}."));
+        }
+        let shown = |text: &str| text.nfc().collect::<String>().replace(['\u{a0}', '\u{202f}'], " ");
+        best.iter().map(|spelling| shown(&spelling.text)).collect()
+    }
+}

@@ -1,0 +1,143 @@
+//! Finds a table in a text: its separator, and its header below any titles.
+
+use super::number::Cell;
+use super::split::{Row, Rows, Separator};
+use super::words;
+use crate::record::import::{Fault, fault, units};
+
+/// The layout is judged from this many rows.
+const SAMPLE: usize = 300;
+
+const SEPARATORS: [Separator; 6] = [
+    Separator::Mark(b'\t'),
+    Separator::Mark(b';'),
+    Separator::Mark(b'|'),
+    Separator::Mark(b','),
+    Separator::Gap(2),
+    Separator::Gap(1),
+];
+
+const UNKNOWN: &str = "found no table with numbers in it, and this is not a spectax result file \
+                       or the output of hyperfine, Go, Phoronix, LEBench or pgbench";
+
+pub struct Found<'a> {
+    pub separator: Separator,
+    pub header: Row<'a>,
+    /// The row of units under the header, if there is one.
+    pub units: Row<'a>,
+    /// The first rows of data.
+    pub sample: Vec<Row<'a>>,
+}
+
+fn numbers(row: &Row) -> usize {
+    row.filled().filter(|cell| Cell::is_number(cell)).count()
+}
+
+/// The first rows that are not blank, from line `from`, as far as they can be read.
+fn sample(text: &str, separator: Separator, from: usize) -> (Vec<Row<'_>>, Option<Fault>) {
+    let (mut rows, mut row, mut sample) = (Rows::new(text, separator), Row::default(), Vec::new());
+    while sample.len() < SAMPLE {
+        match rows.read(&mut row) {
+            Ok(true) if row.cells.is_empty() || row.line < from => {}
+            Ok(true) => sample.push(row.clone()),
+            Ok(false) => break,
+            Err(fault) => return (sample, Some(fault)),
+        }
+    }
+    (sample, None)
+}
+
+/// A separator fits when it cuts a header, and most rows that have numbers, into several cells.
+fn fits(rows: &[Row], separator: Separator) -> bool {
+    let data: Vec<&Row> = rows.iter().filter(|row| numbers(row) > 0).collect();
+    let cut = data.iter().filter(|row| row.cells.len() > 1).count();
+    let Some(first) = data.iter().find(|row| row.cells.len() > 1) else { return false };
+    let above = rows.iter().rfind(|row| row.line < first.line);
+    // `1,5` and `1 234` under a single name are one number each.
+    let could_be_one = matches!(separator, Separator::Mark(b',') | Separator::Gap(1))
+        && Cell::is_number(&first.cells.join(if separator == Separator::Gap(1) { " " } else { "," }));
+    let one_name = |row: &Row| {
+        row.cells.len() == 1 || (row.cells.len() == 2 && words::bracketed(row.cell(1)).is_some())
+    };
+    let ragged = above.is_some_and(|row| row.cells.len() > 1) && matches!(separator, Separator::Mark(_));
+    (cut * 2 > data.len() || ragged) && !(could_be_one && above.is_some_and(one_name))
+}
+
+pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> {
+    let from = header_line.unwrap_or(0);
+    let all = SEPARATORS.map(|separator| (separator, sample(text, separator, from)));
+    let named = |row: &Row| words::is_long_header(row);
+    let chosen = (all.iter().position(|(_, (rows, _))| rows.iter().any(named)))
+        .or_else(|| all.iter().position(|(separator, (rows, _))| fits(rows, *separator)));
+    let (separator, (mut rows, unread)) = match chosen.and_then(|at| all.into_iter().nth(at)) {
+        Some(found) => found,
+        None => (Separator::None, sample(text, Separator::None, from)),
+    };
+    if rows.iter().all(|row| numbers(row) == 0) {
+        let header = rows.iter().find(|row| named(row));
+        let bare = header.map(|row| fault(row.line, "there are no numbers under this header"));
+        return Err(unread.or(bare).unwrap_or(fault(from.max(1), UNKNOWN)));
+    }
+
+    let at = match header_line {
+        Some(_) => Some(0),
+        None => rows.iter().position(named).map_or_else(|| wide_header(&rows), |at| Ok(Some(at)))?,
+    };
+    let Some(at) = at else {
+        let header = Row { line: 0, cells: vec!["value".into()] };
+        return Ok(Found { separator, header, units: Row::default(), sample: rows });
+    };
+    let mut sample = rows.split_off(at + 1);
+    let header = rows.pop().unwrap_or_default();
+    let units = if sample.first().is_some_and(is_units) { sample.remove(0) } else { Row::default() };
+    Ok(Found { separator, header, units, sample })
+}
+
+fn is_units(row: &Row) -> bool {
+    let unit = |cell: &str| units::is_unit(cell) || words::bracketed(cell).is_some();
+    let label = |cell: &str| ["-", "#", "unit", "units"].contains(&cell.to_lowercase().as_str());
+    row.filled().all(|cell| unit(cell) || label(cell))
+}
+
+/// The first row that is about as wide as the data, or the last of several such rows of words.
+/// `None` for a bare list of numbers.
+fn wide_header(rows: &[Row]) -> Result<Option<usize>, Fault> {
+    let mut widths: Vec<usize> =
+        rows.iter().filter(|row| numbers(row) > 0).map(|row| row.filled().count()).collect();
+    widths.sort_unstable();
+    let width = widths[widths.len() / 2];
+    let wide = |row: &Row| row.filled().count() + 1 >= width && row.cells.len() >= width;
+    let mut at = rows.iter().position(|row| wide(row) || numbers(row) > 1).unwrap_or(0);
+    let words_only = |row: &Row| {
+        numbers(row) == 0 && row.filled().filter(|c| Cell::of(c) == Cell::Text).count() * 2 >= width
+            && row.filled().any(|cell| Cell::of(cell) == Cell::Text)
+    };
+    let is_header = |row: &Row| {
+        wide(row) && !is_units(row) && !words::is_run(row.cell(0))
+            && (words_only(row) || words::is_index_name(row.cell(0)))
+    };
+    let all_numbers = |row: &Row| numbers(row) == row.cells.len();
+    while !all_numbers(&rows[at]) && rows.get(at + 1).is_some_and(is_header) {
+        at += 1;
+    }
+
+    let row = &rows[at];
+    let labelled = numbers(row) + 1 == row.cells.len()
+        && numbers(row) > 0
+        && !row.cell(0).is_empty()
+        && !words::is_label_name(row.cell(0))
+        && rows.get(at + 1).is_some_and(|next| !Cell::is_number(next.cell(0)));
+    match (all_numbers(row), row.cells.len()) {
+        (true, 1) if width == 1 => Ok(None),
+        (false, _) if !labelled => Ok(Some(at)),
+        (_, count) => Err(fault(
+            row.line,
+            format!(
+                "these {count} cells look like data, and no line above names as many columns. \
+                 Add the names, or if these are the names use --header-line {}. Numbers with \
+                 commas in them need quotes, or semicolons between them",
+                row.line
+            ),
+        )),
+    }
+}

@@ -1,0 +1,52 @@
+//! Tables, long or wide, as people save them.
+
+mod body;
+mod header;
+mod layout;
+mod number;
+mod split;
+mod words;
+
+use body::Body;
+use layout::Layout;
+use number::Decimal;
+
+use super::{Fault, Loaded, Request, fault};
+
+/// What settles a table that can be read in two ways.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Tables")]
+pub struct TableOptions {
+    /// The decimal mark, where a number such as 1,234 leaves it open
+    #[arg(long, value_enum, value_name = "MARK")]
+    decimal: Option<Decimal>,
+    /// The line that names the columns; lines above it are ignored
+    #[arg(long, value_name = "N")]
+    header_line: Option<std::num::NonZeroUsize>,
+    /// The columns that hold the measurements
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    columns: Vec<String>,
+}
+
+pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
+    let found = header::find(text, request.table.header_line.map(usize::from))?;
+    let layout = Layout::of(&found, request)?;
+    let table = (&found, &layout, request);
+
+    let mut body = Body::read(text, table, request.table.decimal.unwrap_or(Decimal::Point))?;
+    if request.table.decimal.is_none() {
+        // Only the last number may show what the first one meant.
+        let (decimal, warning) = body.evidence.settle(found.separator)?;
+        if decimal == Decimal::Comma {
+            drop(body);
+            body = Body::read(text, table, decimal)?;
+        }
+        body.collector.warnings.extend(warning);
+    }
+    if body.collector.is_empty() {
+        return Err(fault(found.header.line.max(1), "there are no numbers under this header"));
+    }
+    body.collector.warnings.extend(layout.warnings.iter().cloned());
+    let generic_name = layout.column(words::Label::Workload).is_none().then_some("values");
+    Ok(Loaded { run: body.collector.finish(request.better), generic_name })
+}

@@ -1,0 +1,53 @@
+//! Units as other tools and people write them.
+
+use crate::workload::Better;
+
+/// Our name for a unit of time, and its length in nanoseconds.
+pub fn time(unit: &str) -> Option<(&'static str, f64)> {
+    match unit.to_lowercase().as_str() {
+        "ns" | "nsec" | "nsecs" | "nanosecond" | "nanoseconds" => Some(("ns", 1.0)),
+        "µs" | "μs" | "us" | "usec" | "usecs" | "microsecond" | "microseconds" => Some(("µs", 1e3)),
+        "ms" | "msec" | "msecs" | "millisecond" | "milliseconds" => Some(("ms", 1e6)),
+        "s" | "sec" | "secs" | "second" | "seconds" => Some(("s", 1e9)),
+        "mins" | "minute" | "minutes" | "min" => Some(("min", 60e9)),
+        _ => None,
+    }
+}
+
+/// Units of time get our names; others stay as they are.
+pub fn canonical(unit: &str) -> &str {
+    time(unit).map_or(unit, |(name, _)| name)
+}
+
+/// What a value in `from` is multiplied by to be in `to`, when the two measure the same thing.
+/// No unit at all goes with any.
+pub fn factor(from: &str, to: &str) -> Option<f64> {
+    // `MB/s` and `Mb/s` differ by more than their case.
+    let bits = |unit: &str| unit.contains("b/") || unit.contains("bps");
+    let same = || super::names::folded(from) == super::names::folded(to) && bits(from) == bits(to);
+    if from == to || from.is_empty() || to.is_empty() || same() {
+        return Some(1.0);
+    }
+    Some(time(from)?.1 / time(to)?.1)
+}
+
+/// The direction that a unit leaves no doubt about.
+pub fn direction(unit: &str) -> Option<Better> {
+    let unit = unit.to_lowercase();
+    let (top, bottom) = unit.split_once('/').or(unit.split_once(" per ")).unwrap_or((&unit, ""));
+    let bad = ["err", "fail", "drop", "miss", "fault", "retr"].iter().any(|word| top.contains(word));
+    match (top.trim(), bottom.trim()) {
+        (top, _) if time(top).is_some() || top == "cycles" => Some(Better::Lower),
+        (_, bottom) if time(bottom).is_some() && !bad => Some(Better::Higher),
+        ("tps" | "qps" | "rps" | "pps" | "fps" | "iops" | "mbps" | "gbps" | "score", "") => {
+            Some(Better::Higher)
+        }
+        _ => None,
+    }
+}
+
+/// Whether a word is a unit, as opposed to part of a name.
+pub fn is_unit(word: &str) -> bool {
+    let sizes = ["b", "kb", "mb", "gb", "kib", "mib", "gib", "bytes", "points", "%"];
+    direction(word).is_some() || sizes.contains(&word.to_lowercase().as_str())
+}
