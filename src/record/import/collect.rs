@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::names::Names;
 use super::{quoted, units};
-use crate::record::{Check, ConfigCheck, Machine, Run, Skip, Source, Trial};
+use crate::record::{Check, Column, ConfigCheck, Machine, Run, Skip, Source};
 use crate::state::State;
-use crate::workload::{Better, Measured, Series};
+use crate::workload::{Better, Series};
 
 /// The machine of a file that names none.
 pub const UNKNOWN_MACHINE: &str = "unknown machine";
@@ -181,13 +181,13 @@ impl Collector {
                 better: better.or(asked).or_else(|| units::direction(unit)),
                 ..Series::new(&metrics[metric], unit, Better::Lower, values.samples)
             };
-            run.trials.push(Trial {
+            run.columns.push(Column {
                 workload: workloads[workload].clone(),
                 config: configs[config].clone(),
                 machine: place,
-                measured: Measured { facts: values.facts, ..Measured::of(vec![series]) },
-                each: Some(if paired { values.blocks } else { Vec::new() }),
-                ..Trial::default()
+                series,
+                blocks: if paired { values.blocks } else { Vec::new() },
+                facts: values.facts,
             });
         }
         for (name, used) in configs.into_iter().zip(used) {

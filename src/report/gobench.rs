@@ -1,0 +1,61 @@
+//! Go's benchmark format, a line for each trial, for `benchstat -col /config`.
+
+use std::collections::BTreeMap;
+
+use super::rows::{grouped, word};
+use crate::analysis::{Measurement, Report};
+use crate::base::text::plain;
+
+/// Fields end at white space, and the parts of a name at a slash.
+fn field(text: &str) -> String {
+    plain(text).replace(char::is_whitespace, "_")
+}
+
+/// The unit that a metric has in this format, and the factor to it.
+fn unit(m: &Measurement) -> (String, f64) {
+    let times = [("ns", 1.0), ("µs", 1e3), ("ms", 1e6), ("s", 1e9)];
+    let (unit, factor) = match times.into_iter().find(|(name, _)| *name == m.unit) {
+        Some((_, factor)) => ("ns/op".to_owned(), factor),
+        None if m.unit.is_empty() => return (field(&m.metric), 1.0),
+        None => (field(&m.unit), 1.0),
+    };
+    match m.main || m.metric == m.unit {
+        true => (unit, factor),
+        false => (format!("{}-{unit}", field(&m.metric)), factor),
+    }
+}
+
+/// benchstat takes a final `-8` for the number of CPUs, so a name that ends like that gets a
+/// real one after it.
+fn name(m: &Measurement) -> String {
+    let name = format!("Benchmark{}/config={}", field(&m.workload), field(&m.config).replace('/', "|"));
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    if stem.len() < name.len() && stem.ends_with('-') { name + "-1" } else { name }
+}
+
+pub fn render(report: &Report) -> String {
+    // A unit has one direction for the whole file, so one that has both here is given none.
+    let mut directions = BTreeMap::new();
+    for m in &report.measurements {
+        let direction = directions.entry(unit(m).0).or_insert(Some(m.better));
+        direction.take_if(|better| *better != m.better);
+    }
+    let declared = |(unit, better): (_, Option<_>)| Some(format!("Unit {unit} better={}\n", word(better?)));
+    let mut out: String = directions.into_iter().filter_map(declared).collect();
+
+    for machine in grouped(&report.measurements, |m| (&m.machine, m.source)) {
+        out += &format!("machine: {}\nsource: {}\n", plain(&machine[0].machine), word(machine[0].source));
+        for metrics in grouped(machine, |m| (&m.workload, &m.config)) {
+            let start = name(metrics[0]) + " 1";
+            let units: Vec<_> = metrics.iter().map(|m| unit(m)).collect();
+            for trial in 0..metrics.iter().map(|m| m.points.len()).max().unwrap_or(0) {
+                out += &start;
+                for (m, (unit, factor)) in metrics.iter().zip(&units) {
+                    out.extend(m.points.get(trial).map(|at| format!(" {} {unit}", at.value * factor)));
+                }
+                out.push('\n');
+            }
+        }
+    }
+    out
+}

@@ -1,0 +1,64 @@
+//! Prometheus's text format, as the node exporter's textfile collector reads it.
+
+use super::rows::word;
+use crate::analysis::{Comparison, Measurement, Report};
+use crate::base::text::plain;
+
+fn labels(pairs: &[(&str, &str)]) -> String {
+    let label = |(name, value): &(&str, &str)| {
+        format!("{name}=\"{}\"", plain(value).replace('\\', r"\\").replace('"', "\\\""))
+    };
+    pairs.iter().map(label).collect::<Vec<_>>().join(",")
+}
+
+fn measured(m: &Measurement) -> String {
+    labels(&[
+        ("machine", &m.machine),
+        ("workload", &m.workload),
+        ("metric", &m.metric),
+        ("config", &m.config),
+        ("unit", &m.unit),
+        ("source", &word(m.source)),
+    ])
+}
+
+fn compared(c: &Comparison) -> String {
+    labels(&[
+        ("machine", &c.machine),
+        ("workload", &c.workload),
+        ("metric", &c.metric),
+        ("config", &c.config),
+        ("baseline", &c.baseline),
+        ("better", &word(c.better)),
+        ("source", &word(c.source)),
+    ])
+}
+
+fn gauge(name: &str, help: &str, samples: impl Iterator<Item = (String, f64)>) -> String {
+    let lines: String = samples.map(|(labels, value)| format!("spectax_{name}{{{labels}}} {value}\n")).collect();
+    if lines.is_empty() {
+        return lines;
+    }
+    format!("# HELP spectax_{name} {help}\n# TYPE spectax_{name} gauge\n{lines}")
+}
+
+pub fn render(report: &Report) -> String {
+    let (values, changes) = (report.measurements.iter(), report.comparisons.iter());
+    let end = |at: usize| changes.clone().filter_map(move |c| Some((compared(c), c.interval?[at])));
+    let verdict = |c| (format!("{},{}", compared(c), labels(&[("verdict", &word(c.verdict))])), 1.0);
+    let checks = report.configs.iter();
+    let checks = checks.map(|c| (labels(&[("config", &c.name), ("check", &word(c.check))]), 1.0));
+    let counts = [("failures", report.failures.len()), ("warnings", report.warnings.len())];
+    let counts = counts.into_iter().map(|(kind, count)| (labels(&[("kind", kind)]), count as f64));
+    [
+        gauge("value", "The measured value, in the unit of its label.", values.clone().map(|m| (measured(m), m.value))),
+        gauge("trials", "The trials behind the value.", values.map(|m| (measured(m), m.trials as f64))),
+        gauge("change_ratio", "Value / baseline value - 1.", changes.clone().map(|c| (compared(c), c.change))),
+        gauge("change_low_ratio", "The low end of the change's 95% interval.", end(0)),
+        gauge("change_high_ratio", "The high end of the change's 95% interval.", end(1)),
+        gauge("verdict_info", "The verdict on the change.", changes.clone().map(verdict)),
+        gauge("config_info", "What reading the configuration back showed.", checks),
+        gauge("problems", "Failed measurements, and warnings.", counts),
+    ]
+    .concat()
+}
