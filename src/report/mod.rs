@@ -10,6 +10,7 @@ pub mod list;
 mod markdown;
 pub mod number;
 mod prometheus;
+pub mod redact;
 mod rows;
 pub mod status;
 pub mod table;

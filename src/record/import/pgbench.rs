@@ -48,7 +48,7 @@ fn add(collector: &mut Collector, run: &Summary, varies: [bool; 3]) -> Result<()
     let workload = format!("pgbench{}{}", if named.is_empty() { "" } else { ":" }, named.join(","));
 
     let key = |metric, unit, better| Key { workload: &workload, metric, unit, better: Some(better), ..Key::default() };
-    let rates = collector.values(&key("throughput", "tps", Better::Higher))?;
+    let rates = collector.values(&key("tps", "tx/s", Better::Higher))?;
     rates.facts = known.into_iter().flatten().collect();
     rates.push(run.tps, None)?;
     match run.latency_ms {

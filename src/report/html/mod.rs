@@ -1,0 +1,180 @@
+//! One page that needs no script and no network. The charts are SVG, placed in percentages so
+//! that they stretch to any width while their text keeps its size.
+
+mod axis;
+mod changes;
+mod plot;
+mod shares;
+mod states;
+mod sweeps;
+mod values;
+mod words;
+
+use anyhow::Result;
+use askama::Template;
+
+use self::changes::Forest;
+use self::words::{Prose, name};
+use super::rows::{Index, caveats, grouped, ratios, word};
+use crate::analysis::{Method, Report};
+use crate::base::text::{counted, plain};
+use crate::base::units::rough_duration;
+use crate::record::Source;
+
+/// Small enough to send by mail.
+const MOST_BYTES: usize = 4_500_000;
+const MOST_ROWS: usize = 2048;
+
+/// How long lists may be, and whether any was longer.
+struct Room {
+    rows: usize,
+    cut: std::cell::Cell<bool>,
+}
+
+impl Room {
+    /// The first items, as long as their weights, in rows, fit.
+    fn take<T>(&self, items: impl IntoIterator<Item = T>, weight: impl Fn(&T) -> usize) -> Vec<T> {
+        let mut used = 0;
+        let fits = |item: &T| {
+            let fits = used < self.rows;
+            used += weight(item);
+            self.cut.set(self.cut.get() || !fits);
+            fits
+        };
+        items.into_iter().take_while(fits).collect()
+    }
+
+    /// The first few of a list that stands inside another.
+    fn few<T>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        self.take(items, |_| 16)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "page.html", whitespace = "minimize")]
+struct Page {
+    title: String,
+    answer: Prose,
+    summary: Vec<Prose>,
+    sources: Vec<(String, &'static str)>,
+    facts: Vec<String>,
+    caveats: Vec<(&'static str, Prose)>,
+    skipped: Vec<Prose>,
+    states_first: bool,
+    states: states::States,
+    changes: Vec<Forest>,
+    other_changes: Vec<Forest>,
+    shares: Vec<Forest>,
+    ratios: Vec<RatioTable>,
+    sweeps: Vec<sweeps::Curves>,
+    workloads: Vec<values::Workload>,
+    fleets: Vec<Fleet>,
+    next: Vec<(Prose, String)>,
+    method: Prose,
+    threshold: String,
+    command: Option<String>,
+    files: Vec<String>,
+    cut: bool,
+}
+
+struct RatioTable {
+    caption: String,
+    baselines: Vec<String>,
+    /// The configuration, its value, and its ratios.
+    rows: Vec<(String, String, Vec<String>)>,
+}
+
+struct Fleet {
+    name: String,
+    count: String,
+    machines: String,
+    outliers: Vec<(String, Prose)>,
+}
+
+pub fn render(report: &Report) -> Result<String> {
+    let index = Index::new(report);
+    let mut rows = MOST_ROWS;
+    loop {
+        let html = page(report, &index, &Room { rows, cut: false.into() }).render()?;
+        if html.len() <= MOST_BYTES || rows == 1 {
+            return Ok(html + "\n");
+        }
+        rows /= 2;
+    }
+}
+
+fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
+    let answer = report.summary.first().map_or("spectax report", String::as_str);
+    let (skipped, caveats): (Vec<_>, Vec<_>) =
+        caveats(report).into_iter().partition(|(kind, _)| *kind == "Skipped");
+    let styles = plot::Styles::new(report);
+    Page {
+        title: name(&answer.replace('`', "")),
+        answer: Prose::new(answer),
+        summary: room.few(report.summary.iter().skip(1).map(|text| Prose::new(text))),
+        sources: sources(report),
+        facts: facts(report),
+        caveats: room.few(caveats.iter().map(|(kind, text)| (*kind, Prose::new(text)))),
+        skipped: room.few(skipped.iter().map(|(_, text)| Prose::new(text))),
+        states_first: report.method.across_runs,
+        states: states::States::new(report, room),
+        changes: changes::forests(report, index, true, room),
+        other_changes: changes::forests(report, index, false, room),
+        shares: shares::forests(report, room),
+        ratios: ratio_tables(report, index, room),
+        sweeps: sweeps::curves(report, index, &styles, room),
+        workloads: values::workloads(report, &styles, room),
+        fleets: fleets(report, room),
+        next: room.few(report.next.iter().map(|next| (Prose::new(&next.what), plain(&next.command).into()))),
+        method: Prose::new(&report.method.description),
+        threshold: format!("{}%", super::number::figure(report.method.threshold * 100.0)),
+        command: report.method.command.as_deref().map(|command| words::clipped(command, 100_000)),
+        files: room.few(report.method.files.iter().map(|file| name(file))),
+        cut: room.cut.get(),
+    }
+}
+
+fn sources(report: &Report) -> Vec<(String, &'static str)> {
+    let meaning = |source| match source {
+        Source::Measured => "",
+        Source::Emulated => "an emulated CPU shows no real costs",
+        Source::Estimated => "worked out, not measured",
+        Source::Imported => "measured by another tool",
+    };
+    let groups = grouped(report.measurements.iter().map(|m| m.source), |source| *source);
+    groups.iter().map(|group| (word(group[0]), meaning(group[0]))).collect()
+}
+
+fn facts(report: &Report) -> Vec<String> {
+    let Method { started, seconds, .. } = &report.method;
+    let machines = match &grouped(&report.measurements, |m| &m.machine)[..] {
+        [only] => Some(name(&only[0].machine)),
+        _ => None,
+    };
+    let started = started.as_deref().map(|time| match time.split_once('T') {
+        Some((day, time)) => name(&format!("{day} {} UTC", time.get(..5).unwrap_or(time))),
+        None => name(time),
+    });
+    let length = seconds.map(|seconds| format!("ran for {}", rough_duration(seconds)));
+    [machines, started, length].into_iter().flatten().collect()
+}
+
+fn ratio_tables<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Vec<RatioTable> {
+    let tables = room.take(ratios(report, index), |table| table.rows.len() * table.baselines.len());
+    let table = |ratios: super::rows::Ratios| RatioTable {
+        caption: name(&format!("{}, on {}", ratios.of.workload, ratios.of.machine)),
+        baselines: ratios.baselines.iter().map(|baseline| name(baseline)).collect(),
+        rows: room.few(ratios.rows.into_iter().map(|(m, cells)| (name(&m.config), words::value(m), cells))),
+    };
+    tables.into_iter().map(table).collect()
+}
+
+fn fleets(report: &Report, room: &Room) -> Vec<Fleet> {
+    let fleet = |fleet: &crate::analysis::Fleet| Fleet {
+        name: name(&fleet.name),
+        count: counted(fleet.machines.len(), "machine"),
+        machines: words::clipped(&fleet.machines.join(", "), 16 * room.rows),
+        outliers: room.few(fleet.outliers.iter().map(|(machine, how)| (name(machine), Prose::new(how)))),
+    };
+    room.few(report.fleets.iter().map(fleet))
+}

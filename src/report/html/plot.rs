@@ -1,0 +1,73 @@
+//! Lines and marks on two axes.
+
+use std::collections::HashMap;
+
+use askama::Template;
+
+use super::axis::Axis;
+use crate::analysis::Report;
+
+/// The style sheet has this many combinations of colour, shape and dash.
+const STYLES: usize = 8;
+
+/// Each configuration looks the same in every chart.
+pub struct Styles<'a>(HashMap<&'a str, usize>);
+
+impl<'a> Styles<'a> {
+    pub fn new(report: &'a Report) -> Self {
+        let mut styles = HashMap::new();
+        for measurement in &report.measurements {
+            let next = styles.len() % STYLES;
+            styles.entry(measurement.config.as_str()).or_insert(next);
+        }
+        Self(styles)
+    }
+
+    pub fn of(&self, config: &str) -> usize {
+        self.0.get(config).copied().unwrap_or(0)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "plot.html", whitespace = "minimize")]
+pub struct Plot {
+    pub title: String,
+    pub x_title: String,
+    pub x: Axis,
+    pub y: Axis,
+    pub lines: Vec<Line>,
+}
+
+pub struct Line {
+    pub style: usize,
+    pub points: Vec<Dot>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Dot {
+    pub x: f64,
+    pub y: f64,
+    pub interval: Option<[f64; 2]>,
+}
+
+impl Plot {
+    fn path(&self, line: &Line) -> String {
+        let point = |dot: &Dot| format!("{},{}", self.x.at(dot.x), self.y.down(dot.y));
+        line.points.iter().map(point).collect::<Vec<_>>().join(" ")
+    }
+
+    /// A long line has a mark only now and then, which is enough to tell it from the others.
+    fn marks(&self, line: &Line) -> Vec<(f64, f64)> {
+        let every = if line.points.len() > 24 { line.points.len() / 8 } else { 1 };
+        let marked = line.points.iter().skip(line.style % every).step_by(every);
+        marked.map(|dot| (self.x.at(dot.x), self.y.down(dot.y))).collect()
+    }
+
+    fn whiskers(&self, line: &Line) -> String {
+        let whisker = |dot: &Dot| {
+            let [low, high] = dot.interval?.map(|end| self.y.down(end));
+            Some(format!("M{},{low}V{high}", self.x.at(dot.x)))
+        };
+        line.points.iter().filter_map(whisker).collect()
+    }
+}

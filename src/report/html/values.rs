@@ -1,0 +1,206 @@
+//! Each metric's values, the distribution of its samples, and its trials over time.
+
+use askama::Template;
+
+use super::Room;
+use super::axis::{Axis, range};
+use super::plot::{Dot, Line, Plot, Styles};
+use super::words::{name, value};
+use crate::analysis::{Measurement, Point, Report};
+use crate::base::text::counted;
+use crate::report::number::{figure, quantity};
+use crate::report::rows::{by_metric, grouped, word};
+
+/// A line over time has at most this many corners.
+const MOST_POINTS: usize = 160;
+/// Up to this many samples are drawn one by one.
+const FEW_SAMPLES: u64 = 20;
+const BINS: usize = 50;
+
+pub struct Workload {
+    pub name: String,
+    pub machine: String,
+    pub source: String,
+    pub main: Metric,
+    pub others: Vec<Metric>,
+}
+
+#[derive(Template)]
+#[template(path = "metric.html", whitespace = "minimize")]
+pub struct Metric {
+    title: String,
+    axis: Axis,
+    /// No configuration has more than one sample, so there are bars and no distributions.
+    single: bool,
+    rows: Vec<Row>,
+    over_time: Option<Plot>,
+}
+
+struct Row {
+    style: usize,
+    config: String,
+    value: String,
+    count: String,
+    /// The least, the median and the greatest sample.
+    extremes: String,
+    at: f64,
+    quartiles: (f64, f64),
+    dots: Vec<f64>,
+    outline: String,
+}
+
+/// Its name, with the unit where an axis would not show it.
+pub fn metric(m: &Measurement) -> String {
+    match m.unit.chars().count() > 2 && m.unit != m.metric && m.unit != "count" {
+        true => format!("{} in {}", m.metric, m.unit),
+        false => m.metric.clone(),
+    }
+}
+
+pub fn workloads(report: &Report, styles: &Styles, room: &Room) -> Vec<Workload> {
+    let one_machine = report.measurements.windows(2).all(|pair| pair[0].machine == pair[1].machine);
+    // When there is not room for all, every workload's main metric goes before any other.
+    let (main, others): (Vec<_>, Vec<_>) = by_metric(report).into_iter().partition(|m| m[0].main);
+    let shown = room.take(main.into_iter().chain(others), |group| 2 * group.len());
+    let workload = |metrics: Vec<Vec<&Measurement>>| {
+        let first = metrics[0][0];
+        let mut metrics = metrics.into_iter().map(|group| Metric::new(&room.few(group), styles));
+        Some(Workload {
+            name: name(&first.workload),
+            machine: if one_machine { String::new() } else { name(&first.machine) },
+            source: word(first.source),
+            main: metrics.next()?,
+            others: metrics.collect(),
+        })
+    };
+    grouped(shown, |group| (&group[0].machine, &group[0].workload)).into_iter().filter_map(workload).collect()
+}
+
+fn percentile(m: &Measurement, percent: usize) -> f64 {
+    m.spread.percentiles.get(percent).copied().unwrap_or(m.value)
+}
+
+impl Metric {
+    fn new(group: &[&Measurement], styles: &Styles) -> Self {
+        let first = group[0];
+        let single = group.iter().all(|m| m.spread.samples <= 1);
+        // A few wild samples among many would squeeze the rest into a line.
+        let ends = |m: &&Measurement| {
+            let tail = if m.spread.samples > FEW_SAMPLES { 2 } else { 0 };
+            [percentile(m, tail), percentile(m, 100 - tail), m.value]
+        };
+        let ends = range(group.iter().flat_map(ends).chain(single.then_some(0.0)));
+        let axis = Axis::of_values(ends, &first.unit, 4);
+        Self {
+            title: name(&format!("{}, {} is better", metric(first), word(first.better))),
+            rows: group.iter().map(|m| Row::new(m, &axis, styles)).collect(),
+            over_time: over_time(group, styles),
+            axis,
+            single,
+        }
+    }
+
+    fn bar(&self, row: &Row) -> (f64, f64) {
+        let zero = self.axis.at(0.0);
+        (zero.min(row.at), ((row.at - zero).abs() * 10.0).round() / 10.0)
+    }
+}
+
+impl Row {
+    fn new(m: &Measurement, axis: &Axis, styles: &Styles) -> Self {
+        let samples = m.spread.samples;
+        let [least, median, most] = [0, 50, 100].map(|at| quantity(percentile(m, at), &m.unit));
+        let mut count = counted(m.trials, "trial");
+        if samples > m.trials as u64 {
+            count += &format!(", {samples} samples");
+        }
+        let mut extremes = match samples {
+            0 | 1 => String::new(),
+            _ => format!("min {least} · median {median} · max {most}"),
+        };
+        if let (Some(cycles), Some(clock)) = (m.cycles, &m.clock) {
+            extremes += &format!(" · {} cycles ({})", figure(cycles), clock.name);
+        }
+        // Among few samples, each one is also a percentile, or very nearly.
+        let nth = |n: u64| percentile(m, (100.0 * n as f64 / (samples - 1) as f64).round() as usize);
+        let dots = match samples {
+            2..=FEW_SAMPLES if m.points.len() as u64 == samples => m.points.iter().map(|p| p.value).collect(),
+            2..=FEW_SAMPLES => (0..samples).map(nth).collect(),
+            _ => Vec::new(),
+        };
+        Self {
+            style: styles.of(&m.config),
+            config: name(&m.config),
+            value: value(m),
+            count,
+            extremes: name(extremes.trim_start_matches(" · ")),
+            at: axis.at(m.value),
+            quartiles: (axis.at(percentile(m, 25)), axis.at(percentile(m, 75))),
+            dots: dots.into_iter().map(|value| axis.at(value)).collect(),
+            outline: if samples > FEW_SAMPLES { outline(&m.spread.percentiles, axis) } else { String::new() },
+        }
+    }
+}
+
+/// A histogram as a polygon. A hundredth of the samples lies between each percentile and the next.
+fn outline(percentiles: &[f64], axis: &Axis) -> String {
+    let width = 100.0 / BINS as f64;
+    let mut bins = [0.0; BINS];
+    for pair in percentiles.windows(2) {
+        let [from, to] = [pair[0], pair[1]].map(|value| axis.at(value).min(99.9) / width);
+        let to = to.max(from + 1e-6);
+        for (bin, share) in bins.iter_mut().enumerate() {
+            *share += (to.min(bin as f64 + 1.0) - from.max(bin as f64)).max(0.0) / (to - from);
+        }
+    }
+    let peak = range(bins).1.max(f64::MIN_POSITIVE);
+    let mut heights: Vec<(usize, f64)> = bins.iter().map(|share| (100.0 - share / peak * 100.0).floor()).enumerate().collect();
+    heights.dedup_by_key(|(_, height)| *height as i64);
+    let steps: String = heights.iter().map(|(bin, top)| format!("H{}V{top}", *bin as f64 * width)).collect();
+    format!("M0,100{steps}H100V100Z")
+}
+
+fn over_time(group: &[&Measurement], styles: &Styles) -> Option<Plot> {
+    if group.iter().all(|m| m.points.len() < 2) {
+        return None;
+    }
+    // Times that start again belong to several runs, and are no common axis.
+    let rising = |m: &&Measurement| m.points.iter().all(|p| p.at.is_some()) && m.points.is_sorted_by_key(|p| p.at);
+    let timed = group.iter().all(rising);
+    let line = |m: &&Measurement| {
+        let dot = |(n, point): (usize, &Point)| {
+            Dot { x: point.at.filter(|_| timed).unwrap_or(n as f64 + 1.0), y: point.value, interval: None }
+        };
+        Line { style: styles.of(&m.config), points: thinned(m.points.iter().enumerate().map(dot)) }
+    };
+    let lines: Vec<Line> = group.iter().map(line).collect();
+    let dots = || lines.iter().flat_map(|line| &line.points);
+    let last = range(dots().map(|dot| dot.x)).1;
+    let x = match timed {
+        true => Axis::of_values((0.0, last), "", 6),
+        false => Axis::of_values((0.0, last.max(5.0)), "", 6),
+    };
+    Some(Plot {
+        title: if timed { "Trials over time" } else { "Trials in their order" }.to_owned(),
+        x_title: if timed { "seconds into the run" } else { "trial" }.to_owned(),
+        x,
+        y: Axis::of_values(range(dots().map(|dot| dot.y)), &group[0].unit, 4),
+        lines,
+    })
+}
+
+/// The lowest and the highest of each stretch, so that a spike is still seen.
+fn thinned(mut dots: impl ExactSizeIterator<Item = Dot>) -> Vec<Dot> {
+    let stretch = dots.len().div_ceil(MOST_POINTS / 2);
+    let mut kept = Vec::new();
+    while let Some(first) = dots.next() {
+        let (mut low, mut high) = (first, first);
+        for dot in dots.by_ref().take(stretch - 1) {
+            low = if dot.y < low.y { dot } else { low };
+            high = if dot.y >= high.y { dot } else { high };
+        }
+        kept.extend(if low.x <= high.x { [low, high] } else { [high, low] });
+    }
+    kept.dedup_by(|a, b| (a.x, a.y) == (b.x, b.y));
+    kept
+}

@@ -1,0 +1,39 @@
+//! Text for the page. The templates escape all of it; here it is made plain and bounded.
+
+use askama::Template;
+
+use crate::analysis::Measurement;
+use crate::base::text::plain;
+use crate::report::number::quantity;
+
+pub fn clipped(text: &str, bytes: usize) -> String {
+    let end = text.floor_char_boundary(bytes);
+    format!("{}{}", plain(&text[..end]), if end < text.len() { "…" } else { "" })
+}
+
+pub fn name(text: &str) -> String {
+    clipped(text, 400)
+}
+
+pub fn value(measurement: &Measurement) -> String {
+    name(&quantity(measurement.value, &measurement.unit))
+}
+
+/// A sentence in which backticks mark code.
+#[derive(Template, Default)]
+#[template(
+    ext = "html",
+    source = "{% for part in parts %}{% if loop.index0 % 2 == 1 %}<code>{{ part }}</code>\
+              {% else %}{{ part }}{% endif %}{% endfor %}"
+)]
+pub struct Prose {
+    parts: Vec<String>,
+}
+
+impl Prose {
+    pub fn new(text: &str) -> Self {
+        let text = clipped(text, 4000);
+        let paired = text.matches('`').count().is_multiple_of(2);
+        Self { parts: if paired { text.split('`').map(str::to_owned).collect() } else { vec![text] } }
+    }
+}

@@ -1,0 +1,245 @@
+//! Takes host names, user names and paths out of runs, before anything is said about them.
+//! Each gets a stand-in of its own, so that what differed still differs.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::{Context, Result};
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use crate::record::import::UNKNOWN_MACHINE;
+use crate::record::{Machine, Run, Source};
+use crate::plan::{On, Plan};
+use crate::state::State;
+use crate::workload::{Series, What};
+
+/// What gives itself away by its form. The name of the group that matches is its kind.
+const FORMS: [&str; 7] = [
+    r#"\b[a-z][a-z0-9+.-]*://(?<url>[^\s'"`]*[^\s'"`.,:;)])"#,
+    r"(?<user>\b[A-Za-z_][\w.-]*)@[A-Za-z]",
+    r#"(?:^|[\s=:,'"`(<>]|-[A-Za-z])(?<path>(?:~\w*|\.{1,2})?/[^\s'"`,:;()<>]*[^\s'"`,:;()<>.])"#,
+    r#"(?:^|[\s='"`])(?<path>[\w.-]+(?:/[\w.-]+)*/[\w.-]*\w\.[A-Za-z]\w*)(?:$|[\s'"`,:;)])"#,
+    r"(?:^|[^\w.])(?<host>(?:\d{1,3}\.){3}\d{1,3})(?:$|[^\w.-]|\.\s|\.$)",
+    r#"(?i)(?:\b\w*host(?:name)?=|--host(?:name)? |@|\s-h )(?<host>[A-Za-z][\w.-]*\w)"#,
+    r#"(?i)(?:\b\w*user(?:name)?=|--user(?:name)? |\s-U |sudo -u )(?<user>[A-Za-z_][\w.-]*)"#,
+];
+
+/// Kernel parameters whose values name a disk, a network or a machine.
+const PRIVATE_PARAMETERS: &str = r"(?:^|\s)(?:root|resume|ip|nfsroot|BOOTIF|BOOT_IMAGE|initrd|netconsole|cryptdevice|ds|rd\.[\w.]+|[\w.]*machine_id)=(?<value>\S+)";
+
+/// Keys of a plan whose values are words of ours, which must still parse afterwards.
+const KEYWORDS: [&str; 6] = ["kind", "on", "accel", "better", "boot-method", "workload"];
+
+pub struct Redactor {
+    forms: Vec<Regex>,
+    parameters: Regex,
+    words: Regex,
+    stand_ins: HashMap<String, String>,
+    counts: HashMap<String, usize>,
+    /// Known paths and names that are not one word, longest first.
+    phrases: Vec<String>,
+    /// Names of ours, which stay even where a host is called the same.
+    ours: HashSet<String>,
+    done: HashMap<String, String>,
+}
+
+impl Redactor {
+    /// `users` are names to look for besides those that the runs give.
+    pub fn new<'a>(runs: impl IntoIterator<Item = &'a Run>, users: &[String]) -> Result<Self> {
+        let mut redactor = Self {
+            forms: FORMS.into_iter().map(Regex::new).collect::<Result<_, _>>()?,
+            parameters: Regex::new(PRIVATE_PARAMETERS)?,
+            words: Regex::new(r"[\p{L}\p{N}]+")?,
+            stand_ins: HashMap::new(),
+            counts: HashMap::new(),
+            phrases: Vec::new(),
+            ours: HashSet::from(["default".to_owned(), UNKNOWN_MACHINE.to_owned()]),
+            done: HashMap::new(),
+        };
+        users.iter().for_each(|user| redactor.learn("user", user));
+        runs.into_iter().for_each(|run| redactor.learn_run(run));
+        redactor.phrases.sort_by_key(|phrase| std::cmp::Reverse(phrase.len()));
+        Ok(redactor)
+    }
+
+    fn stand_in(&mut self, kind: &str, secret: &str) -> String {
+        let number = || {
+            let count = self.counts.entry(kind.to_owned()).or_default();
+            *count += 1;
+            format!("{kind}#{count}")
+        };
+        self.stand_ins.entry(secret.to_owned()).or_insert_with(number).clone()
+    }
+
+    fn learn(&mut self, kind: &str, secret: &str) {
+        // These name nobody, and are everyday words in a kernel's parameters.
+        if ["", "-", "root", "localhost"].contains(&secret) || self.stand_ins.contains_key(secret) {
+            return;
+        }
+        let stand_in = self.stand_in(kind, secret);
+        let short = secret.split_once('.').map(|(short, _)| short);
+        let short = short.filter(|short| kind == "host" && short.contains(char::is_alphabetic));
+        for name in [secret].into_iter().chain(short) {
+            self.stand_ins.entry(name.to_owned()).or_insert_with(|| stand_in.clone());
+            if !name.chars().all(char::is_alphanumeric) {
+                self.phrases.push(name.to_owned());
+            }
+        }
+    }
+
+    fn learn_run(&mut self, run: &Run) {
+        self.learn("file", &run.origin);
+        for Machine { name, source, state, host } in &run.machines {
+            for state in [state, host].into_iter().flatten() {
+                self.learn("host", state.hostname.as_deref().unwrap_or_default());
+            }
+            let cpu = state.as_ref().and_then(|state| state.cpu.name.as_ref());
+            if *source == Source::Imported && name != UNKNOWN_MACHINE && Some(name) != cpu {
+                self.learn("host", name);
+            }
+        }
+        for pair in run.command.windows(2) {
+            let files = ["-o", "--output", "--plan", "--kernel", "--resume", "--ssh-config"];
+            if files.contains(&pair[0].as_str()) || pair[1].starts_with('/') {
+                self.learn("path", &pair[1]);
+            }
+        }
+        let Some(plan) = &run.plan else { return };
+        if let On::Ssh { user, host, .. } = &plan.on {
+            self.learn("host", host);
+            self.learn("user", user.as_deref().unwrap_or_default());
+        }
+        for spec in &plan.workloads {
+            match &spec.what {
+                What::Builtin { workload, .. } => drop(self.ours.insert(workload.clone())),
+                What::Command { argv, .. } => {
+                    let is_path = |word: &&String| word.contains('/') && !word.contains(['=', ';', '|', ':']);
+                    argv.iter().filter(is_path).for_each(|word| self.learn("path", word));
+                }
+                What::Service(_) => {}
+            }
+        }
+    }
+
+    /// Replaces the named group of each match.
+    fn replace(&mut self, form: &Regex, text: &str) -> String {
+        let kind = form.capture_names().flatten().next().unwrap_or_default();
+        let hide = |found: &Captures| {
+            let (all, secret) = (found.get_match(), found.name(kind).unwrap_or(found.get_match()));
+            if secret.as_str().starts_with("127.") || text[secret.end()..].starts_with('#') {
+                return all.as_str().to_owned();
+            }
+            let (before, after) = (&text[all.start()..secret.start()], &text[secret.end()..all.end()]);
+            format!("{before}{}{after}", self.stand_in(kind, secret.as_str()))
+        };
+        form.replace_all(text, hide).into_owned()
+    }
+
+    pub fn text(&mut self, text: &mut String) {
+        if let Some(done) = self.done.get(text) {
+            return text.clone_from(done);
+        }
+        if self.ours.contains(text) {
+            return;
+        }
+        let mut clean = text.clone();
+        for phrase in self.phrases.iter().filter(|phrase| text.contains(*phrase) && phrase.contains(['/', ' '])) {
+            clean = whole_words(&clean, phrase, &self.stand_ins[phrase]);
+        }
+        // Twice, because a match can use up the space that the next one starts with.
+        for form in [self.forms.clone(), self.forms.clone()].concat() {
+            clean = self.replace(&form, &clean);
+        }
+        for phrase in self.phrases.iter().filter(|phrase| text.contains(*phrase)) {
+            clean = whole_words(&clean, phrase, &self.stand_ins[phrase]);
+        }
+        let hide = |word: &Captures| {
+            let (start, end) = (word.get_match().start(), word.get_match().end());
+            let is_stand_in = clean[end..].starts_with('#') || clean[..start].ends_with('#');
+            self.stand_ins.get(&word[0]).filter(|_| !is_stand_in).map_or(&word[0], String::as_str).to_owned()
+        };
+        let clean = self.words.replace_all(&clean, hide).into_owned();
+        self.done.insert(std::mem::replace(text, clean.clone()), clean);
+    }
+
+    pub fn run(&mut self, run: &mut Run) -> Result<()> {
+        let Run { origin, command, plan, configs, machines, trials, columns, skipped, failures, warnings, .. } = run;
+        let notes = skipped.iter_mut().chain(failures).flat_map(|skip| [&mut skip.name, &mut skip.reason]);
+        let configs = configs.iter_mut().flat_map(|c| [&mut c.name].into_iter().chain(&mut c.reason));
+        let texts = [origin].into_iter().chain(command).chain(warnings).chain(notes).chain(configs);
+        texts.for_each(|text| self.text(text));
+        for Machine { name, state, host, .. } in machines {
+            self.text(name);
+            [state, host].into_iter().flatten().for_each(|state| self.state(state));
+        }
+        for trial in trials {
+            let measured = &mut trial.measured;
+            let names = [&mut trial.workload, &mut trial.config].into_iter().chain(&mut measured.warnings);
+            self.measurement(names, &mut measured.metrics, &mut measured.facts);
+        }
+        for column in columns {
+            let names = [&mut column.workload, &mut column.config].into_iter();
+            self.measurement(names, std::slice::from_mut(&mut column.series), &mut column.facts);
+        }
+        plan.iter_mut().try_for_each(|plan| self.plan(plan))
+    }
+
+    fn measurement<'a>(
+        &mut self,
+        names: impl Iterator<Item = &'a mut String>,
+        metrics: &'a mut [Series],
+        facts: &'a mut BTreeMap<String, String>,
+    ) {
+        for (key, value) in facts.iter_mut() {
+            if let Some(kind) = ["host", "user"].into_iter().find(|kind| key.starts_with(kind)) {
+                *value = self.stand_in(kind, value);
+            }
+        }
+        let metrics = metrics.iter_mut().map(|series| &mut series.name);
+        names.chain(metrics).chain(facts.values_mut()).for_each(|text| self.text(text));
+    }
+
+    fn state(&mut self, state: &mut State) {
+        if let Some(cmdline) = &mut state.cmdline {
+            *cmdline = self.replace(&self.parameters.clone(), cmdline);
+        }
+        let texts = [&mut state.hostname, &mut state.cmdline, &mut state.kernel, &mut state.kernel_build];
+        texts.into_iter().flatten().for_each(|text| self.text(text));
+    }
+
+    fn plan(&mut self, plan: &mut Plan) -> Result<()> {
+        let mut json = serde_json::to_value(&*plan)?;
+        self.json(&mut json);
+        *plan = serde_json::from_value(json).context("cannot redact the plan")?;
+        Ok(())
+    }
+
+    fn json(&mut self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    if !(field.is_string() && KEYWORDS.contains(&key.as_str())) {
+                        self.json(field);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Replaces `phrase` where it is not a part of a longer word.
+fn whole_words(text: &str, phrase: &str, stand_in: &str) -> String {
+    let (mut clean, mut done) = (String::new(), 0);
+    for (at, _) in text.match_indices(phrase) {
+        let end = at + phrase.len();
+        let goes_on = |c: char| c.is_alphanumeric() || c == '/';
+        if !text[..at].ends_with(goes_on) && !text[end..].starts_with(goes_on) {
+            clean.extend([&text[done..at], stand_in]);
+            done = end;
+        }
+    }
+    clean + &text[done..]
+}
