@@ -1,0 +1,112 @@
+//! `spectax report` and `spectax compare`.
+
+mod files;
+mod presentation;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub use presentation::Presentation;
+
+use super::{Ending, output};
+use crate::analysis::{Report, Side};
+use crate::base::error::usage;
+use crate::record::import::{self, Loaded, Request, TableOptions};
+use crate::{plan, record};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  spectax report -o report.html                   the latest run, as a page to send
+  spectax report fleet/ --format csv              many machines' result files
+  spectax report times.csv --baseline unpatched   a table, or another tool's results")]
+pub struct ReportArgs {
+    /// Result files, folders of them, tables, or the output of hyperfine, Go, Phoronix, LEBench or
+    /// pgbench; - is standard input [default: the latest run]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print the JSON Schema of a report or of a plan file, and do nothing else
+    #[arg(long, value_enum, value_name = "OF", exclusive = true)]
+    schema: Option<Schema>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  spectax compare before.jsonl after.jsonl
+  spectax compare old=a.jsonl,b.jsonl new=c.jsonl,d.jsonl --fail-above 5%
+  spectax compare unpatched=old/ patched=new/ -o report.html")]
+pub struct CompareArgs {
+    /// Each argument is one configuration, of any files or folders that `report` reads
+    #[arg(value_name = "[NAME=]FILE[,FILE...]", required = true)]
+    sides: Vec<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// Write the report here, in the format that its name shows: .html .md .csv .json .txt .bench
+    /// .prom
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    presentation: Presentation,
+    #[command(flatten)]
+    table: TableOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Schema {
+    Report,
+    Plan,
+}
+
+impl Common {
+    fn load(&self, paths: &[PathBuf], one_side: bool) -> Result<Vec<Loaded>> {
+        let (better, table) = (self.presentation.better, self.table.clone());
+        let request = Request { one_side, better, table, ..Request::default() };
+        paths.iter().map(|path| import::load(path, &request)).collect()
+    }
+}
+
+pub fn report(args: ReportArgs) -> Result<Ending> {
+    if let Some(schema) = args.schema {
+        output::print_json(&match schema {
+            Schema::Report => {
+                let settings = schemars::generate::SchemaSettings::default().for_serialize();
+                settings.into_generator().into_root_schema_for::<Report>()
+            }
+            Schema::Plan => plan::schema(),
+        })?;
+        return Ok(Ending::Done);
+    }
+    let common = args.common;
+    let paths = if args.files.is_empty() { vec![record::latest()?] } else { files::listed(&args.files)? };
+    let sink = common.presentation.sink(common.output.as_deref(), &paths)?;
+    let runs = import::align(common.load(&paths, false)?, false)?;
+    let report = common.presentation.report(runs.into())?;
+    if report.comparisons.is_empty() && paths.len() > 1 {
+        output::note("To set these files against each other, use `spectax compare`.");
+    }
+    common.presentation.deliver(&report, &sink)
+}
+
+pub fn compare(args: CompareArgs) -> Result<Ending> {
+    let (named, common) = (files::sides(&args.sides)?, args.common);
+    if named.len() < 2 {
+        return Err(usage(
+            "compare needs two sides or more, such as `before.jsonl after.jsonl`; \
+             `spectax report` compares the configurations inside one file",
+        ));
+    }
+    let paths: Vec<PathBuf> = named.iter().flat_map(|(_, paths)| paths).cloned().collect();
+    let sink = common.presentation.sink(common.output.as_deref(), &paths)?;
+    let mut runs = import::align(common.load(&paths, true)?, true)?.into_iter();
+    let side = |(name, paths): (String, Vec<PathBuf>)| Side { name, runs: runs.by_ref().take(paths.len()).collect() };
+    let report = common.presentation.compare(named.into_iter().map(side).collect())?;
+    common.presentation.deliver(&report, &sink)
+}

@@ -1,0 +1,151 @@
+//! How runs are judged and shown, for every verb that makes a report.
+
+use std::borrow::Cow;
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::analysis::{self, Options, Report, Side};
+use crate::base::error::usage;
+use crate::base::units::parse_percent;
+use crate::cli::{Ending, output};
+use crate::record::{self, Run};
+use crate::report::redact::Redactor;
+use crate::report::{Format, caveats, gate};
+use crate::workload::Better;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Report")]
+pub struct Presentation {
+    /// The form of the report [default: text]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// The configuration that the others are compared with; repeat for several [default: the first]
+    #[arg(long = "baseline", value_name = "NAME")]
+    pub baselines: Vec<String>,
+    /// Which way is good, for metrics that do not say
+    #[arg(long, value_enum, ignore_case = true)]
+    pub(super) better: Option<Better>,
+    /// Changes smaller than this are negligible
+    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = parse_percent)]
+    threshold: f64,
+    /// Exit with status 3 when a workload is worse than the baseline by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_above: Option<f64>,
+    /// Leave host names, user names and paths out of the report
+    #[arg(long)]
+    redact: bool,
+}
+
+/// Where a report goes, and in what form.
+pub(super) struct Sink<'a> {
+    format: Format,
+    /// `None` is standard output.
+    file: Option<&'a Path>,
+}
+
+impl Presentation {
+    /// Prints the report on `runs`.
+    pub fn present(&self, runs: &[Run]) -> Result<Ending> {
+        self.deliver(&self.report(runs.into())?, &self.sink(None, &[])?)
+    }
+
+    /// Refuses a file whose format is unclear, or that holds measurements.
+    pub(super) fn sink<'a>(&self, file: Option<&'a Path>, inputs: &[PathBuf]) -> Result<Sink<'a>> {
+        let Some(path) = file.filter(|path| *path != "-") else {
+            return Ok(Sink { format: self.format.unwrap_or(Format::Text), file: None });
+        };
+        let name = path.display();
+        if let Some(real) = path.canonicalize().ok().filter(|real| real.is_file()) {
+            let mut head = Vec::new();
+            let _ = std::fs::File::open(path).map(|file| file.take(4096).read_to_end(&mut head));
+            let is_input = inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == real));
+            if is_input || record::is_result(&head) {
+                return Err(usage(format!("{name} holds measurements: give -o another name")));
+            }
+        }
+        let format = self.format.or(Format::of_file(path)).ok_or_else(|| {
+            usage(format!(
+                "the name {name} shows no format: end it in .html, .md, .csv, .json, .txt, .bench \
+                 or .prom, or add --format"
+            ))
+        })?;
+        Ok(Sink { format, file })
+    }
+
+    fn options(&self, redactor: Option<&mut Redactor>) -> Options {
+        let mut baselines = self.baselines.clone();
+        if let Some(redactor) = redactor {
+            baselines.iter_mut().for_each(|name| redactor.text(name));
+        }
+        Options { baselines, better: self.better, threshold: self.threshold }
+    }
+
+    fn redactor<'a>(&self, runs: impl Iterator<Item = &'a Run>) -> Result<Option<Redactor>> {
+        let users = ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
+        self.redact.then(|| Redactor::new(runs, &users)).transpose()
+    }
+
+    pub(super) fn report(&self, mut runs: Cow<[Run]>) -> Result<Report> {
+        let mut redactor = self.redactor(runs.iter())?;
+        if let Some(redactor) = &mut redactor {
+            runs.to_mut().iter_mut().try_for_each(|run| redactor.run(run))?;
+        }
+        analysis::report(&runs, &self.options(redactor.as_mut()))
+    }
+
+    pub(super) fn compare(&self, mut sides: Vec<Side>) -> Result<Report> {
+        let mut redactor = self.redactor(sides.iter().flat_map(|side| &side.runs))?;
+        if let Some(redactor) = &mut redactor {
+            for side in &mut sides {
+                redactor.text(&mut side.name);
+                side.runs.iter_mut().try_for_each(|run| redactor.run(run))?;
+            }
+        }
+        analysis::compare(sides, &self.options(redactor.as_mut()))
+    }
+
+    pub(super) fn deliver(&self, report: &Report, sink: &Sink) -> Result<Ending> {
+        let text = sink.format.render(report)?;
+        match sink.file {
+            None => output::print(&text)?,
+            Some(path) => write(path, &text)
+                .map_err(|error| usage(format!("cannot write {}: {error}", path.display())))?,
+        }
+        if sink.format.is_bare() || sink.file.is_some() {
+            caveats(report).iter().for_each(|(kind, what)| output::note(&format!("{kind}: {what}")));
+        }
+        Ok(self.fail_above.map_or(Ending::Done, |limit| judge(report, limit)))
+    }
+}
+
+fn judge(report: &Report, limit: f64) -> Ending {
+    let gate = gate::judge(report, limit);
+    let say = |lead, row: &String| output::note(&format!("--fail-above {lead}: {row}"));
+    gate.doubtful.iter().for_each(|row| say("may be crossed, but that needs more trials", row));
+    gate.crossed.iter().for_each(|row| say("is crossed", row));
+    if gate.judged == 0 {
+        output::note("--fail-above has no comparison to judge, which is not a pass.");
+        return Ending::Failed;
+    }
+    if gate.crossed.is_empty() { Ending::Done } else { Ending::Crossed }
+}
+
+/// Replaces a plain file in one step, so that a collector never reads half of it.
+fn write(path: &Path, text: &str) -> std::io::Result<()> {
+    let old = path.symlink_metadata().ok();
+    let mode = old.as_ref().map_or(0o666, |old| old.permissions().mode());
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+    let replaceable = old.is_none_or(|old| old.is_file() && !old.permissions().readonly());
+    let mut builder = tempfile::Builder::new();
+    builder.permissions(std::fs::Permissions::from_mode(mode));
+    match replaceable.then(|| builder.tempfile_in(folder)) {
+        Some(Ok(mut file)) => {
+            file.write_all(text.as_bytes())?;
+            file.persist(path).map(drop).map_err(|failure| failure.error)
+        }
+        _ => std::fs::write(path, text),
+    }
+}
