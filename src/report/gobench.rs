@@ -6,7 +6,7 @@ use super::rows::{grouped, word};
 use crate::analysis::{Measurement, Report};
 use crate::base::text::plain;
 
-/// Fields end at white space, and the parts of a name at a slash.
+/// Fields end at white space.
 fn field(text: &str) -> String {
     plain(text).replace(char::is_whitespace, "_")
 }
@@ -25,10 +25,12 @@ fn unit(m: &Measurement) -> (String, f64) {
     }
 }
 
-/// benchstat takes a final `-8` for the number of CPUs, so a name that ends like that gets a
+/// A slash would start another part of the name. benchstat takes a final
+/// `-8` for the number of CPUs, so a name that ends like that gets a
 /// real one after it.
 fn name(m: &Measurement) -> String {
-    let name = format!("Benchmark{}/config={}", field(&m.workload), field(&m.config).replace('/', "|"));
+    let [workload, config] = [&m.workload, &m.config].map(|part| field(part).replace('/', "|"));
+    let name = format!("BenchmarkSpectax/workload={workload}/config={config}");
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     if stem.len() < name.len() && stem.ends_with('-') { name + "-1" } else { name }
 }

@@ -102,8 +102,7 @@ pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
         let kind = match config.check {
             Check::Refused => "Refused",
             Check::Mismatch => "Not applied",
-            Check::Same => "No effect",
-            Check::Verified | Check::Unverified => return None,
+            Check::Verified | Check::Same | Check::Unverified => return None,
         };
         Some((kind, format!("{}: {}", config.name, config.reason.as_deref().unwrap_or(kind))))
     });

@@ -153,7 +153,7 @@ fn benchstat_finds_the_same_changes() {
     let again = table("build", "slow");
     again.run("report t.csv -o t.bench").exits(0);
     let again = again.run("report t.bench --format json").exits(0).json();
-    let serve = row(&again, "comparisons", &[("workload", "Serve"), ("config", "slow"), ("better", "higher")]);
+    let serve = row(&again, "comparisons", &[("workload", "serve"), ("config", "slow"), ("better", "higher")]);
     assert!((serve["change"].as_f64().unwrap() + 0.2).abs() < 1e-9);
 }
 

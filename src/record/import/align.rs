@@ -52,14 +52,23 @@ fn convert_units(runs: &mut [Run]) -> Result<()> {
             }
         }
     }
-    for Run { columns, origin, .. } in runs {
-        for column in columns.iter_mut().filter(|column| !column.series.unit.is_empty()) {
+    for run in runs.iter() {
+        for column in run.columns.iter().filter(|column| !column.series.unit.is_empty()) {
+            choose(&column.workload, &column.series, &run.origin);
+        }
+    }
+    for Run { columns, origin, warnings, .. } in runs {
+        for column in columns {
             let (unit, file) = choose(&column.workload, &column.series, origin);
             let factor = units::factor(&column.series.unit, &unit).ok_or_else(|| {
                 let [name, here, there] =
                     [&column.workload, &column.series.unit, &unit].map(|text| quoted(text));
                 usage(format!("{name} is in {there} in {file} and in {here} in {origin}: convert one"))
             })?;
+            if column.series.unit.is_empty() && !unit.is_empty() {
+                warnings.push(format!("{origin} gives no unit, and is taken to be in {unit} like {file}."));
+                column.series.better = column.series.better.or(units::direction(&unit));
+            }
             column.series.samples.iter_mut().for_each(|sample| *sample *= factor);
             column.series.unit = unit;
         }

@@ -148,9 +148,10 @@ impl<'a> Reader<'a> {
 
     /// The workload and the configuration of a benchmark's name.
     fn split(&self, name: &str) -> (String, String) {
-        let (mut workload, named) = match name.rsplit_once("/config=") {
+        let bare = name.strip_prefix("Spectax/workload=").unwrap_or(name);
+        let (mut workload, named) = match bare.rsplit_once("/config=") {
             Some((workload, config)) if !config.contains('/') => (workload.to_owned(), Some(config)),
-            _ => (name.to_owned(), None),
+            _ => (bare.to_owned(), None),
         };
         if let Some(pkg) = self.settings.get("pkg").filter(|_| self.survey.shared.contains(name)) {
             workload = format!("{pkg}.{workload}");
