@@ -1,6 +1,6 @@
 //! `--fail-above`: which changes should stop a pipeline.
 
-use super::number::{interval, percent};
+use crate::base::number::{interval, percent};
 use super::rows::grouped;
 use crate::analysis::{Comparison, Report};
 use crate::workload::Better;

@@ -1,6 +1,6 @@
 //! A report for a ticket or a pull request, in GitHub's Markdown.
 
-use super::number::{interval, percent, quantity};
+use crate::base::number::{interval, percent, quantity};
 use super::rows::{Index, by_metric, caveats, grouped, ratios, word};
 use crate::analysis::{Comparison, Measurement, Report, Verdict};
 use crate::base::text::plain;

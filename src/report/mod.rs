@@ -12,6 +12,7 @@ pub mod number;
 mod prometheus;
 pub mod redact;
 mod rows;
+pub mod schedule;
 pub mod status;
 pub mod table;
 pub mod text;
@@ -23,6 +24,7 @@ use anyhow::Result;
 pub use rows::caveats;
 
 use crate::analysis::Report;
+use crate::base::text::plain;
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -61,7 +63,7 @@ impl Format {
     pub fn render(self, report: &Report) -> Result<String> {
         Ok(match self {
             Self::Text => text::render(report),
-            Self::Json => serde_json::to_string_pretty(report)? + "\n",
+            Self::Json => json(report)?,
             Self::Html => html::render(report)?,
             Self::Markdown => markdown::render(report),
             Self::Csv => csv::render(report)?,
@@ -69,4 +71,17 @@ impl Format {
             Self::Prometheus => prometheus::render(report),
         })
     }
+}
+
+/// JSON allows some characters raw that a terminal would act on. Those are escaped too.
+fn json(report: &Report) -> Result<String> {
+    let text = serde_json::to_string_pretty(report)?;
+    let mut safe = String::with_capacity(text.len() + 1);
+    for c in text.chars() {
+        match c < '\x7f' || plain(c.encode_utf8(&mut [0; 4])).starts_with(c) {
+            true => safe.push(c),
+            false => safe += &format!("\\u{:04x}", u32::from(c)),
+        }
+    }
+    Ok(safe + "\n")
 }

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use regex::{Captures, Regex};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::record::import::UNKNOWN_MACHINE;
 use crate::record::{Machine, Run, Source};
-use crate::plan::{On, Plan};
+use crate::plan::On;
 use crate::state::State;
 use crate::workload::{Series, What};
 
@@ -28,7 +30,7 @@ const FORMS: [&str; 7] = [
 const PRIVATE_PARAMETERS: &str = r"(?:^|\s)(?:root|resume|ip|nfsroot|BOOTIF|BOOT_IMAGE|initrd|netconsole|cryptdevice|ds|rd\.[\w.]+|[\w.]*machine_id)=(?<value>\S+)";
 
 /// Keys of a plan whose values are words of ours, which must still parse afterwards.
-const KEYWORDS: [&str; 6] = ["kind", "on", "accel", "better", "boot-method", "workload"];
+const KEYWORDS: [&str; 5] = ["kind", "on", "accel", "better", "boot-method"];
 
 pub struct Redactor {
     forms: Vec<Regex>,
@@ -163,7 +165,12 @@ impl Redactor {
     }
 
     pub fn run(&mut self, run: &mut Run) -> Result<()> {
-        let Run { origin, command, plan, configs, machines, trials, columns, skipped, failures, warnings, .. } = run;
+        let Run { origin, command, plan, configs, machines, trials, columns, skipped, failures, warnings, seen, dropped, started: _, complete: _, gave_up: _ } = run;
+        for (mut config, machine) in std::mem::take(seen) {
+            self.text(&mut config);
+            seen.insert(config, machine);
+        }
+        self.whole(dropped)?;
         let notes = skipped.iter_mut().chain(failures).flat_map(|skip| [&mut skip.name, &mut skip.reason]);
         let configs = configs.iter_mut().flat_map(|c| [&mut c.name].into_iter().chain(&mut c.reason));
         let texts = [origin].into_iter().chain(command).chain(warnings).chain(notes).chain(configs);
@@ -181,7 +188,7 @@ impl Redactor {
             let names = [&mut column.workload, &mut column.config].into_iter();
             self.measurement(names, std::slice::from_mut(&mut column.series), &mut column.facts);
         }
-        plan.iter_mut().try_for_each(|plan| self.plan(plan))
+        self.whole(plan)
     }
 
     fn measurement<'a>(
@@ -207,10 +214,11 @@ impl Redactor {
         texts.into_iter().flatten().for_each(|text| self.text(text));
     }
 
-    fn plan(&mut self, plan: &mut Plan) -> Result<()> {
-        let mut json = serde_json::to_value(&*plan)?;
+    /// Every string in `value`, wherever it is.
+    fn whole<T: Serialize + DeserializeOwned>(&mut self, value: &mut T) -> Result<()> {
+        let mut json = serde_json::to_value(&*value)?;
         self.json(&mut json);
-        *plan = serde_json::from_value(json).context("cannot redact the plan")?;
+        *value = serde_json::from_value(json).context("cannot redact the run")?;
         Ok(())
     }
 

@@ -52,6 +52,10 @@ impl Presentation {
         self.deliver(&self.report(runs.into())?, &self.sink(None, &[])?)
     }
 
+    pub fn is_json(&self) -> bool {
+        self.format == Some(Format::Json)
+    }
+
     /// Refuses a file whose format is unclear, or that holds measurements.
     pub(super) fn sink<'a>(&self, file: Option<&'a Path>, inputs: &[PathBuf]) -> Result<Sink<'a>> {
         let Some(path) = file.filter(|path| *path != "-") else {

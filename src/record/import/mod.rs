@@ -14,7 +14,7 @@ mod table;
 mod units;
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::Result;
@@ -99,9 +99,9 @@ pub fn load(path: &Path, request: &Request) -> Result<Loaded> {
 
     let mut bytes = Vec::new();
     input.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
-    let ours = super::is_result(&bytes);
-    if ours && size.is_some() {
-        return super::read(path).map(Loaded::from);
+    if super::is_result(&bytes) {
+        let whole = BufReader::new(bytes.as_slice().chain(input));
+        return super::read_from(whole, &origin).map(Loaded::from);
     }
     if let Some(cause) = not_text(&bytes) {
         return Err(usage(format!("{origin}, line 1: {cause}")));
@@ -114,9 +114,6 @@ pub fn load(path: &Path, request: &Request) -> Result<Loaded> {
     if bytes.len() as u64 > LIMIT_BYTES {
         return Err(too_large());
     }
-    if ours {
-        return read_piped_result(&bytes, origin);
-    }
 
     let text = decode(&bytes);
     drop(bytes);
@@ -127,17 +124,6 @@ pub fn load(path: &Path, request: &Request) -> Result<Loaded> {
     loaded.run.warnings.iter_mut().for_each(|text| *text = format!("{origin}: {text}"));
     loaded.run.origin = origin;
     Ok(loaded)
-}
-
-/// A pipe cannot be read twice, so its content goes through a file.
-fn read_piped_result(bytes: &[u8], origin: String) -> Result<Loaded> {
-    let mut copy = tempfile::NamedTempFile::new()?;
-    copy.write_all(bytes)?;
-    let name = copy.path().display().to_string();
-    let run = super::read(copy.path())
-        .map_err(|error| usage(format!("{error:#}").replace(&name, &origin)))?;
-    let warnings = run.warnings.iter().map(|text| text.replace(&name, &origin)).collect();
-    Ok(Run { origin, warnings, ..run }.into())
 }
 
 fn not_text(head: &[u8]) -> Option<&'static str> {

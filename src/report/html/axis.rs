@@ -1,6 +1,6 @@
 //! Where a value lies on a chart, in percent of its width or height.
 
-use crate::report::number::quantity;
+use crate::base::number::quantity;
 
 pub struct Axis {
     low: f64,

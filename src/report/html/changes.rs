@@ -6,7 +6,7 @@ use super::Room;
 use super::axis::{Axis, range};
 use super::words::{name, value};
 use crate::analysis::{Comparison, Report, Verdict};
-use crate::report::number::{interval, percent};
+use crate::base::number::{interval, percent};
 use crate::report::rows::{Index, grouped, word};
 
 #[derive(Template)]
@@ -45,6 +45,15 @@ impl Forest {
     fn span(&self, from: f64, to: f64) -> (f64, f64) {
         let (from, to) = (self.axis.at(from), self.axis.at(to));
         (from.min(to), ((to - from).abs() * 10.0).round() / 10.0)
+    }
+
+    fn zero(&self) -> f64 {
+        self.axis.at(0.0)
+    }
+
+    /// An end that ran off the chart gets no cap.
+    fn is_inside(end: &f64) -> bool {
+        *end > 0.0 && *end < 100.0
     }
 
     fn band(&self) -> (f64, f64) {

@@ -127,7 +127,7 @@ fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
         fleets: fleets(report, room),
         next: room.few(report.next.iter().map(|next| (Prose::new(&next.what), plain(&next.command).into()))),
         method: Prose::new(&report.method.description),
-        threshold: format!("{}%", super::number::figure(report.method.threshold * 100.0)),
+        threshold: format!("{}%", crate::base::number::figure(report.method.threshold * 100.0)),
         command: report.method.command.as_deref().map(|command| words::clipped(command, 100_000)),
         files: room.few(report.method.files.iter().map(|file| name(file))),
         cut: room.cut.get(),

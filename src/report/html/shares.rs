@@ -6,7 +6,7 @@ use super::words::{clipped, name};
 use crate::analysis::breakdown::{Figure, Origin, Part, Total, Variant};
 use crate::analysis::{Report, Verdict};
 use crate::report::breakdown::gives_up;
-use crate::report::number::percent;
+use crate::base::number::percent;
 use crate::report::rows::{grouped, word};
 use crate::state::Exposure;
 

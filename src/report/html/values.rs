@@ -8,7 +8,7 @@ use super::plot::{Dot, Line, Plot, Styles};
 use super::words::{name, value};
 use crate::analysis::{Measurement, Point, Report};
 use crate::base::text::counted;
-use crate::report::number::{figure, quantity};
+use crate::base::number::{figure, quantity};
 use crate::report::rows::{by_metric, grouped, word};
 
 /// A line over time has at most this many corners.

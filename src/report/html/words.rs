@@ -4,7 +4,7 @@ use askama::Template;
 
 use crate::analysis::Measurement;
 use crate::base::text::plain;
-use crate::report::number::quantity;
+use crate::base::number::quantity;
 
 pub fn clipped(text: &str, bytes: usize) -> String {
     let end = text.floor_char_boundary(bytes);
