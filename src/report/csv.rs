@@ -7,8 +7,20 @@ use crate::analysis::Report;
 use crate::base::text::plain;
 
 const HEADER: [&str; 14] = [
-    "machine", "workload", "metric", "config", "value", "unit", "trials", "better", "source",
-    "baseline", "change", "interval_low", "interval_high", "verdict",
+    "machine",
+    "workload",
+    "metric",
+    "config",
+    "value",
+    "unit",
+    "trials",
+    "better",
+    "source",
+    "baseline",
+    "change",
+    "interval_low",
+    "interval_high",
+    "verdict",
 ];
 
 /// A spreadsheet runs a cell that starts like a formula. Some also split cells at semicolons,
@@ -27,11 +39,17 @@ pub fn render(report: &Report) -> Result<String> {
     writer.write_record(HEADER)?;
     for m in &report.measurements {
         let names = [&m.machine, &m.workload, &m.metric, &m.config].map(|name| text(name));
-        let figures =
-            [m.value.to_string(), text(&m.unit), m.trials.to_string(), word(m.better), word(m.source)];
+        let figures = [
+            m.value.to_string(),
+            text(&m.unit),
+            m.trials.to_string(),
+            word(m.better),
+            word(m.source),
+        ];
         let mut changes: Vec<[String; 5]> = Vec::new();
         for c in index.comparisons(m) {
-            let [low, high] = c.interval.map(|ends| ends.map(|end| end.to_string())).unwrap_or_default();
+            let [low, high] =
+                c.interval.map(|ends| ends.map(|end| end.to_string())).unwrap_or_default();
             changes.push([text(&c.baseline), c.change.to_string(), low, high, word(c.verdict)]);
         }
         changes.resize_with(changes.len().max(1), Default::default);

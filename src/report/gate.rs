@@ -1,8 +1,8 @@
 //! `--fail-above`: which changes should stop a pipeline.
 
-use crate::base::number::{interval, percent};
 use super::rows::grouped;
 use crate::analysis::{Comparison, Report};
+use crate::base::number::{interval, percent};
 use crate::workload::Better;
 
 #[derive(Debug, Default)]
@@ -36,5 +36,7 @@ pub fn judge(report: &Report, limit: f64) -> Gate {
 fn sentence(c: &Comparison) -> String {
     let Comparison { workload, metric, config, baseline, machine, .. } = c;
     let (change, interval) = (percent(c.change), interval(c.interval));
-    format!("{workload} {metric} is {change} with {config} against {baseline} on {machine} (interval: {interval})")
+    format!(
+        "{workload} {metric} is {change} with {config} against {baseline} on {machine} (interval: {interval})"
+    )
 }

@@ -42,18 +42,25 @@ pub fn render(report: &Report) -> String {
         let direction = directions.entry(unit(m).0).or_insert(Some(m.better));
         direction.take_if(|better| *better != m.better);
     }
-    let declared = |(unit, better): (_, Option<_>)| Some(format!("Unit {unit} better={}\n", word(better?)));
+    let declared =
+        |(unit, better): (_, Option<_>)| Some(format!("Unit {unit} better={}\n", word(better?)));
     let mut out: String = directions.into_iter().filter_map(declared).collect();
 
     for machine in grouped(&report.measurements, |m| (&m.machine, m.source)) {
-        out += &format!("machine: {}\nsource: {}\n", plain(&machine[0].machine), word(machine[0].source));
+        out += &format!(
+            "machine: {}\nsource: {}\n",
+            plain(&machine[0].machine),
+            word(machine[0].source)
+        );
         for metrics in grouped(machine, |m| (&m.workload, &m.config)) {
             let start = name(metrics[0]) + " 1";
             let units: Vec<_> = metrics.iter().map(|m| unit(m)).collect();
             for trial in 0..metrics.iter().map(|m| m.points.len()).max().unwrap_or(0) {
                 out += &start;
                 for (m, (unit, factor)) in metrics.iter().zip(&units) {
-                    out.extend(m.points.get(trial).map(|at| format!(" {} {unit}", at.value * factor)));
+                    out.extend(
+                        m.points.get(trial).map(|at| format!(" {} {unit}", at.value * factor)),
+                    );
                 }
                 out.push('\n');
             }

@@ -1,8 +1,8 @@
 //! A report for a ticket or a pull request, in GitHub's Markdown.
 
-use crate::base::number::{interval, percent, quantity};
 use super::rows::{Index, by_metric, caveats, grouped, ratios, word};
 use crate::analysis::{Comparison, Measurement, Report, Verdict};
+use crate::base::number::{interval, percent, quantity};
 use crate::base::text::plain;
 
 /// Text that stays text: no markup, link, mention or end of a cell.
@@ -16,8 +16,12 @@ fn text(text: &str) -> String {
             '>' => out += "&gt;",
             '&' => out += "&amp;",
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => out.extend(['\\', c]),
-            '-' | '+' | '=' if at == 0 && !after.starts_with(|c: char| c.is_ascii_digit()) => out.extend(['\\', c]),
-            '.' | ')' if after.starts_with(' ') && before.bytes().all(|b| b.is_ascii_digit()) => out.extend(['\\', c]),
+            '-' | '+' | '=' if at == 0 && !after.starts_with(|c: char| c.is_ascii_digit()) => {
+                out.extend(['\\', c])
+            }
+            '.' | ')' if after.starts_with(' ') && before.bytes().all(|b| b.is_ascii_digit()) => {
+                out.extend(['\\', c])
+            }
             // GitHub makes links of these even when they are escaped, but not across a joiner.
             '@' => out += "@&#8288;",
             ':' if after.starts_with("//") => out += "&#8288;:",
@@ -31,7 +35,9 @@ fn text(text: &str) -> String {
 /// A sentence of ours, in which backticks mark code.
 fn prose(sentence: &str) -> String {
     let parts: Vec<&str> = sentence.split('`').collect();
-    if parts.len().is_multiple_of(2) || parts.iter().any(|part| part.is_empty() && sentence.contains("``")) {
+    if parts.len().is_multiple_of(2)
+        || parts.iter().any(|part| part.is_empty() && sentence.contains("``"))
+    {
         return text(sentence);
     }
     let part = |(index, part): (usize, &&str)| match index % 2 {
@@ -53,8 +59,12 @@ fn code_block(code: &str) -> String {
 fn table(header: &[String], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let names = header.iter().map(|name| name.trim_start_matches('>').to_owned());
-    let rule = header.iter().map(|name| if name.starts_with('>') { "--:" } else { "---" }.to_owned());
-    line(names.collect()) + &line(rule.collect()) + &rows.into_iter().map(line).collect::<String>() + "\n"
+    let rule =
+        header.iter().map(|name| if name.starts_with('>') { "--:" } else { "---" }.to_owned());
+    line(names.collect())
+        + &line(rule.collect())
+        + &rows.into_iter().map(line).collect::<String>()
+        + "\n"
 }
 
 fn header(names: &[&str]) -> Vec<String> {
@@ -72,8 +82,14 @@ fn value(m: &Measurement) -> String {
 pub fn render(report: &Report) -> String {
     let index = Index::new(report);
     let summary: String = report.summary.iter().map(|sentence| prose(sentence) + "\n\n").collect();
-    let caveats: String = caveats(report).iter().map(|(kind, what)| format!("- **{kind}:** {}\n", prose(what))).collect();
-    let next = report.next.iter().map(|next| format!("{}\n\n{}", prose(&next.what), code_block(&next.command)));
+    let caveats: String = caveats(report)
+        .iter()
+        .map(|(kind, what)| format!("- **{kind}:** {}\n", prose(what)))
+        .collect();
+    let next = report
+        .next
+        .iter()
+        .map(|next| format!("{}\n\n{}", prose(&next.what), code_block(&next.command)));
     let mut sections = [
         section("Changes", changes(report, &index)),
         section("What differs", states(report)),
@@ -96,11 +112,30 @@ fn changes<'a>(report: &'a Report, index: &Index<'a>) -> String {
         let clear = matches!(c.verdict, Verdict::Slower | Verdict::Faster);
         let verdict = if clear { format!("**{}**", word(c.verdict)) } else { word(c.verdict) };
         let metric = format!("{} ({} is better)", text(&c.metric), word(c.better));
-        vec![text(&c.workload), metric, text(&c.config), before, after, percent(c.change), interval(c.interval), verdict]
+        vec![
+            text(&c.workload),
+            metric,
+            text(&c.config),
+            before,
+            after,
+            percent(c.change),
+            interval(c.interval),
+            verdict,
+        ]
     };
-    let names = header(&["Workload", "Metric", "Configuration", ">Baseline", ">Value", ">Change", ">95% interval", "Verdict"]);
+    let names = header(&[
+        "Workload",
+        "Metric",
+        "Configuration",
+        ">Baseline",
+        ">Value",
+        ">Change",
+        ">95% interval",
+        "Verdict",
+    ]);
     let group = |group: Vec<&'a Comparison>| {
-        let (machine, baseline, source) = (text(&group[0].machine), text(&group[0].baseline), word(group[0].source));
+        let (machine, baseline, source) =
+            (text(&group[0].machine), text(&group[0].baseline), word(group[0].source));
         let (main, other): (Vec<_>, Vec<_>) = group.into_iter().partition(|c| c.main);
         let mut out = format!("Against **{baseline}**, on {machine} ({source}):\n\n");
         out += &table(&names, main.iter().map(row));
@@ -109,7 +144,10 @@ fn changes<'a>(report: &'a Report, index: &Index<'a>) -> String {
         }
         out
     };
-    grouped(&report.comparisons, |c| (&c.machine, &c.baseline, c.source)).into_iter().map(group).collect()
+    grouped(&report.comparisons, |c| (&c.machine, &c.baseline, c.source))
+        .into_iter()
+        .map(group)
+        .collect()
 }
 
 fn ratio_tables<'a>(report: &'a Report, index: &Index<'a>) -> String {
@@ -117,7 +155,10 @@ fn ratio_tables<'a>(report: &'a Report, index: &Index<'a>) -> String {
     for ratios in ratios(report, index) {
         let mut names = header(&["Configuration", ">Value"]);
         names.extend(ratios.baselines.iter().map(|name| format!(">Of {}", text(name))));
-        let rows = ratios.rows.into_iter().map(|(m, cells)| [vec![text(&m.config), value(m)], cells].concat());
+        let rows = ratios
+            .rows
+            .into_iter()
+            .map(|(m, cells)| [vec![text(&m.config), value(m)], cells].concat());
         out += &format!("{}, on {}:\n\n", text(&ratios.of.workload), text(&ratios.of.machine));
         out += &table(&names, rows);
     }
@@ -126,20 +167,24 @@ fn ratio_tables<'a>(report: &'a Report, index: &Index<'a>) -> String {
 
 /// The measurements that no table of changes has shown.
 fn values<'a>(report: &'a Report, index: &Index<'a>) -> String {
-    let alone = by_metric(report).into_iter().filter(|group| group.iter().all(|m| index.comparisons(m).is_empty()));
+    let alone = by_metric(report)
+        .into_iter()
+        .filter(|group| group.iter().all(|m| index.comparisons(m).is_empty()));
     let row = |m: &Measurement| {
         let names = [&m.machine, &m.workload, &m.metric, &m.config].map(|name| text(name));
         [&names[..], &[value(m), m.trials.to_string(), word(m.source)]].concat()
     };
     let rows: Vec<_> = alone.flatten().map(row).collect();
-    let names = header(&["Machine", "Workload", "Metric", "Configuration", ">Value", ">Trials", "Source"]);
+    let names =
+        header(&["Machine", "Workload", "Metric", "Configuration", ">Value", ">Trials", "Source"]);
     if rows.is_empty() { String::new() } else { table(&names, rows) }
 }
 
 fn states(report: &Report) -> String {
     let mut out = String::new();
     for state in report.states.iter().filter(|state| state.rows.iter().any(|row| row.differs)) {
-        let names: Vec<String> = [&state.machine].into_iter().chain(&state.configs).map(|name| text(name)).collect();
+        let names: Vec<String> =
+            [&state.machine].into_iter().chain(&state.configs).map(|name| text(name)).collect();
         let rows = state.rows.iter().filter(|row| row.differs).map(|row| {
             let values = row.values.iter().map(|value| value.as_deref().unwrap_or("unknown"));
             [&*row.item].into_iter().chain(values).map(text).collect()
@@ -153,7 +198,12 @@ fn fleets(report: &Report) -> String {
     let mut out = String::new();
     for fleet in &report.fleets {
         out += &format!("- {}\n", text(&fleet.name));
-        out.extend(fleet.outliers.iter().map(|(name, how)| format!("  - **{}**: {}\n", text(name), prose(how))));
+        out.extend(
+            fleet
+                .outliers
+                .iter()
+                .map(|(name, how)| format!("  - **{}**: {}\n", text(name), prose(how))),
+        );
     }
     if out.is_empty() { out } else { out + "\n" }
 }

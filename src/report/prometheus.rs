@@ -35,7 +35,8 @@ fn compared(c: &Comparison) -> String {
 }
 
 fn gauge(name: &str, help: &str, samples: impl Iterator<Item = (String, f64)>) -> String {
-    let lines: String = samples.map(|(labels, value)| format!("spectax_{name}{{{labels}}} {value}\n")).collect();
+    let lines: String =
+        samples.map(|(labels, value)| format!("spectax_{name}{{{labels}}} {value}\n")).collect();
     if lines.is_empty() {
         return lines;
     }
@@ -45,15 +46,28 @@ fn gauge(name: &str, help: &str, samples: impl Iterator<Item = (String, f64)>) -
 pub fn render(report: &Report) -> String {
     let (values, changes) = (report.measurements.iter(), report.comparisons.iter());
     let end = |at: usize| changes.clone().filter_map(move |c| Some((compared(c), c.interval?[at])));
-    let verdict = |c| (format!("{},{}", compared(c), labels(&[("verdict", &word(c.verdict))])), 1.0);
+    let verdict =
+        |c| (format!("{},{}", compared(c), labels(&[("verdict", &word(c.verdict))])), 1.0);
     let checks = report.configs.iter();
     let checks = checks.map(|c| (labels(&[("config", &c.name), ("check", &word(c.check))]), 1.0));
     let counts = [("failures", report.failures.len()), ("warnings", report.warnings.len())];
     let counts = counts.into_iter().map(|(kind, count)| (labels(&[("kind", kind)]), count as f64));
     [
-        gauge("value", "The measured value, in the unit of its label.", values.clone().map(|m| (measured(m), m.value))),
-        gauge("trials", "The trials behind the value.", values.map(|m| (measured(m), m.trials as f64))),
-        gauge("change_ratio", "Value / baseline value - 1.", changes.clone().map(|c| (compared(c), c.change))),
+        gauge(
+            "value",
+            "The measured value, in the unit of its label.",
+            values.clone().map(|m| (measured(m), m.value)),
+        ),
+        gauge(
+            "trials",
+            "The trials behind the value.",
+            values.map(|m| (measured(m), m.trials as f64)),
+        ),
+        gauge(
+            "change_ratio",
+            "Value / baseline value - 1.",
+            changes.clone().map(|c| (compared(c), c.change)),
+        ),
         gauge("change_low_ratio", "The low end of the change's 95% interval.", end(0)),
         gauge("change_high_ratio", "The high end of the change's 95% interval.", end(1)),
         gauge("verdict_info", "The verdict on the change.", changes.clone().map(verdict)),

@@ -9,9 +9,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::plan::On;
 use crate::record::import::UNKNOWN_MACHINE;
 use crate::record::{Machine, Run, Source};
-use crate::plan::On;
 use crate::state::State;
 use crate::workload::{Series, What};
 
@@ -115,7 +115,8 @@ impl Redactor {
             match &spec.what {
                 What::Builtin { workload, .. } => drop(self.ours.insert(workload.clone())),
                 What::Command { argv, .. } => {
-                    let is_path = |word: &&String| word.contains('/') && !word.contains(['=', ';', '|', ':']);
+                    let is_path =
+                        |word: &&String| word.contains('/') && !word.contains(['=', ';', '|', ':']);
                     argv.iter().filter(is_path).for_each(|word| self.learn("path", word));
                 }
                 What::Service(_) => {}
@@ -131,7 +132,8 @@ impl Redactor {
             if secret.as_str().starts_with("127.") || text[secret.end()..].starts_with('#') {
                 return all.as_str().to_owned();
             }
-            let (before, after) = (&text[all.start()..secret.start()], &text[secret.end()..all.end()]);
+            let (before, after) =
+                (&text[all.start()..secret.start()], &text[secret.end()..all.end()]);
             format!("{before}{}{after}", self.stand_in(kind, secret.as_str()))
         };
         form.replace_all(text, hide).into_owned()
@@ -145,7 +147,11 @@ impl Redactor {
             return;
         }
         let mut clean = text.clone();
-        for phrase in self.phrases.iter().filter(|phrase| text.contains(*phrase) && phrase.contains(['/', ' '])) {
+        for phrase in self
+            .phrases
+            .iter()
+            .filter(|phrase| text.contains(*phrase) && phrase.contains(['/', ' ']))
+        {
             clean = whole_words(&clean, phrase, &self.stand_ins[phrase]);
         }
         // Twice, because a match can use up the space that the next one starts with.
@@ -158,21 +164,43 @@ impl Redactor {
         let hide = |word: &Captures| {
             let (start, end) = (word.get_match().start(), word.get_match().end());
             let is_stand_in = clean[end..].starts_with('#') || clean[..start].ends_with('#');
-            self.stand_ins.get(&word[0]).filter(|_| !is_stand_in).map_or(&word[0], String::as_str).to_owned()
+            self.stand_ins
+                .get(&word[0])
+                .filter(|_| !is_stand_in)
+                .map_or(&word[0], String::as_str)
+                .to_owned()
         };
         let clean = self.words.replace_all(&clean, hide).into_owned();
         self.done.insert(std::mem::replace(text, clean.clone()), clean);
     }
 
     pub fn run(&mut self, run: &mut Run) -> Result<()> {
-        let Run { origin, command, plan, configs, machines, trials, columns, skipped, failures, warnings, seen, dropped, started: _, complete: _, gave_up: _ } = run;
+        let Run {
+            origin,
+            command,
+            plan,
+            configs,
+            machines,
+            trials,
+            columns,
+            skipped,
+            failures,
+            warnings,
+            seen,
+            dropped,
+            started: _,
+            complete: _,
+            gave_up: _,
+        } = run;
         for (mut config, machine) in std::mem::take(seen) {
             self.text(&mut config);
             seen.insert(config, machine);
         }
         self.whole(dropped)?;
-        let notes = skipped.iter_mut().chain(failures).flat_map(|skip| [&mut skip.name, &mut skip.reason]);
-        let configs = configs.iter_mut().flat_map(|c| [&mut c.name].into_iter().chain(&mut c.reason));
+        let notes =
+            skipped.iter_mut().chain(failures).flat_map(|skip| [&mut skip.name, &mut skip.reason]);
+        let configs =
+            configs.iter_mut().flat_map(|c| [&mut c.name].into_iter().chain(&mut c.reason));
         let texts = [origin].into_iter().chain(command).chain(warnings).chain(notes).chain(configs);
         texts.for_each(|text| self.text(text));
         for Machine { name, state, host, .. } in machines {
@@ -181,7 +209,8 @@ impl Redactor {
         }
         for trial in trials {
             let measured = &mut trial.measured;
-            let names = [&mut trial.workload, &mut trial.config].into_iter().chain(&mut measured.warnings);
+            let names =
+                [&mut trial.workload, &mut trial.config].into_iter().chain(&mut measured.warnings);
             self.measurement(names, &mut measured.metrics, &mut measured.facts);
         }
         for column in columns {
@@ -210,7 +239,8 @@ impl Redactor {
         if let Some(cmdline) = &mut state.cmdline {
             *cmdline = self.replace(&self.parameters.clone(), cmdline);
         }
-        let texts = [&mut state.hostname, &mut state.cmdline, &mut state.kernel, &mut state.kernel_build];
+        let texts =
+            [&mut state.hostname, &mut state.cmdline, &mut state.kernel, &mut state.kernel_build];
         texts.into_iter().flatten().for_each(|text| self.text(text));
     }
 

@@ -82,12 +82,14 @@ pub fn ratios<'a>(report: &'a Report, index: &Index<'a>) -> Vec<Ratios<'a>> {
             group.iter().flat_map(|m| index.comparisons(m)).any(|c| c.baseline == *name)
         };
         let baselines: Vec<&str> = group.iter().map(|m| &*m.config).filter(is_baseline).collect();
-        let cell = |m: &'a Measurement, baseline: &str| {
-            match index.comparisons(m).iter().find(|c| c.baseline == baseline) {
-                Some(c) => format!("{:.1}%", (1.0 + c.change) * 100.0),
-                None if m.config == baseline => "100%".to_owned(),
-                None => String::new(),
-            }
+        let cell = |m: &'a Measurement, baseline: &str| match index
+            .comparisons(m)
+            .iter()
+            .find(|c| c.baseline == baseline)
+        {
+            Some(c) => format!("{:.1}%", (1.0 + c.change) * 100.0),
+            None if m.config == baseline => "100%".to_owned(),
+            None => String::new(),
         };
         let rows = group.iter().map(|m| (*m, baselines.iter().map(|b| cell(m, b)).collect()));
         let rows = rows.collect();

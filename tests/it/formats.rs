@@ -27,7 +27,8 @@ fn table(workload: &str, config: &str) -> Sandbox {
     sandbox
 }
 
-const MARKUP: &str = "<script>a()</script><img src=x onerror=a()>|[a](http://a.invalid) \\\"\x1b[2J\n@all";
+const MARKUP: &str =
+    "<script>a()</script><img src=x onerror=a()>|[a](http://a.invalid) \\\"\x1b[2J\n@all";
 const FORMULA: &str = "=cmd|' /C calc'!A0;+1";
 
 fn checker(name: &str) -> Command {
@@ -37,7 +38,14 @@ fn checker(name: &str) -> Command {
 
 fn chromium(sandbox: &Sandbox, args: &[&str], page: &str) -> String {
     let output = Command::new("timeout")
-        .args(["120", "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-proxy-server"])
+        .args([
+            "120",
+            "chromium",
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--no-proxy-server",
+        ])
         .args(["--allow-file-access-from-files", "--host-resolver-rules=MAP * ~NOTFOUND"])
         .arg(format!("--user-data-dir={}", sandbox.path("browser").display()))
         .args(args)
@@ -58,7 +66,13 @@ fn views(sandbox: &Sandbox) -> Vec<Value> {
         assert_eq!(view["overflow"], 0, "the page scrolls sideways");
         assert!(view["contrast"].as_f64() >= Some(4.5), "the contrast is {}", view["contrast"]);
         assert!(view["tags"].as_array().unwrap().iter().all(|tag| tag != "script" && tag != "img"));
-        assert!(view["attributes"].as_array().unwrap().iter().all(|name| !name.as_str().unwrap().starts_with("on")));
+        assert!(
+            view["attributes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|name| !name.as_str().unwrap().starts_with("on"))
+        );
     }
     views
 }
@@ -73,24 +87,37 @@ fn the_page_draws_changes_to_scale_and_keeps_names_as_text() {
             assert!(text.contains(wanted), "no {wanted} in {text}");
         }
         let offset = |row: usize| view["offsets"][row].as_f64().unwrap();
-        assert!(offset(0) > 50.0 && (offset(0) / offset(1) + 2.5).abs() < 0.1, "{}", view["offsets"]);
+        assert!(
+            offset(0) > 50.0 && (offset(0) / offset(1) + 2.5).abs() < 0.1,
+            "{}",
+            view["offsets"]
+        );
     }
 }
 
 #[test]
 fn the_page_of_a_real_run_has_its_sweep_state_and_command_and_prints() {
     let sandbox = Sandbox::new();
-    sandbox.run("run pipe-stream:size=64,512,4k --configs default,control --blocks 3 -o r.jsonl").exits(0);
+    sandbox
+        .run("run pipe-stream:size=64,512,4k --configs default,control --blocks 3 -o r.jsonl")
+        .exits(0);
     sandbox.run("report -o report.html").exits(0);
     for view in views(&sandbox) {
         assert_eq!(view["curves"], 3, "two of values, and one of the change");
-        for wanted in ["The state of each configuration", "Trials over time", "spectax run pipe-stream"] {
-            assert!(view["text"].as_str().unwrap().contains(wanted), "no {wanted} in {}", view["text"]);
+        for wanted in
+            ["The state of each configuration", "Trials over time", "spectax run pipe-stream"]
+        {
+            assert!(
+                view["text"].as_str().unwrap().contains(wanted),
+                "no {wanted} in {}",
+                view["text"]
+            );
         }
     }
     let pdf = sandbox.path("report.pdf");
     chromium(&sandbox, &[&format!("--print-to-pdf={}", pdf.display())], "report.html");
-    let pages = String::from_utf8_lossy(&std::fs::read(pdf).unwrap()).matches("/Type /Page\n").count();
+    let pages =
+        String::from_utf8_lossy(&std::fs::read(pdf).unwrap()).matches("/Type /Page\n").count();
     assert!((2..=6).contains(&pages), "{pages} pages");
 }
 
@@ -116,7 +143,8 @@ fn no_format_passes_an_escape_sequence_on() {
 #[test]
 fn markdown_has_a_row_for_each_change_and_no_markup_from_names() {
     let markdown = table(MARKUP, "slow").run("report t.csv --format markdown").exits(0).stdout;
-    let expected = "| serve | rate (higher is better) | slow | 1000.0 req/s | 800.0 req/s | -20.0% |";
+    let expected =
+        "| serve | rate (higher is better) | slow | 1000.0 req/s | 800.0 req/s | -20.0% |";
     assert!(markdown.contains(expected), "{markdown}");
     for live in ["<script", "<img", "[a](", "@all", "http://"] {
         assert!(!markdown.contains(live), "{live} in {markdown}");
@@ -144,16 +172,32 @@ fn csv_has_the_figures_of_the_json_and_no_formula() {
 fn benchstat_finds_the_same_changes() {
     let sandbox = table("a b", "host/guest-2");
     sandbox.run("report t.csv -o t.bench").exits(0);
-    let output = checker("benchstat").args(["-col", "/config", "-ignore", "/gomaxprocs"]).arg(sandbox.path("t.bench")).output();
+    let output = checker("benchstat")
+        .args(["-col", "/config", "-ignore", "/gomaxprocs"])
+        .arg(sandbox.path("t.bench"))
+        .output();
     let ran = Ran::from(output.unwrap()).exits(0);
     assert_eq!(ran.stderr, "");
-    for wanted in ["sec/op", "150.0m", "+50.00%", "user-sec/op", "+200.00%", "-20.00%", "n=30", "host|guest-2"] {
+    for wanted in [
+        "sec/op",
+        "150.0m",
+        "+50.00%",
+        "user-sec/op",
+        "+200.00%",
+        "-20.00%",
+        "n=30",
+        "host|guest-2",
+    ] {
         assert!(ran.stdout.contains(wanted), "no {wanted} in {}", ran.stdout);
     }
     let again = table("build", "slow");
     again.run("report t.csv -o t.bench").exits(0);
     let again = again.run("report t.bench --format json").exits(0).json();
-    let serve = row(&again, "comparisons", &[("workload", "serve"), ("config", "slow"), ("better", "higher")]);
+    let serve = row(
+        &again,
+        "comparisons",
+        &[("workload", "serve"), ("config", "slow"), ("better", "higher")],
+    );
     assert!((serve["change"].as_f64().unwrap() + 0.2).abs() < 1e-9);
 }
 
@@ -162,9 +206,12 @@ fn promtool_accepts_the_metrics() {
     let sandbox = table(MARKUP, "slow");
     sandbox.run("report t.csv -o t.prom").exits(0);
     let metrics = std::fs::File::open(sandbox.path("t.prom")).unwrap();
-    Ran::from(checker("promtool").args(["check", "metrics"]).stdin(metrics).output().unwrap()).exits(0);
+    Ran::from(checker("promtool").args(["check", "metrics"]).stdin(metrics).output().unwrap())
+        .exits(0);
     let text = std::fs::read_to_string(sandbox.path("t.prom")).unwrap();
-    let serve = |line: &&str| line.starts_with("spectax_change_ratio{") && line.contains("workload=\"serve\"");
+    let serve = |line: &&str| {
+        line.starts_with("spectax_change_ratio{") && line.contains("workload=\"serve\"")
+    };
     assert!(text.lines().find(serve).unwrap().ends_with("} -0.2"), "{text}");
 }
 
@@ -206,7 +253,8 @@ fn redaction_leaves_no_host_user_or_path_in_any_format() {
     std::fs::create_dir(sandbox.path("secret dir")).unwrap();
     let (file, input) = (sandbox.path("secret dir/r.jsonl"), sandbox.write("secret dir/in", ""));
     let (file, input) = (file.display(), input.display());
-    let words = format!("'{input}' carol@db7.corp.invalid --user=dave /srv/secret/x 10.1.2.3 secret/y.db");
+    let words =
+        format!("'{input}' carol@db7.corp.invalid --user=dave /srv/secret/x 10.1.2.3 secret/y.db");
     sandbox.run(&format!("run --configs default --config b:env=D=/home/erin/secret --blocks 3 -o '{file}' -- true {words}")).exits(0);
     let result = std::fs::read_to_string(file.to_string()).unwrap();
     let hostname = regex::Regex::new(r#""(hostname|name)":"[^"]*","(arch|source)""#).unwrap();

@@ -36,7 +36,9 @@ fn refused(content: impl AsRef<[u8]>, line: usize, cause: &str) {
 
 #[track_caller]
 fn figure(report: &Value, list: &str, wanted: &[(&str, &str)]) -> f64 {
-    row(report, list, wanted)[if list == "comparisons" { "change" } else { "value" }].as_f64().unwrap()
+    row(report, list, wanted)[if list == "comparisons" { "change" } else { "value" }]
+        .as_f64()
+        .unwrap()
 }
 
 #[track_caller]
@@ -46,7 +48,11 @@ fn assert_change(report: &Value, wanted: &[(&str, &str)], expected: f64) {
 }
 
 fn warns(report: &Value, text: &str) -> bool {
-    report["warnings"].as_array().unwrap().iter().any(|warning| warning.as_str().unwrap().contains(text))
+    report["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|warning| warning.as_str().unwrap().contains(text))
 }
 
 #[test]
@@ -59,7 +65,12 @@ fn the_haproxy_study_has_its_ratios_to_both_references() {
         ("host-off/guest-off", "host-off/guest-on", 0.550),
         ("host-off/guest-off", "host-on/guest-off", 0.955),
     ] {
-        let wanted = [("baseline", baseline), ("config", config), ("better", "higher"), ("source", "imported")];
+        let wanted = [
+            ("baseline", baseline),
+            ("config", config),
+            ("better", "higher"),
+            ("source", "imported"),
+        ];
         assert_change(&report, &wanted, ratio - 1.0);
         assert!(row(&report, "comparisons", &wanted)["interval"].is_null());
     }
@@ -68,14 +79,17 @@ fn the_haproxy_study_has_its_ratios_to_both_references() {
 #[test]
 fn the_broadwell_study_keeps_its_machines_apart() {
     let report = report(&fixture("published/broadwell-2018.csv"), "");
-    let on = |machine| [("machine", machine), ("workload", "getppid"), ("config", "pti"), ("baseline", "none")];
+    let on = |machine| {
+        [("machine", machine), ("workload", "getppid"), ("config", "pti"), ("baseline", "none")]
+    };
     assert_change(&report, &on("SLES 12 SP3 February old microcode"), 2.778);
     assert_change(&report, &on("RHEL 7 (3.10)"), 1.556);
 }
 
 #[test]
 fn the_macbook_unpacks_six_to_nine_percent_slower() {
-    let report = report(&fixture("published/macbook-xcode-unpack-seconds.csv"), "--baseline 10.13.0");
+    let report =
+        report(&fixture("published/macbook-xcode-unpack-seconds.csv"), "--baseline 10.13.0");
     let change = figure(&report, "comparisons", &[("config", "10.13.2"), ("verdict", "slower")]);
     assert!((0.06..0.09).contains(&change), "{change}");
     assert_eq!(report["configs"].as_array().unwrap().len(), 3);
@@ -94,7 +108,8 @@ fn an_unknown_direction_is_said_and_can_be_set() {
 fn a_table_reads_the_same_however_it_was_saved() {
     let clean = "old,new\n1200.5,1500\n1210,1490.25\n1190,1510\n";
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    let mut variants = vec![utf16(&format!("\u{feff}{}", clean.replace(',', "\t").replace('\n', "\r\n")))];
+    let mut variants =
+        vec![utf16(&format!("\u{feff}{}", clean.replace(',', "\t").replace('\n', "\r\n")))];
     variants.extend([
         "\u{feff}old;new\r\n1200,5;1500\r\n1210;1490,25\r\n1190;1510\r\n;\r\n",
         "sep=;\nold;new\n1.200,5;1.500\n1.210;1.490,25\n1.190;1.510",
@@ -124,7 +139,10 @@ fn a_table_reads_the_same_however_it_was_saved() {
 fn an_ambiguous_table_names_the_flag_that_settles_it() {
     let thousands = "old;new\n890;3.290\n";
     refused(thousands, 2, "--decimal comma if it is 3290");
-    assert_eq!(figure(&of(thousands, "--decimal comma"), "measurements", &[("config", "new")]).round(), 3290.0);
+    assert_eq!(
+        figure(&of(thousands, "--decimal comma"), "measurements", &[("config", "new")]).round(),
+        3290.0
+    );
     assert_change(&of(thousands, "--decimal point"), &[], 3.29 / 890.0 - 1.0);
 
     let versions = "4.14,4.15\n100,150\n";
@@ -155,7 +173,11 @@ fn units_are_converted_or_refused() {
     let sandbox = Sandbox::new();
     sandbox.write("a.csv", "time (ms)\n900\n");
     sandbox.write("b.csv", "seconds\n1.8\n");
-    assert_change(&json(&sandbox, "compare a.csv b.csv"), &[("baseline", "a"), ("config", "b")], 1.0);
+    assert_change(
+        &json(&sandbox, "compare a.csv b.csv"),
+        &[("baseline", "a"), ("config", "b")],
+        1.0,
+    );
 }
 
 #[test]
@@ -185,7 +207,11 @@ fn a_bad_file_gets_its_line_and_the_cause() {
     refused(text("import/go.txt").replace("101.0 ns/op", "1o1 ns/op"), 8, "`1o1`");
     refused(text("import/lebench.csv").replace(",0.000003000,", ","), 5, "1 values");
     refused(text("import/pgbench.txt").split("tps").next().unwrap(), 11, "did not finish");
-    refused(format!("config,value\n{}", (0..1001).map(|n| format!("c{n},1\n")).collect::<String>()), 1002, "limit");
+    refused(
+        format!("config,value\n{}", (0..1001).map(|n| format!("c{n},1\n")).collect::<String>()),
+        1002,
+        "limit",
+    );
     Sandbox::new().run("report /dev/zero").exits(2).says("not a text file");
 }
 
@@ -213,10 +239,21 @@ fn hyperfine_commands_are_configurations_in_a_report_and_workloads_in_a_comparis
     let real = json(&sandbox, "report real.json");
     assert_eq!(row(&real, "measurements", &[("config", "sleep 0.01"), ("unit", "s")])["trials"], 3);
 
-    sandbox.write("old", r#"{"results": [{"command": "a", "times": [1, 1]}, {"command": "b", "times": [2]}]}"#);
-    let run = |seconds| format!(r#"{{"time_wall_clock": {{"value": {seconds}, "unit": "second"}}, "exit_code": 1}}"#);
-    let result = |name, seconds| format!(r#"{{"command": "{name}", "measurements": [{}]}}"#, run(seconds));
-    sandbox.write("new", format!(r#"{{"schema_version": 2, "results": [{}, {}]}}"#, result("b", 5), result("a", 3)));
+    sandbox.write(
+        "old",
+        r#"{"results": [{"command": "a", "times": [1, 1]}, {"command": "b", "times": [2]}]}"#,
+    );
+    let run = |seconds| {
+        format!(
+            r#"{{"time_wall_clock": {{"value": {seconds}, "unit": "second"}}, "exit_code": 1}}"#
+        )
+    };
+    let result =
+        |name, seconds| format!(r#"{{"command": "{name}", "measurements": [{}]}}"#, run(seconds));
+    sandbox.write(
+        "new",
+        format!(r#"{{"schema_version": 2, "results": [{}, {}]}}"#, result("b", 5), result("a", 3)),
+    );
     let compared = json(&sandbox, "compare old new");
     assert_change(&compared, &[("workload", "a")], 2.0);
     assert_change(&compared, &[("workload", "b")], 1.5);
@@ -232,7 +269,11 @@ fn go_benchmarks_line_up_by_name_and_unit() {
     sandbox.write("new.txt", &new);
     let report = json(&sandbox, "compare old.txt new.txt");
     assert_change(&report, &[("workload", "Push-2"), ("metric", "allocated")], 0.5);
-    assert_change(&report, &[("workload", "Copy/size=4k-2"), ("metric", "hits/op"), ("better", "higher")], 0.0);
+    assert_change(
+        &report,
+        &[("workload", "Copy/size=4k-2"), ("metric", "hits/op"), ("better", "higher")],
+        0.0,
+    );
 
     let both = of(format!("commit: aaa\n{old}commit: bbb\n{new}"), "");
     assert_change(&both, &[("baseline", "aaa"), ("config", "bbb"), ("metric", "allocated")], 0.5);
@@ -241,22 +282,34 @@ fn go_benchmarks_line_up_by_name_and_unit() {
 #[test]
 fn phoronix_brings_its_state() {
     let report = report(&fixture("import/phoronix.xml"), "");
-    assert_change(&report, &[("workload", "Store: Test: GET"), ("better", "higher"), ("verdict", "slower")], -0.2);
+    assert_change(
+        &report,
+        &[("workload", "Store: Test: GET"), ("better", "higher"), ("verdict", "slower")],
+        -0.2,
+    );
     assert_change(&report, &[("workload", "Compile"), ("better", "lower")], 0.1);
     row(&report, "skipped", &[("name", "Render")]);
     let rows = report["states"][0]["rows"].as_array().unwrap();
-    let differing = rows.iter().filter(|row| row["differs"] == true).map(Value::to_string).collect::<String>();
+    let differing =
+        rows.iter().filter(|row| row["differs"] == true).map(Value::to_string).collect::<String>();
     assert!(differing.contains("PTI") && differing.contains("xfs"), "{differing}");
 }
 
 #[test]
 fn lebench_and_pgbench_are_read() {
     let lebench = report(&fixture("import/lebench.csv"), "");
-    assert_change(&lebench, &[("workload", "getpid"), ("metric", "kbest"), ("config", "4.14.11")], 3.0);
+    assert_change(
+        &lebench,
+        &[("workload", "getpid"), ("metric", "kbest"), ("config", "4.14.11")],
+        3.0,
+    );
     assert_change(&lebench, &[("workload", "fork child"), ("metric", "kbest")], 0.25);
 
     let runs = text("import/pgbench.txt");
-    assert_eq!(row(&of(&runs, ""), "measurements", &[("metric", "tps"), ("better", "higher")])["trials"], 3);
+    assert_eq!(
+        row(&of(&runs, ""), "measurements", &[("metric", "tps"), ("better", "higher")])["trials"],
+        3
+    );
     let mixed = of(runs.replacen("clients: 2", "clients: 8", 1), "");
     assert_eq!(row(&mixed, "measurements", &[("workload", "pgbench:clients=2")])["trials"], 2);
 }
@@ -293,7 +346,11 @@ fn other_peoples_files_when_present() {
     let compare = |old, new| json(&Sandbox::new(), &format!("compare {} {}", path(old), path(new)));
 
     let go = compare("gobench/crc-old.txt", "gobench/crc-new.txt");
-    let change = figure(&go, "comparisons", &[("workload", "CRC32/poly=IEEE/size=1kB/align=0-8"), ("metric", "time")]);
+    let change = figure(
+        &go,
+        "comparisons",
+        &[("workload", "CRC32/poly=IEEE/size=1kB/align=0-8"), ("metric", "time")],
+    );
     assert!((-0.80..-0.78).contains(&change), "benchstat has -79.20%, and we have {change}");
     let lebench = compare("lebench/4.4.0-179-generic.csv", "lebench/4.15.0-101-generic.run1.csv");
     assert_eq!(lebench["comparisons"].as_array().unwrap().len(), 84);
@@ -301,6 +358,10 @@ fn other_peoples_files_when_present() {
     assert_change(&pgbench, &[("metric", "tps")], 3976.442323 / 13.062579 - 1.0);
     let phoronix = report(&path("pts/composite-v10.8.6-debian.xml"), "");
     assert_eq!(phoronix["measurements"].as_array().unwrap().len(), 4);
-    let change = figure(&report(&path("hyperfine/two-commands.json"), ""), "comparisons", &[("verdict", "slower")]);
+    let change = figure(
+        &report(&path("hyperfine/two-commands.json"), ""),
+        "comparisons",
+        &[("verdict", "slower")],
+    );
     assert!((0.92..0.96).contains(&change), "{change}");
 }

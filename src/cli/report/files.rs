@@ -31,8 +31,10 @@ fn inside(folder: &Path) -> Result<Vec<PathBuf>> {
     let name = folder.display();
     let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let entries = entries.map_err(|error| usage(format!("cannot read {name}: {error}")))?;
-    let shown = entries.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-    let mut files: Vec<PathBuf> = shown.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
+    let shown =
+        entries.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    let mut files: Vec<PathBuf> =
+        shown.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
     let is_result = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "jsonl");
     if files.iter().any(is_result) {
         files.retain(is_result);
@@ -44,8 +46,13 @@ fn inside(folder: &Path) -> Result<Vec<PathBuf>> {
 /// The name and the files of each `[NAME=]FILE[,FILE...]`. Arguments with one NAME are one side.
 pub fn sides(arguments: &[String]) -> Result<Vec<(String, Vec<PathBuf>)>> {
     let parsed: Vec<_> = arguments.iter().map(|argument| side(argument)).collect::<Result<_>>()?;
-    let stem = |paths: &[PathBuf]| paths[0].file_stem().unwrap_or(paths[0].as_os_str()).display().to_string();
-    let short: Vec<String> = parsed.iter().map(|(name, paths)| name.map_or_else(|| stem(paths), str::to_owned)).collect();
+    let stem = |paths: &[PathBuf]| {
+        paths[0].file_stem().unwrap_or(paths[0].as_os_str()).display().to_string()
+    };
+    let short: Vec<String> = parsed
+        .iter()
+        .map(|(name, paths)| name.map_or_else(|| stem(paths), str::to_owned))
+        .collect();
 
     let mut sides: Vec<(String, Vec<PathBuf>)> = Vec::new();
     for (at, (given, paths)) in parsed.iter().enumerate() {
@@ -70,11 +77,13 @@ fn side(argument: &str) -> Result<(Option<&str>, Vec<PathBuf>)> {
     let exists = |path: &str| Path::new(path).exists();
     let files = |list| if exists(list) { vec![list] } else { str::split(list, ',').collect() };
     // A name may have `=` in it too, as `mitigations=off` does.
-    let mut splits = argument.match_indices('=').map(|(at, _)| (&argument[..at], &argument[at + 1..]));
-    let (name, list) = match splits.clone().find(|(_, list)| exists(files(list)[0])).or(splits.next_back()) {
-        Some((name, list)) if !exists(files(argument)[0]) => (Some(name), list),
-        _ => (None, argument),
-    };
+    let mut splits =
+        argument.match_indices('=').map(|(at, _)| (&argument[..at], &argument[at + 1..]));
+    let (name, list) =
+        match splits.clone().find(|(_, list)| exists(files(list)[0])).or(splits.next_back()) {
+            Some((name, list)) if !exists(files(argument)[0]) => (Some(name), list),
+            _ => (None, argument),
+        };
     if name == Some("") || files(list).contains(&"") {
         return Err(usage(format!("`{argument}` is not of the form [NAME=]FILE[,FILE...]")));
     }

@@ -85,7 +85,8 @@ pub fn report(args: ReportArgs) -> Result<Ending> {
         return Ok(Ending::Done);
     }
     let common = args.common;
-    let paths = if args.files.is_empty() { vec![record::latest()?] } else { files::listed(&args.files)? };
+    let paths =
+        if args.files.is_empty() { vec![record::latest()?] } else { files::listed(&args.files)? };
     let sink = common.presentation.sink(common.output.as_deref(), &paths)?;
     let runs = import::align(common.load(&paths, false)?, false)?;
     let report = common.presentation.report(runs.into())?;
@@ -106,7 +107,10 @@ pub fn compare(args: CompareArgs) -> Result<Ending> {
     let paths: Vec<PathBuf> = named.iter().flat_map(|(_, paths)| paths).cloned().collect();
     let sink = common.presentation.sink(common.output.as_deref(), &paths)?;
     let mut runs = import::align(common.load(&paths, true)?, true)?.into_iter();
-    let side = |(name, paths): (String, Vec<PathBuf>)| Side { name, runs: runs.by_ref().take(paths.len()).collect() };
+    let side = |(name, paths): (String, Vec<PathBuf>)| Side {
+        name,
+        runs: runs.by_ref().take(paths.len()).collect(),
+    };
     let report = common.presentation.compare(named.into_iter().map(side).collect())?;
     common.presentation.deliver(&report, &sink)
 }

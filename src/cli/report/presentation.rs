@@ -65,7 +65,8 @@ impl Presentation {
         if let Some(real) = path.canonicalize().ok().filter(|real| real.is_file()) {
             let mut head = Vec::new();
             let _ = std::fs::File::open(path).map(|file| file.take(4096).read_to_end(&mut head));
-            let is_input = inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == real));
+            let is_input =
+                inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == real));
             if is_input || record::is_result(&head) {
                 return Err(usage(format!("{name} holds measurements: give -o another name")));
             }
@@ -88,7 +89,8 @@ impl Presentation {
     }
 
     fn redactor<'a>(&self, runs: impl Iterator<Item = &'a Run>) -> Result<Option<Redactor>> {
-        let users = ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
+        let users =
+            ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
         self.redact.then(|| Redactor::new(runs, &users)).transpose()
     }
 
@@ -119,7 +121,9 @@ impl Presentation {
                 .map_err(|error| usage(format!("cannot write {}: {error}", path.display())))?,
         }
         if sink.format.is_bare() || sink.file.is_some() {
-            caveats(report).iter().for_each(|(kind, what)| output::note(&format!("{kind}: {what}")));
+            caveats(report)
+                .iter()
+                .for_each(|(kind, what)| output::note(&format!("{kind}: {what}")));
         }
         Ok(self.fail_above.map_or(Ending::Done, |limit| judge(report, limit)))
     }

@@ -63,10 +63,14 @@ fn convert_units(runs: &mut [Run]) -> Result<()> {
             let factor = units::factor(&column.series.unit, &unit).ok_or_else(|| {
                 let [name, here, there] =
                     [&column.workload, &column.series.unit, &unit].map(|text| quoted(text));
-                usage(format!("{name} is in {there} in {file} and in {here} in {origin}: convert one"))
+                usage(format!(
+                    "{name} is in {there} in {file} and in {here} in {origin}: convert one"
+                ))
             })?;
             if column.series.unit.is_empty() && !unit.is_empty() {
-                warnings.push(format!("{origin} gives no unit, and is taken to be in {unit} like {file}."));
+                warnings.push(format!(
+                    "{origin} gives no unit, and is taken to be in {unit} like {file}."
+                ));
                 column.series.better = column.series.better.or(units::direction(&unit));
             }
             column.series.samples.iter_mut().for_each(|sample| *sample *= factor);

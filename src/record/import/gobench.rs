@@ -17,7 +17,8 @@ type Settings<'a> = BTreeMap<&'a str, &'a str>;
 
 pub fn detect(head: &str) -> bool {
     // A table can have such names too, but under a header and without a slash in a first unit.
-    let has_keys = || head.lines().any(|line| line.starts_with("goos: ") || line.starts_with("Unit "));
+    let has_keys =
+        || head.lines().any(|line| line.starts_with("goos: ") || line.starts_with("Unit "));
     head.lines().filter_map(result).any(|(_, mut fields)| {
         fields.next().is_some_and(|value| value.parse::<f64>().is_ok())
             && fields.next().is_some_and(|unit| unit.contains('/') || has_keys())
@@ -63,15 +64,20 @@ fn survey(text: &str) -> Result<Survey<'_>, Fault> {
             if before.get("pkg") != settings.get("pkg") {
                 survey.shared.insert(name);
             }
-            let differs = |key: &&str| !PLACES.contains(key) && before.get(key) != settings.get(key);
+            let differs =
+                |key: &&str| !PLACES.contains(key) && before.get(key) != settings.get(key);
             survey.varying.extend(settings.keys().copied().filter(differs));
         } else if let Some((key, value)) = setting(line) {
             Rc::make_mut(&mut settings).insert(key, value);
             if settings.len() > MOST_KEYS {
                 return Err(fault(index + 1, format!("there are more than {MOST_KEYS} keys")));
             }
-        } else if let Some((unit, rest)) = line.strip_prefix("Unit ").and_then(|r| r.split_once(' ')) {
-            for (word, better) in [("better=lower", Better::Lower), ("better=higher", Better::Higher)] {
+        } else if let Some((unit, rest)) =
+            line.strip_prefix("Unit ").and_then(|r| r.split_once(' '))
+        {
+            for (word, better) in
+                [("better=lower", Better::Lower), ("better=higher", Better::Higher)]
+            {
                 survey.directions.extend(rest.contains(word).then_some((unit, better)));
             }
         }
@@ -115,7 +121,11 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn add(&mut self, name: &'a str, mut fields: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    fn add(
+        &mut self,
+        name: &'a str,
+        mut fields: impl Iterator<Item = &'a str>,
+    ) -> Result<(), String> {
         let (workload, config) = self.split(name);
         let get = |key| self.settings.get(key).copied().filter(|value| !value.is_empty());
         let cpu = get("cpu").filter(|_| !self.survey.varying.contains("cpu"));
@@ -124,7 +134,8 @@ impl<'a> Reader<'a> {
         if new {
             self.described.insert(name, (machine, config.clone()));
             if get("cpu").or(get("goarch")).is_some() {
-                let mut state = State { arch: get("goarch").map(str::to_owned), ..State::default() };
+                let mut state =
+                    State { arch: get("goarch").map(str::to_owned), ..State::default() };
                 state.cpu.name = get("cpu").map(str::to_owned);
                 self.collector.describe(machine, &config, state)?;
             }
@@ -150,7 +161,9 @@ impl<'a> Reader<'a> {
     fn split(&self, name: &str) -> (String, String) {
         let bare = name.strip_prefix("Spectax/workload=").unwrap_or(name);
         let (mut workload, named) = match bare.rsplit_once("/config=") {
-            Some((workload, config)) if !config.contains('/') => (workload.to_owned(), Some(config)),
+            Some((workload, config)) if !config.contains('/') => {
+                (workload.to_owned(), Some(config))
+            }
             _ => (bare.to_owned(), None),
         };
         if let Some(pkg) = self.settings.get("pkg").filter(|_| self.survey.shared.contains(name)) {

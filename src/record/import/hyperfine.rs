@@ -99,7 +99,8 @@ fn benchmarks(text: &str) -> Result<Vec<Benchmark>, Fault> {
 
 /// Benchmarks of one command are told apart by their parameters, or else by a number.
 fn names(benchmarks: &[Benchmark]) -> Vec<String> {
-    let plain = |benchmark: &Benchmark| benchmark.name.as_ref().unwrap_or(&benchmark.command).clone();
+    let plain =
+        |benchmark: &Benchmark| benchmark.name.as_ref().unwrap_or(&benchmark.command).clone();
     let mut uses: HashMap<String, usize> = HashMap::new();
     benchmarks.iter().for_each(|benchmark| *uses.entry(plain(benchmark)).or_default() += 1);
     let mut seen: HashMap<String, usize> = HashMap::new();

@@ -18,7 +18,8 @@ fn cells(line: &str) -> Vec<&str> {
 }
 
 pub fn read(text: &str, _: &Request) -> Result<Loaded, Fault> {
-    let mut all: Vec<&str> = text.lines().filter(|l| l.starts_with(HEADER)).flat_map(cells).collect();
+    let mut all: Vec<&str> =
+        text.lines().filter(|l| l.starts_with(HEADER)).flat_map(cells).collect();
     all.dedup();
     let config = |kernel| if all.len() > 1 { kernel } else { ONLY_CONFIG };
 
@@ -35,7 +36,8 @@ pub fn read(text: &str, _: &Request) -> Result<Loaded, Fault> {
         if line.trim().is_empty() || line.starts_with("OS Benchmark experiment") {
             return Ok(());
         }
-        let (workload, metric) = label(line).ok_or(format!("{} is no LEBench row", quoted(line)))?;
+        let (workload, metric) =
+            label(line).ok_or(format!("{} is no LEBench row", quoted(line)))?;
         let values = cells(line);
         if values.len() != kernels.len() || values.is_empty() {
             return Err(format!("{} values stand under {} kernels", values.len(), kernels.len()));
@@ -43,7 +45,8 @@ pub fn read(text: &str, _: &Request) -> Result<Loaded, Fault> {
         for (cell, kernel) in values.into_iter().zip(&kernels) {
             let value = cell.parse().map_err(|_| format!("{} is not a number", quoted(cell)))?;
             let (config, better) = (config(kernel), Some(Better::Lower));
-            let key = Key { workload: &workload, metric, config, unit: "s", better, ..Key::default() };
+            let key =
+                Key { workload: &workload, metric, config, unit: "s", better, ..Key::default() };
             collector.values(&key)?.push(value, None)?;
         }
         Ok(())

@@ -136,7 +136,9 @@ fn not_text(head: &[u8]) -> Option<&'static str> {
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             Some("this is compressed: unpack it first")
         }
-        _ if controls > 2 && controls * 20 > text.chars().count() => Some("this is not a text file"),
+        _ if controls > 2 && controls * 20 > text.chars().count() => {
+            Some("this is not a text file")
+        }
         _ => None,
     }
 }

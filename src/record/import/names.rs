@@ -79,7 +79,8 @@ impl Names {
             let (odd, usual) = (quoted(&odd.text), quoted(&best[odd.id].text));
             warnings.push(format!("{odd} is taken as another spelling of {usual}."));
         }
-        let shown = |text: &str| text.nfc().collect::<String>().replace(['\u{a0}', '\u{202f}'], " ");
+        let shown =
+            |text: &str| text.nfc().collect::<String>().replace(['\u{a0}', '\u{202f}'], " ");
         best.iter().map(|spelling| shown(&spelling.text)).collect()
     }
 }

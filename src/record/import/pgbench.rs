@@ -24,7 +24,10 @@ pub fn read(text: &str, _: &Request) -> Result<Loaded, Fault> {
     let (aborted, runs): (Vec<_>, Vec<_>) = parse(text).into_iter().partition(|run| run.aborted);
     let last_line = text.lines().count();
     let Some(first) = runs.first().map(settings) else {
-        return Err(fault(last_line, "pgbench did not finish: there is no `tps` line of a whole run"));
+        return Err(fault(
+            last_line,
+            "pgbench did not finish: there is no `tps` line of a whole run",
+        ));
     };
     // Runs with other settings are other workloads, named by what differs.
     let varies = [0, 1, 2].map(|at| runs.iter().any(|run| settings(run)[at] != first[at]));
@@ -43,11 +46,18 @@ pub fn read(text: &str, _: &Request) -> Result<Loaded, Fault> {
 
 fn add(collector: &mut Collector, run: &Summary, varies: [bool; 3]) -> Result<(), String> {
     let known = settings(run).map(|(key, value)| Some((key.to_owned(), value?)));
-    let named = known.iter().zip(varies).filter_map(|(one, varies)| one.as_ref().filter(|_| varies));
+    let named =
+        known.iter().zip(varies).filter_map(|(one, varies)| one.as_ref().filter(|_| varies));
     let named: Vec<String> = named.map(|(key, value)| format!("{key}={value}")).collect();
     let workload = format!("pgbench{}{}", if named.is_empty() { "" } else { ":" }, named.join(","));
 
-    let key = |metric, unit, better| Key { workload: &workload, metric, unit, better: Some(better), ..Key::default() };
+    let key = |metric, unit, better| Key {
+        workload: &workload,
+        metric,
+        unit,
+        better: Some(better),
+        ..Key::default()
+    };
     let rates = collector.values(&key("tps", "tx/s", Better::Higher))?;
     rates.facts = known.into_iter().flatten().collect();
     rates.push(run.tps, None)?;

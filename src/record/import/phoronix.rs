@@ -45,11 +45,15 @@ pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
     }
     let options = ParsingOptions { nodes_limit: MOST_NODES, ..ParsingOptions::default() };
     let document = Document::parse_with_options(text.trim_start(), options).map_err(|error| {
-        let cut_short = matches!(error, roxmltree::Error::UnexpectedEndOfStream | roxmltree::Error::UnclosedRootNode);
+        let cut_short = matches!(
+            error,
+            roxmltree::Error::UnexpectedEndOfStream | roxmltree::Error::UnclosedRootNode
+        );
         let line = if cut_short { text.lines().count() } else { error.pos().row as usize };
         fault(line, format!("the XML is damaged: {error}"))
     })?;
-    let at = |node: Node, cause| fault(document.text_pos_at(node.range().start).row as usize, cause);
+    let at =
+        |node: Node, cause| fault(document.text_pos_at(node.range().start).row as usize, cause);
     let root = document.root_element();
 
     let systems: Vec<System> = children(root, "System").map(system).collect();
@@ -64,7 +68,9 @@ pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
     let mut collector = Collector::new(false);
     for system in &systems {
         let config = if systems.len() == 1 { ONLY_CONFIG } else { system.name };
-        collector.describe(machine, config, system.state.clone()).map_err(|cause| at(root, cause))?;
+        collector
+            .describe(machine, config, system.state.clone())
+            .map_err(|cause| at(root, cause))?;
     }
     for result in children(root, "Result") {
         add(&mut collector, result, machine, &systems).map_err(|(node, cause)| at(node, cause))?;
@@ -163,7 +169,9 @@ fn add<'a>(
         values.facts = system.map(|system| system.facts.clone()).unwrap_or_default();
         let version = Some(text_of(result, "AppVersion")).filter(|version| !version.is_empty());
         let title = text_of(result, "Title");
-        values.facts.extend(version.map(|version| (format!("{title} version"), version.to_owned())));
+        values
+            .facts
+            .extend(version.map(|version| (format!("{title} version"), version.to_owned())));
         for run in runs.split(':').filter(|run| !run.is_empty()) {
             let value = run.trim().parse().map_err(|_| format!("{} is not a number", quoted(run)));
             value.and_then(|value| values.push(value, None)).map_err(|cause| (entry, cause))?;

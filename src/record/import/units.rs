@@ -6,7 +6,9 @@ use crate::workload::Better;
 pub fn time(unit: &str) -> Option<(&'static str, f64)> {
     match unit.to_lowercase().as_str() {
         "ns" | "nsec" | "nsecs" | "nanosecond" | "nanoseconds" => Some(("ns", 1.0)),
-        "µs" | "μs" | "us" | "usec" | "usecs" | "microsecond" | "microseconds" => Some(("µs", 1e3)),
+        "µs" | "μs" | "us" | "usec" | "usecs" | "microsecond" | "microseconds" => {
+            Some(("µs", 1e3))
+        }
         "ms" | "msec" | "msecs" | "millisecond" | "milliseconds" => Some(("ms", 1e6)),
         "s" | "sec" | "secs" | "second" | "seconds" => Some(("s", 1e9)),
         "mins" | "minute" | "minutes" | "min" => Some(("min", 60e9)),
@@ -35,7 +37,8 @@ pub fn factor(from: &str, to: &str) -> Option<f64> {
 pub fn direction(unit: &str) -> Option<Better> {
     let unit = unit.to_lowercase();
     let (top, bottom) = unit.split_once('/').or(unit.split_once(" per ")).unwrap_or((&unit, ""));
-    let bad = ["err", "fail", "drop", "miss", "fault", "retr"].iter().any(|word| top.contains(word));
+    let bad =
+        ["err", "fail", "drop", "miss", "fault", "retr"].iter().any(|word| top.contains(word));
     match (top.trim(), bottom.trim()) {
         (top, _) if time(top).is_some() || top == "cycles" => Some(Better::Lower),
         (_, bottom) if time(bottom).is_some() && !bad => Some(Better::Higher),

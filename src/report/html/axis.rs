@@ -40,7 +40,8 @@ fn round_ratios(low: f64, high: f64, most: usize) -> Vec<f64> {
     let powers = low.log10().floor() as i32..=high.log10().ceil() as i32;
     let numbers = |digits: &[f64], every: i32| {
         let powers = powers.clone().filter(|power| power % every == 0);
-        let all = powers.flat_map(|power| digits.iter().map(move |digit| digit * 10f64.powi(power)));
+        let all =
+            powers.flat_map(|power| digits.iter().map(move |digit| digit * 10f64.powi(power)));
         all.filter(|number| (low..=high).contains(number)).collect::<Vec<_>>()
     };
     let choices = [(&[1.0, 2.0, 5.0][..], 1), (&[1.0], 1), (&[1.0], 3), (&[1.0], 10), (&[1.0], 50)];
@@ -71,7 +72,8 @@ impl Axis {
     }
 
     fn with_ticks(mut self, ticks: impl IntoIterator<Item = (f64, String)>) -> Self {
-        self.ticks = ticks.into_iter().map(|(value, label)| Tick { at: self.at(value), label }).collect();
+        self.ticks =
+            ticks.into_iter().map(|(value, label)| Tick { at: self.at(value), label }).collect();
         self
     }
 
@@ -80,7 +82,9 @@ impl Axis {
         let axis = Self::new(low, high, (low > 0.0 && high > low * 20.0).then_some(0.0));
         let ticks = match axis.log {
             Some(_) => round_ratios(axis.low.exp(), axis.high.exp(), most.max(4)),
-            None => round_numbers(if low < 0.0 { axis.low } else { axis.low.max(0.0) }, axis.high, most),
+            None => {
+                round_numbers(if low < 0.0 { axis.low } else { axis.low.max(0.0) }, axis.high, most)
+            }
         };
         // A long unit stands in the heading instead.
         let unit = if unit.chars().count() <= 2 { unit } else { "" };
@@ -152,7 +156,14 @@ mod tests {
 
     #[test]
     fn any_range_gives_places_on_the_chart() {
-        for range in [(0.0, 0.0), (5.0, 5.0), (-1.0, 1e100), (1e-300, 1e100), (-3.0, -2.0), (1.0, 1.0 + 1e-15)] {
+        for range in [
+            (0.0, 0.0),
+            (5.0, 5.0),
+            (-1.0, 1e100),
+            (1e-300, 1e100),
+            (-3.0, -2.0),
+            (1.0, 1.0 + 1e-15),
+        ] {
             for axis in [Axis::of_values(range, "s", 4), Axis::of_changes(range)] {
                 assert!((1..=8).contains(&axis.ticks.len()), "{range:?}: {:?}", labels(&axis));
                 assert!(axis.at(range.0) > 0.0 && axis.at(range.1) < 100.0, "{range:?}");

@@ -31,7 +31,13 @@ pub struct Row {
 }
 
 impl Forest {
-    pub fn new(caption: &str, source: String, headings: [&'static str; 3], threshold: f64, rows: Vec<Row>) -> Self {
+    pub fn new(
+        caption: &str,
+        source: String,
+        headings: [&'static str; 3],
+        threshold: f64,
+        rows: Vec<Row>,
+    ) -> Self {
         let (low, high) = range(rows.iter().map(|row| row.change).chain([-threshold, threshold]));
         // One wild interval should not squeeze every other row. It runs off the edge instead.
         let reach = high - low;
@@ -52,8 +58,9 @@ impl Forest {
     }
 
     /// An end that ran off the chart gets no cap.
-    fn is_inside(end: &f64) -> bool {
-        *end > 0.0 && *end < 100.0
+    fn caps(&self, row: &Row) -> Vec<f64> {
+        let ends = row.interval.into_iter().flatten().map(|end| self.axis.at(end));
+        ends.filter(|at| *at > 0.0 && *at < 100.0).collect()
     }
 
     fn band(&self) -> (f64, f64) {

@@ -125,7 +125,9 @@ fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
         sweeps: sweeps::curves(report, index, &styles, room),
         workloads: values::workloads(report, &styles, room),
         fleets: fleets(report, room),
-        next: room.few(report.next.iter().map(|next| (Prose::new(&next.what), plain(&next.command).into()))),
+        next: room.few(
+            report.next.iter().map(|next| (Prose::new(&next.what), plain(&next.command).into())),
+        ),
         method: Prose::new(&report.method.description),
         threshold: format!("{}%", crate::base::number::figure(report.method.threshold * 100.0)),
         command: report.method.command.as_deref().map(|command| words::clipped(command, 100_000)),
@@ -164,7 +166,9 @@ fn ratio_tables<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Vec<R
     let table = |ratios: super::rows::Ratios| RatioTable {
         caption: name(&format!("{}, on {}", ratios.of.workload, ratios.of.machine)),
         baselines: ratios.baselines.iter().map(|baseline| name(baseline)).collect(),
-        rows: room.few(ratios.rows.into_iter().map(|(m, cells)| (name(&m.config), words::value(m), cells))),
+        rows: room.few(
+            ratios.rows.into_iter().map(|(m, cells)| (name(&m.config), words::value(m), cells)),
+        ),
     };
     tables.into_iter().map(table).collect()
 }
@@ -174,7 +178,8 @@ fn fleets(report: &Report, room: &Room) -> Vec<Fleet> {
         name: name(&fleet.name),
         count: counted(fleet.machines.len(), "machine"),
         machines: words::clipped(&fleet.machines.join(", "), 16 * room.rows),
-        outliers: room.few(fleet.outliers.iter().map(|(machine, how)| (name(machine), Prose::new(how)))),
+        outliers: room
+            .few(fleet.outliers.iter().map(|(machine, how)| (name(machine), Prose::new(how)))),
     };
     room.few(report.fleets.iter().map(fleet))
 }

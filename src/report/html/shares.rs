@@ -5,12 +5,17 @@ use super::changes::{Forest, Row};
 use super::words::{clipped, name};
 use crate::analysis::breakdown::{Figure, Origin, Part, Total, Variant};
 use crate::analysis::{Report, Verdict};
-use crate::report::breakdown::gives_up;
 use crate::base::number::percent;
 use crate::report::rows::{grouped, word};
 use crate::state::Exposure;
 
-fn row(origin: &Origin, title: (&str, String), figure: Figure, verdict: Verdict, note: &str) -> Row {
+fn row(
+    origin: &Origin,
+    title: (&str, String),
+    figure: Figure,
+    verdict: Verdict,
+    note: &str,
+) -> Row {
     Row {
         names: [(name(&origin.workload), String::new()), (name(title.0), name(&title.1))],
         change: figure.change,
@@ -61,16 +66,26 @@ pub fn forests(report: &Report, room: &Room) -> Vec<Forest> {
     let parts = grouped(parts, |(origin, _)| (&origin.machine, &origin.workload));
     let lists = [
         ("other ways to mitigate", "Variant", breakdown.variants.iter().map(variant).collect()),
-        ("the cost of each mitigation", "Mitigation", parts.into_iter().flatten().collect::<Vec<_>>()),
+        (
+            "the cost of each mitigation",
+            "Mitigation",
+            parts.into_iter().flatten().collect::<Vec<_>>(),
+        ),
     ];
     let mut forests = Vec::new();
     for (what, heading, rows) in lists {
         for group in grouped(room.take(rows, |_| 2), |(origin, _)| &origin.machine) {
-            let (caption, source) = (format!("{}: {what}", group[0].0.machine), word(group[0].0.source));
+            let (caption, source) =
+                (format!("{}: {what}", group[0].0.machine), word(group[0].0.source));
             let rows = group.into_iter().map(|(_, row)| row).collect();
             let headings = ["Workload", heading, "Slowdown"];
             forests.push(Forest::new(&caption, source, headings, report.method.threshold, rows));
         }
     }
     forests
+}
+
+fn gives_up(exposures: &[Exposure]) -> String {
+    let sentence = |it: &Exposure| format!("{} ({}): {}.", it.name, it.cves.join(", "), it.attack);
+    exposures.iter().map(sentence).collect::<Vec<_>>().join(" ")
 }

@@ -69,14 +69,23 @@ impl Machine {
         // A value that one side does not know is no difference, but it is not the same either.
         let (same, unlike): (Vec<_>, Vec<_>) =
             table.rows.iter().partition(|row| row.values.windows(2).all(|pair| pair[0] == pair[1]));
-        let list = |wanted: fn(&StateRow) -> bool| room.few(unlike.iter().copied().filter(|row| wanted(row)).map(item));
+        let list = |wanted: fn(&StateRow) -> bool| {
+            room.few(unlike.iter().copied().filter(|row| wanted(row)).map(item))
+        };
         let mut differing = vec![
-            ("Mitigations, microcode, kernel and boot parameters", list(|row| row.differs && row.mitigation)),
-            ("Other things that could explain the result", list(|row| row.differs && !row.mitigation)),
+            (
+                "Mitigations, microcode, kernel and boot parameters",
+                list(|row| row.differs && row.mitigation),
+            ),
+            (
+                "Other things that could explain the result",
+                list(|row| row.differs && !row.mitigation),
+            ),
             ("Unknown on one side, or only worded differently", list(|row| !row.differs)),
         ];
         differing.retain(|(_, items)| !items.is_empty());
-        let same = same.into_iter().filter_map(|row| Some((name(&row.item), shown(row.values.first()?))));
+        let same =
+            same.into_iter().filter_map(|row| Some((name(&row.item), shown(row.values.first()?))));
         Self { name: name(&table.machine), differing, same: room.take(same, |_| 4) }
     }
 }

@@ -19,7 +19,12 @@ pub struct Curves {
 /// A main measurement, with the parameter's value.
 type Step<'a> = (f64, &'a Measurement);
 
-pub fn curves<'a>(report: &'a Report, index: &Index<'a>, styles: &Styles, room: &Room) -> Vec<Curves> {
+pub fn curves<'a>(
+    report: &'a Report,
+    index: &Index<'a>,
+    styles: &Styles,
+    room: &Room,
+) -> Vec<Curves> {
     let mut by_workload: HashMap<&str, Vec<&Measurement>> = HashMap::new();
     for measurement in report.measurements.iter().filter(|m| m.main) {
         by_workload.entry(&measurement.workload).or_default().push(measurement);
@@ -47,7 +52,12 @@ pub fn curves<'a>(report: &'a Report, index: &Index<'a>, styles: &Styles, room: 
     shown.into_iter().map(draw).collect()
 }
 
-fn plots<'a>(sweep: &Sweep, configs: &[Vec<Step<'a>>], index: &Index<'a>, styles: &Styles) -> Vec<Plot> {
+fn plots<'a>(
+    sweep: &Sweep,
+    configs: &[Vec<Step<'a>>],
+    index: &Index<'a>,
+    styles: &Styles,
+) -> Vec<Plot> {
     let lines = |dot: &dyn Fn(&Step<'a>) -> Option<Dot>| -> Vec<Line> {
         let line = |steps: &Vec<Step<'a>>| Line {
             style: styles.of(&steps[0].1.config),
@@ -55,7 +65,8 @@ fn plots<'a>(sweep: &Sweep, configs: &[Vec<Step<'a>>], index: &Index<'a>, styles
         };
         configs.iter().map(line).filter(|line| !line.points.is_empty()).collect()
     };
-    let heights = |lines: &[Line]| range(lines.iter().flat_map(|line| &line.points).map(|dot| dot.y));
+    let heights =
+        |lines: &[Line]| range(lines.iter().flat_map(|line| &line.points).map(|dot| dot.y));
     let ticks: Vec<_> = sweep.steps.iter().map(|step| (step.value, name(&step.label))).collect();
     let plot = |title: String, y, lines| Plot {
         title: name(&title),
@@ -77,7 +88,8 @@ fn plots<'a>(sweep: &Sweep, configs: &[Vec<Step<'a>>], index: &Index<'a>, styles
         });
         let (low, high) = heights(&changes);
         let reach = high.max(0.0) - low.min(0.0);
-        let ends = changes.iter().flat_map(|line| &line.points).filter_map(|dot| dot.interval).flatten();
+        let ends =
+            changes.iter().flat_map(|line| &line.points).filter_map(|dot| dot.interval).flatten();
         let ends = range(ends.map(|end| end.clamp(low - reach, high + reach)).chain([low, high]));
         let title = format!("Change against {}, with 95% intervals", c.baseline);
         plots.push(plot(title, Axis::of_changes(ends), changes));

@@ -7,8 +7,8 @@ use super::axis::{Axis, range};
 use super::plot::{Dot, Line, Plot, Styles};
 use super::words::{name, value};
 use crate::analysis::{Measurement, Point, Report};
-use crate::base::text::counted;
 use crate::base::number::{figure, quantity};
+use crate::base::text::counted;
 use crate::report::rows::{by_metric, grouped, word};
 
 /// A line over time has at most this many corners.
@@ -73,7 +73,10 @@ pub fn workloads(report: &Report, styles: &Styles, room: &Room) -> Vec<Workload>
             others: metrics.collect(),
         })
     };
-    grouped(shown, |group| (&group[0].machine, &group[0].workload)).into_iter().filter_map(workload).collect()
+    grouped(shown, |group| (&group[0].machine, &group[0].workload))
+        .into_iter()
+        .filter_map(workload)
+        .collect()
 }
 
 fn percentile(m: &Measurement, percent: usize) -> f64 {
@@ -122,9 +125,12 @@ impl Row {
             extremes += &format!(" · {} cycles ({})", figure(cycles), clock.name);
         }
         // Among few samples, each one is also a percentile, or very nearly.
-        let nth = |n: u64| percentile(m, (100.0 * n as f64 / (samples - 1) as f64).round() as usize);
+        let nth =
+            |n: u64| percentile(m, (100.0 * n as f64 / (samples - 1) as f64).round() as usize);
         let dots = match samples {
-            2..=FEW_SAMPLES if m.points.len() as u64 == samples => m.points.iter().map(|p| p.value).collect(),
+            2..=FEW_SAMPLES if m.points.len() as u64 == samples => {
+                m.points.iter().map(|p| p.value).collect()
+            }
             2..=FEW_SAMPLES => (0..samples).map(nth).collect(),
             _ => Vec::new(),
         };
@@ -137,7 +143,11 @@ impl Row {
             at: axis.at(m.value),
             quartiles: (axis.at(percentile(m, 25)), axis.at(percentile(m, 75))),
             dots: dots.into_iter().map(|value| axis.at(value)).collect(),
-            outline: if samples > FEW_SAMPLES { outline(&m.spread.percentiles, axis) } else { String::new() },
+            outline: if samples > FEW_SAMPLES {
+                outline(&m.spread.percentiles, axis)
+            } else {
+                String::new()
+            },
         }
     }
 }
@@ -154,9 +164,11 @@ fn outline(percentiles: &[f64], axis: &Axis) -> String {
         }
     }
     let peak = range(bins).1.max(f64::MIN_POSITIVE);
-    let mut heights: Vec<(usize, f64)> = bins.iter().map(|share| (100.0 - share / peak * 100.0).floor()).enumerate().collect();
+    let mut heights: Vec<(usize, f64)> =
+        bins.iter().map(|share| (100.0 - share / peak * 100.0).floor()).enumerate().collect();
     heights.dedup_by_key(|(_, height)| *height as i64);
-    let steps: String = heights.iter().map(|(bin, top)| format!("H{}V{top}", *bin as f64 * width)).collect();
+    let steps: String =
+        heights.iter().map(|(bin, top)| format!("H{}V{top}", *bin as f64 * width)).collect();
     format!("M0,100{steps}H100V100Z")
 }
 
@@ -165,11 +177,15 @@ fn over_time(group: &[&Measurement], styles: &Styles) -> Option<Plot> {
         return None;
     }
     // Times that start again belong to several runs, and are no common axis.
-    let rising = |m: &&Measurement| m.points.iter().all(|p| p.at.is_some()) && m.points.is_sorted_by_key(|p| p.at);
+    let rising = |m: &&Measurement| {
+        m.points.iter().all(|p| p.at.is_some()) && m.points.is_sorted_by_key(|p| p.at)
+    };
     let timed = group.iter().all(rising);
     let line = |m: &&Measurement| {
-        let dot = |(n, point): (usize, &Point)| {
-            Dot { x: point.at.filter(|_| timed).unwrap_or(n as f64 + 1.0), y: point.value, interval: None }
+        let dot = |(n, point): (usize, &Point)| Dot {
+            x: point.at.filter(|_| timed).unwrap_or(n as f64 + 1.0),
+            y: point.value,
+            interval: None,
         };
         Line { style: styles.of(&m.config), points: thinned(m.points.iter().enumerate().map(dot)) }
     };

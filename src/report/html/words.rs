@@ -3,8 +3,8 @@
 use askama::Template;
 
 use crate::analysis::Measurement;
-use crate::base::text::plain;
 use crate::base::number::quantity;
+use crate::base::text::plain;
 
 pub fn clipped(text: &str, bytes: usize) -> String {
     let end = text.floor_char_boundary(bytes);
@@ -34,6 +34,8 @@ impl Prose {
     pub fn new(text: &str) -> Self {
         let text = clipped(text, 4000);
         let paired = text.matches('`').count().is_multiple_of(2);
-        Self { parts: if paired { text.split('`').map(str::to_owned).collect() } else { vec![text] } }
+        Self {
+            parts: if paired { text.split('`').map(str::to_owned).collect() } else { vec![text] },
+        }
     }
 }

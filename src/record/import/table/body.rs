@@ -127,21 +127,25 @@ impl<'a> Body<'a> {
         }
         let measures = self.layout.measures.iter().map(|measure| measure.column);
         let unnamed = self.layout.indexes.iter().copied().chain(self.layout.column(Label::Block));
-        let mut names = [Label::Workload, Label::Config, Label::Machine].into_iter().filter_map(label);
+        let mut names =
+            [Label::Workload, Label::Config, Label::Machine].into_iter().filter_map(label);
         unnamed.chain(measures).any(|at| words::summary(row.cell(at)).is_some())
             || names.any(|name| words::summary(name) == Some(Summary::Average))
-            || (self.layout.across != Across::Nothing && words::summary(row.cell(0)) == Some(Summary::Total))
+            || (self.layout.across != Across::Nothing
+                && words::summary(row.cell(0)) == Some(Summary::Total))
     }
 
     /// A row with no label that stands apart and holds the means or sums of those above it.
     fn is_bare_summary(&self, row: &Row, after_blank: bool) -> bool {
-        let mut labels = self.layout.indexes.iter().copied().chain(self.layout.column(Label::Config));
+        let mut labels =
+            self.layout.indexes.iter().copied().chain(self.layout.column(Label::Config));
         let apart = labels.next().map_or(after_blank, |at| row.cell(at).is_empty());
         let sums_up = |(measure, (sum, count)): (&Measure, &(f64, usize))| {
             let text = row.cell(measure.column);
             let Cell::Number(number) = Cell::of(text) else { return false };
             let decimals = text.rsplit_once(['.', ',']).map_or(0, |(_, digits)| digits.len());
-            let near = |to: f64| (self.value(&number) - to).abs() <= 0.51 / 10f64.powi(decimals as i32);
+            let near =
+                |to: f64| (self.value(&number) - to).abs() <= 0.51 / 10f64.powi(decimals as i32);
             *count >= 3 && (near(*sum) || near(sum / *count as f64))
         };
         apart && self.layout.measures.iter().zip(&self.sums).all(sums_up)
@@ -157,7 +161,8 @@ impl<'a> Body<'a> {
 
     fn add(&mut self, row: &Row) -> Result<(), String> {
         let (cells, columns) = (row.cells.len(), self.found.header.cells.len());
-        if cells > columns || (cells < columns && matches!(self.found.separator, Separator::Gap(_))) {
+        if cells > columns || (cells < columns && matches!(self.found.separator, Separator::Gap(_)))
+        {
             return Err(format!(
                 "there are {cells} cells here and {columns} names in the header on line {}. A cell \
                  with the separator in it needs quotes; --header-line names another header",
@@ -166,7 +171,9 @@ impl<'a> Body<'a> {
         }
         let layout = self.layout;
         let label = |label| layout.column(label).map(|at| row.cell(at));
-        for (above, name) in self.above.iter_mut().zip([Label::Machine, Label::Workload, Label::Metric]) {
+        for (above, name) in
+            self.above.iter_mut().zip([Label::Machine, Label::Workload, Label::Metric])
+        {
             match label(name) {
                 Some("") if !above.is_empty() => self.merged.add(row.line),
                 Some(name) if name != above => name.clone_into(above),
@@ -211,8 +218,15 @@ impl<'a> Body<'a> {
                 machine: first_of([machine, usual.machine]),
                 workload: first_of([workload, across(Across::Workloads), &self.request.stem]),
                 metric: first_of([across(Across::Metrics), metric, usual.metric]),
-                config: first_of([label(Label::Config).unwrap_or(across(Across::Configs)), usual.config]),
-                unit: first_of([number.unit, label(Label::Unit).unwrap_or_default(), &measure.unit]),
+                config: first_of([
+                    label(Label::Config).unwrap_or(across(Across::Configs)),
+                    usual.config,
+                ]),
+                unit: first_of([
+                    number.unit,
+                    label(Label::Unit).unwrap_or_default(),
+                    &measure.unit,
+                ]),
                 better,
             };
             self.collector.values(&key)?.push(value, block.flatten())?;
@@ -236,7 +250,8 @@ impl<'a> Body<'a> {
         const FIRST_NAMED: u32 = 1 << 31;
         let number = name.strip_suffix(".0").unwrap_or(name).parse().ok();
         let next = FIRST_NAMED + self.blocks.len() as u32;
-        let named = || (!name.is_empty()).then(|| *self.blocks.entry(name.to_lowercase()).or_insert(next));
+        let named =
+            || (!name.is_empty()).then(|| *self.blocks.entry(name.to_lowercase()).or_insert(next));
         number.filter(|number| *number < FIRST_NAMED).or_else(named)
     }
 }

@@ -55,25 +55,34 @@ fn fits(rows: &[Row], separator: Separator) -> bool {
     let above = rows.iter().rfind(|row| row.line < first.line);
     // `1,5` and `1 234` under a single name are one number each.
     let could_be_one = matches!(separator, Separator::Mark(b',') | Separator::Gap(1))
-        && Cell::is_number(&first.cells.join(if separator == Separator::Gap(1) { " " } else { "," }));
+        && Cell::is_number(&first.cells.join(if separator == Separator::Gap(1) {
+            " "
+        } else {
+            ","
+        }));
     let one_name = |row: &Row| {
         row.cells.len() == 1 || (row.cells.len() == 2 && words::bracketed(row.cell(1)).is_some())
     };
-    let ragged = above.is_some_and(|row| row.cells.len() > 1) && matches!(separator, Separator::Mark(_));
+    let ragged =
+        above.is_some_and(|row| row.cells.len() > 1) && matches!(separator, Separator::Mark(_));
     (cut * 2 > data.len() || ragged) && !(could_be_one && above.is_some_and(one_name))
 }
 
 pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> {
     let from = header_line.unwrap_or(0);
     let all = SEPARATORS.map(|separator| (separator, sample(text, separator, from)));
+    let whole = sample(text, Separator::None, from);
+    let has_numbers = |rows: &[Row]| rows.iter().any(|row| numbers(row) > 0);
     let named = |row: &Row| words::is_long_header(row);
     let chosen = (all.iter().position(|(_, (rows, _))| rows.iter().any(named)))
-        .or_else(|| all.iter().position(|(separator, (rows, _))| fits(rows, *separator)));
+        .or_else(|| all.iter().position(|(separator, (rows, _))| fits(rows, *separator)))
+        // Every column but the first may be empty.
+        .or_else(|| all.iter().position(|(_, (rows, _))| has_numbers(rows)).filter(|_| !has_numbers(&whole.0)));
     let (separator, (mut rows, unread)) = match chosen.and_then(|at| all.into_iter().nth(at)) {
         Some(found) => found,
-        None => (Separator::None, sample(text, Separator::None, from)),
+        None => (Separator::None, whole),
     };
-    if rows.iter().all(|row| numbers(row) == 0) {
+    if !has_numbers(&rows) {
         let header = rows.iter().find(|row| named(row));
         let bare = header.map(|row| fault(row.line, "there are no numbers under this header"));
         return Err(unread.or(bare).unwrap_or(fault(from.max(1), UNKNOWN)));
@@ -81,7 +90,9 @@ pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> 
 
     let at = match header_line {
         Some(_) => Some(0),
-        None => rows.iter().position(named).map_or_else(|| wide_header(&rows), |at| Ok(Some(at)))?,
+        None => {
+            rows.iter().position(named).map_or_else(|| wide_header(&rows), |at| Ok(Some(at)))?
+        }
     };
     let Some(at) = at else {
         let header = Row { line: 0, cells: vec!["value".into()] };
@@ -89,7 +100,8 @@ pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> 
     };
     let mut sample = rows.split_off(at + 1);
     let header = rows.pop().unwrap_or_default();
-    let units = if sample.first().is_some_and(is_units) { sample.remove(0) } else { Row::default() };
+    let units =
+        if sample.first().is_some_and(is_units) { sample.remove(0) } else { Row::default() };
     Ok(Found { separator, header, units, sample })
 }
 
@@ -105,15 +117,18 @@ fn wide_header(rows: &[Row]) -> Result<Option<usize>, Fault> {
     let mut widths: Vec<usize> =
         rows.iter().filter(|row| numbers(row) > 0).map(|row| row.filled().count()).collect();
     widths.sort_unstable();
-    let width = widths[widths.len() / 2];
+    let width = widths[(widths.len() - 1) / 2];
     let wide = |row: &Row| row.filled().count() + 1 >= width && row.cells.len() >= width;
     let mut at = rows.iter().position(|row| wide(row) || numbers(row) > 1).unwrap_or(0);
     let words_only = |row: &Row| {
-        numbers(row) == 0 && row.filled().filter(|c| Cell::of(c) == Cell::Text).count() * 2 >= width
+        numbers(row) == 0
+            && row.filled().filter(|c| Cell::of(c) == Cell::Text).count() * 2 >= width
             && row.filled().any(|cell| Cell::of(cell) == Cell::Text)
     };
     let is_header = |row: &Row| {
-        wide(row) && !is_units(row) && !words::is_run(row.cell(0))
+        wide(row)
+            && !is_units(row)
+            && !words::is_run(row.cell(0))
             && (words_only(row) || words::is_index_name(row.cell(0)))
     };
     let all_numbers = |row: &Row| numbers(row) == row.cells.len();

@@ -99,7 +99,9 @@ impl Layout {
         let columns = (0..found.header.cells.len()).map(|at| Column::of(found, at)).collect();
         let (values, others) = self.sort(columns, &request.table.columns)?;
         if values.is_empty() {
-            return Err("no column holds measurements: name it `value`, or use --columns".to_owned());
+            return Err(
+                "no column holds measurements: name it `value`, or use --columns".to_owned()
+            );
         }
         if let Some(column) = values.iter().find(|column| column.name.is_empty()) {
             return Err(format!("column {} has numbers but no name", column.at + 1));
@@ -116,7 +118,9 @@ impl Layout {
             let (name, unit) = (name.to_owned(), unit.unwrap_or_default().to_owned());
             self.measures.push(Measure { column: column.at, name, unit });
         }
-        let runs = |named: bool| values.iter().all(|c| words::is_run(c.name) && (named || !Cell::is_number(c.name)));
+        let runs = |named: bool| {
+            values.iter().all(|c| words::is_run(c.name) && (named || !Cell::is_number(c.name)))
+        };
         let one = values.len() == 1 || runs(self.column(Label::Config).is_some());
         self.adopt(others, one, request.one_side);
         self.across = match (self.column(Label::Config), self.column(Label::Workload)) {
@@ -158,7 +162,9 @@ impl Layout {
         }
         others.retain(|column| {
             let label = words::loose_label(column.name).filter(|_| !column.numeric);
-            label.is_none_or(|label| *self.labels[label as usize].get_or_insert(column.at) != column.at)
+            label.is_none_or(|label| {
+                *self.labels[label as usize].get_or_insert(column.at) != column.at
+            })
         });
         if values.is_empty() {
             values.extend(others.extract_if(.., |column| column.numeric));
@@ -173,7 +179,9 @@ impl Layout {
     fn drop_derived(&mut self, values: &mut Vec<Column>) {
         let mut dropped = Vec::new();
         if let [first, rest @ ..] = values.as_slice()
-            && self.indexes.is_empty() && first.at == 0 && first.counts()
+            && self.indexes.is_empty()
+            && first.at == 0
+            && first.counts()
             && (rest.len() > 1 || (rest.len() == 1 && first.cells.len() > 4))
         {
             self.indexes.push(0);
@@ -204,7 +212,11 @@ impl Layout {
         others.retain(|column| column.varies() || !self.measures_are_named_value());
         let configs = one_value && !one_side;
         let label = if configs { Label::Config } else { Label::Workload };
-        let names = |column: &Column| !column.numeric && column.varies() && !column.cells.iter().all(|cell| words::is_date(cell));
+        let names = |column: &Column| {
+            !column.numeric
+                && column.varies()
+                && !column.cells.iter().all(|cell| words::is_date(cell))
+        };
         if let Some(at) = others.iter().position(names).filter(|_| self.column(label).is_none()) {
             let column = others.remove(at);
             self.labels[label as usize] = Some(column.at);

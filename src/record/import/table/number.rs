@@ -57,8 +57,8 @@ impl<'a> Cell<'a> {
 
 fn stands_for_nothing(text: &str) -> bool {
     const WORDS: [&str; 21] = [
-        "", "n/a", "na", "n.a", "nan", "null", "nil", "none", "?", "x", "inf", "infinity", "∞", "fail",
-        "failed", "error", "timeout", "dnf", "skipped", "missing", "#n/a",
+        "", "n/a", "na", "n.a", "nan", "null", "nil", "none", "?", "x", "inf", "infinity", "∞",
+        "fail", "failed", "error", "timeout", "dnf", "skipped", "missing", "#n/a",
     ];
     let word = text.trim_matches(['-', '+', '–', '—', '.']).to_lowercase();
     WORDS.contains(&word.as_str()) || (word.starts_with('#') && word.ends_with(['!', '?']))
@@ -98,7 +98,9 @@ fn reading(text: &str, decimal: char, thousands: char) -> Option<f64> {
         // In India the groups in the middle have two digits.
         let grouped = (1..=3).contains(&first.len())
             && !first.starts_with('0')
-            && middle.split(mark).all(|group| group.len() == 3 || (group.len() == 2 && mark == ','))
+            && middle
+                .split(mark)
+                .all(|group| group.len() == 3 || (group.len() == 2 && mark == ','))
             && last.len() == 3;
         if !grouped || !exponent.is_empty() || !whole.split(mark).all(digits) {
             return None;
@@ -138,7 +140,9 @@ impl Evidence {
         };
         let (has_comma, shown) = (text.contains(','), quoted(text));
         let guess = |value, other| {
-            Some(format!("{shown} on line {line} is read as {value}; if not, use --decimal {other}."))
+            Some(format!(
+                "{shown} on line {line} is read as {value}; if not, use --decimal {other}."
+            ))
         };
         // Whole numbers beside numbers with three decimals suggest that those are thousands.
         match (self.point, self.comma, separator, has_comma) {
@@ -146,7 +150,9 @@ impl Evidence {
             (false, true, ..) => Ok((Decimal::Comma, None)),
             (false, false, Separator::Mark(b','), false) => Ok((Decimal::Point, None)),
             (false, false, Separator::None, false) if !self.whole => Ok((Decimal::Point, None)),
-            (false, false, Separator::Mark(b','), true) => Ok((Decimal::Point, guess(point, "comma"))),
+            (false, false, Separator::Mark(b','), true) => {
+                Ok((Decimal::Point, guess(point, "comma")))
+            }
             (false, false, Separator::Mark(b';'), true) if !self.whole => {
                 Ok((Decimal::Comma, guess(comma, "point")))
             }

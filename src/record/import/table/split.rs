@@ -80,7 +80,8 @@ impl<'a> Rows<'a> {
         }
         let line = self.rest.split('\n').next().unwrap_or_default().trim_end();
         // `#` can also head the column of run numbers, and start a spreadsheet's error.
-        let comment = line.starts_with("# ") && !line.starts_with("#  ") && !line.starts_with("# |");
+        let comment =
+            line.starts_with("# ") && !line.starts_with("#  ") && !line.starts_with("# |");
         let ruled = line.chars().all(|c| "-=|+: \t".contains(c))
             && (line.contains("--") || line.contains("==") || line.contains(":-"));
         comment || ruled || line.starts_with("```") || (line.starts_with("sep=") && line.len() <= 5)
@@ -113,7 +114,8 @@ impl<'a> Rows<'a> {
         let inner = &self.rest[1..];
         let mut end = 0;
         loop {
-            end += inner[end..].find('"').ok_or_else(|| fault(self.line, "a quote never closes"))?;
+            end +=
+                inner[end..].find('"').ok_or_else(|| fault(self.line, "a quote never closes"))?;
             if !inner[end + 1..].starts_with('"') {
                 break;
             }

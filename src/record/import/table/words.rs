@@ -18,12 +18,41 @@ pub enum Label {
 }
 
 const INDEX: [&str; 22] = [
-    "", "#", "n", "no", "nr", "num", "number", "id", "i", "index", "idx", "row", "run", "runs",
-    "trial", "iteration", "iter", "sample", "rep", "repetition", "round", "attempt",
+    "",
+    "#",
+    "n",
+    "no",
+    "nr",
+    "num",
+    "number",
+    "id",
+    "i",
+    "index",
+    "idx",
+    "row",
+    "run",
+    "runs",
+    "trial",
+    "iteration",
+    "iter",
+    "sample",
+    "rep",
+    "repetition",
+    "round",
+    "attempt",
 ];
 const NOTES: [&str; 11] = [
-    "note", "notes", "comment", "comments", "remark", "remarks", "description", "date", "timestamp",
-    "source", "trials",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "remark",
+    "remarks",
+    "description",
+    "date",
+    "timestamp",
+    "source",
+    "trials",
 ];
 
 /// A name without its unit, and without the marks around it: `**Average (s):**` gives `average`.
@@ -78,7 +107,8 @@ pub fn is_long_header(row: &Row) -> bool {
 /// It heads a column that only numbers the runs: `Run`, `run #`, `trial_no`, `Unnamed: 0`.
 pub fn is_index_name(name: &str) -> bool {
     let name = word(name);
-    name.starts_with("unnamed:") || name.split([' ', '_', '-', '#']).all(|part| INDEX.contains(&part))
+    name.starts_with("unnamed:")
+        || name.split([' ', '_', '-', '#']).all(|part| INDEX.contains(&part))
 }
 
 pub fn is_label_name(name: &str) -> bool {
@@ -111,7 +141,11 @@ pub fn summary(cell: &str) -> Option<Summary> {
     let cell = cell.trim_start_matches(['*', '%', ' ']);
     let end = cell.find(|c: char| !c.is_alphabetic() && c != ' ' && c != '.').unwrap_or(cell.len());
     let (name, rest) = cell.split_at(end);
-    if name.is_empty() || !(rest.is_empty() || rest.starts_with([':', '(', '[', '*', '%']) || name.ends_with(" of ")) {
+    if name.is_empty()
+        || !(rest.is_empty()
+            || rest.starts_with([':', '(', '[', '*', '%'])
+            || name.ends_with(" of "))
+    {
         return None;
     }
     let mut buffer = [0; 24];
@@ -125,7 +159,9 @@ pub fn summary(cell: &str) -> Option<Summary> {
         "stddev" | "stdev" | "std dev" | "std. dev" | "std" | "sd" | "standard deviation"
         | "variance" | "ratio" | "diff" | "difference" | "delta" | "change" | "overhead"
         | "slowdown" | "speedup" => Some(Summary::Derived),
-        "min" | "max" | "minimum" | "maximum" | "best" | "worst" | "count" => Some(Summary::Extreme),
+        "min" | "max" | "minimum" | "maximum" | "best" | "worst" | "count" => {
+            Some(Summary::Extreme)
+        }
         _ => None,
     }
 }
@@ -133,7 +169,9 @@ pub fn summary(cell: &str) -> Option<Summary> {
 pub fn better(cell: &str) -> Option<Better> {
     match word(cell).trim_end_matches(" is better") {
         "lower" | "low" | "less" | "smaller" | "min" | "lib" | "↓" => Some(Better::Lower),
-        "higher" | "high" | "more" | "larger" | "bigger" | "max" | "hib" | "↑" => Some(Better::Higher),
+        "higher" | "high" | "more" | "larger" | "bigger" | "max" | "hib" | "↑" => {
+            Some(Better::Higher)
+        }
         _ => None,
     }
 }
