@@ -37,14 +37,16 @@ fn round_numbers(low: f64, high: f64, most: usize) -> Vec<f64> {
 
 /// The same for a logarithmic axis.
 fn round_ratios(low: f64, high: f64, most: usize) -> Vec<f64> {
-    let powers = low.log10().floor() as i32..=high.log10().ceil() as i32;
+    let power = |value: f64| value.log10().clamp(-300.0, 300.0) as i32;
+    let powers = power(low) - 1..=power(high);
     let numbers = |digits: &[f64], every: i32| {
         let powers = powers.clone().filter(|power| power % every == 0);
         let all =
             powers.flat_map(|power| digits.iter().map(move |digit| digit * 10f64.powi(power)));
         all.filter(|number| (low..=high).contains(number)).collect::<Vec<_>>()
     };
-    let choices = [(&[1.0, 2.0, 5.0][..], 1), (&[1.0], 1), (&[1.0], 3), (&[1.0], 10), (&[1.0], 50)];
+    let choices =
+        [(&[1.0, 2.0, 5.0][..], 1), (&[1.0], 1), (&[1.0], 3), (&[1.0], 10), (&[1.0], 100)];
     let mut choices = choices.into_iter().map(|(digits, every)| numbers(digits, every));
     choices.find(|numbers| numbers.len() <= most).unwrap_or_default()
 }

@@ -77,7 +77,11 @@ pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> 
     let chosen = (all.iter().position(|(_, (rows, _))| rows.iter().any(named)))
         .or_else(|| all.iter().position(|(separator, (rows, _))| fits(rows, *separator)))
         // Every column but the first may be empty.
-        .or_else(|| all.iter().position(|(_, (rows, _))| has_numbers(rows)).filter(|_| !has_numbers(&whole.0)));
+        .or_else(|| {
+            all.iter()
+                .position(|(_, (rows, _))| has_numbers(rows))
+                .filter(|_| !has_numbers(&whole.0))
+        });
     let (separator, (mut rows, unread)) = match chosen.and_then(|at| all.into_iter().nth(at)) {
         Some(found) => found,
         None => (Separator::None, whole),
