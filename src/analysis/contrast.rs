@@ -6,7 +6,7 @@ use super::gather::{Cell, Observation, Row};
 use super::population::{Population, Unit};
 use super::{Comparison, Fleet, Measurement, Options, Point, Report, Spread, Verdict, across};
 use crate::record::Source;
-use crate::stats::{Estimate, Ratio, median, percentiles, typical};
+use crate::stats::{Estimate, Ratio, mean, median, percentiles, typical};
 use crate::workload::Better;
 
 /// A comparison that still lacks its verdict.
@@ -23,8 +23,12 @@ pub fn rows(population: &Population, options: &Options, report: &mut Report) -> 
     let drift = across::placebo_drift(population);
     for row in population.rows.sorted() {
         let better = row.better.or(options.better).unwrap_or_else(|| assumed(row));
+        // One zero anywhere rules out logarithms, and a row's values must be of one kind.
+        let has_zero =
+            row.cells.values().flat_map(|cell| &cell.observations).any(|o| o.value <= 0.0);
+        let value = |cell| if has_zero { mean } else { typical }(&unit_values(population, cell));
         let mut values: BTreeMap<usize, f64> =
-            row.cells.iter().map(|(&config, cell)| (config, value(population, cell))).collect();
+            row.cells.iter().map(|(&config, cell)| (config, value(cell))).collect();
         for (rank, base) in baselines(population, row, options).into_iter().enumerate() {
             let Some(base_cell) = row.cells.get(&base) else { continue };
             for (&config, cell) in row.cells.iter().filter(|(config, _)| **config != base) {
@@ -38,7 +42,7 @@ pub fn rows(population: &Population, options: &Options, report: &mut Report) -> 
                     continue;
                 };
                 // Pairing takes the drift out of the change. Take it out of the value too.
-                if paired && rank == 0 && ratio.logarithmic {
+                if paired && rank == 0 {
                     values.insert(config, values[&base] * (1.0 + ratio.change()));
                 }
                 let comparison = Comparison {
@@ -56,12 +60,8 @@ pub fn rows(population: &Population, options: &Options, report: &mut Report) -> 
                     paired,
                     more_seconds: None,
                 };
-                let mean = |cell: &Cell| crate::stats::mean(&cell.values());
-                contrasts.push(Contrast {
-                    comparison,
-                    ratio,
-                    by_means: mean(cell) / mean(base_cell) - 1.0,
-                });
+                let by_means = mean(&cell.values()) / mean(&base_cell.values()) - 1.0;
+                contrasts.push(Contrast { comparison, ratio, by_means });
             }
         }
         for (&config, cell) in row.cells.iter().filter(|(_, cell)| cell.sources.len() == 1) {
@@ -158,10 +158,6 @@ fn unit_values(population: &Population, cell: &Cell) -> Vec<f64> {
         Unit::Trial => cell.values(),
         _ => by_unit(population, cell).values().map(|unit| typical(&values(unit))).collect(),
     }
-}
-
-fn value(population: &Population, cell: &Cell) -> f64 {
-    typical(&unit_values(population, cell))
 }
 
 /// The ratio, and whether it was taken block by block.

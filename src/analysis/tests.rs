@@ -97,10 +97,13 @@ fn a_rate_that_falls_is_slower() {
 
 #[test]
 fn the_change_is_the_ratio_of_the_values_shown() {
-    let report = analysed(simulated(&mut Simulation::new(4), 1, 25, 0.1));
-    let [a, b] = &report.measurements[..] else { panic!() };
-    assert!((b.value / a.value - 1.0 - report.comparisons[0].change).abs() < 1e-9);
-    assert_eq!((a.trials, b.trials), (25, 25));
+    let with_a_zero = run(1, 25, |_, config, block| f64::from(block) + config as f64);
+    for run in [simulated(&mut Simulation::new(4), 1, 25, 0.1), with_a_zero] {
+        let report = analysed(run);
+        let [a, b] = &report.measurements[..] else { panic!() };
+        assert!((b.value / a.value - 1.0 - report.comparisons[0].change).abs() < 1e-9);
+        assert_eq!((a.trials, b.trials), (25, 25));
+    }
 }
 
 #[test]
