@@ -4,6 +4,7 @@ mod across;
 pub mod breakdown;
 mod contrast;
 pub mod estimate;
+mod fleet;
 mod gather;
 mod model;
 mod next;
@@ -176,7 +177,7 @@ fn build(
     for population in populations {
         let found = contrast::rows(population, options, &mut report);
         report.warnings.extend(warnings::about(population, &found, options));
-        report.fleets.extend(contrast::fleet(population));
+        report.fleets.extend(fleet::describe(population));
         report.states.extend(states::table(population));
         contrasts.extend(found);
     }

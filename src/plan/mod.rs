@@ -10,7 +10,6 @@ pub mod machine;
 mod place;
 mod presets;
 pub mod schedule;
-mod schema;
 mod workloads;
 
 use std::time::Duration;
@@ -21,11 +20,11 @@ use serde::{Deserialize, Serialize};
 pub use config::{Boot, Config, Role, Setting};
 pub use configs::Definition;
 pub use draft::Draft;
+pub use file::schema::schema;
 pub use keys::KEYS;
 pub use machine::MachineOptions;
 pub use place::{Accel, GuestOptions, On};
 pub use presets::{PRESETS, Preset};
-pub use schema::schema;
 pub use workloads::{Wanted, expand, parse_override};
 
 use crate::workload::Spec;

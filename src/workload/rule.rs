@@ -56,17 +56,27 @@ impl Rule {
 }
 
 /// Applies rules to output as it streams by.
-pub struct Scanner<'a> {
-    rules: &'a [Rule],
+pub struct Scanner {
+    rules: Vec<Rule>,
     regexes: Vec<Option<Regex>>,
     matched: Vec<Option<Vec<u8>>>,
     json: Vec<u8>,
 }
 
-impl<'a> Scanner<'a> {
-    pub fn new(rules: &'a [Rule]) -> Result<Self> {
+impl Scanner {
+    pub fn new(rules: &[Rule]) -> Result<Self> {
         let regexes = rules.iter().map(Rule::compile).collect::<Result<_>>()?;
-        Ok(Self { rules, regexes, matched: vec![None; rules.len()], json: Vec::new() })
+        Ok(Self {
+            rules: rules.to_vec(),
+            regexes,
+            matched: vec![None; rules.len()],
+            json: Vec::new(),
+        })
+    }
+
+    /// It has no rules, so the output need not be read.
+    pub fn is_idle(&self) -> bool {
+        self.rules.is_empty()
     }
 
     pub fn line(&mut self, stream: Stream, line: &[u8]) {

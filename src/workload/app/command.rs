@@ -1,6 +1,7 @@
 //! The user's own command: one run is one trial.
 
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -13,42 +14,51 @@ use crate::workload::{App, Arm, Better, Context, Measured, Series};
 
 pub struct UserCommand {
     argv: Vec<String>,
-    rules: Vec<Rule>,
+    scanner: Scanner,
     timeout: Duration,
     /// Its peak memory is hidden by ours, so each configuration has only its warm-up's.
     is_small: bool,
-    warm_up_peaks: Vec<(Arm, u64)>,
+    warmed: Vec<Warmed>,
+}
+
+struct Warmed {
+    arm: Arm,
+    program: PathBuf,
+    /// Until a trial has reported it.
+    peak: Option<u64>,
 }
 
 pub fn open(argv: &[String], rules: &[Rule], context: &Context) -> Result<Box<dyn App>> {
     Ok(Box::new(UserCommand {
         argv: argv.to_vec(),
-        rules: rules.to_vec(),
+        scanner: Scanner::new(rules)?,
         timeout: context.timeout,
         is_small: false,
-        warm_up_peaks: Vec::new(),
+        warmed: Vec::new(),
     }))
 }
 
 impl App for UserCommand {
     /// The warm-up is not timed, so it can afford a `fork`, which shows a small program's memory.
     fn prepare(&mut self, arm: &Arm) -> Result<()> {
-        let mut command = self.command(arm)?;
+        let program = self.find(arm)?;
+        let mut command = self.command(arm, &program);
         // SAFETY: the closure does nothing. Having one is what makes std fork.
         unsafe { command.pre_exec(|| Ok(())) };
         let peak = self.run(arm, command)?.0.usage.peak_bytes;
         self.is_small |= peak < 2 * own_peak();
-        self.warm_up_peaks.push((arm.clone(), peak));
+        self.warmed.push(Warmed { arm: arm.clone(), program, peak: Some(peak) });
         Ok(())
     }
 
     fn trial(&mut self, arm: &Arm) -> Result<Measured> {
-        let (finished, own) = self.run(arm, self.command(arm)?)?;
-        let peak = match self.warm_up_peaks.iter().position(|(warmed, _)| warmed == arm) {
-            Some(index) if self.is_small => Some(self.warm_up_peaks.remove(index).1),
-            _ if self.is_small => None,
-            _ => visible_peak(&finished),
-        };
+        let index =
+            self.warmed.iter().position(|warmed| warmed.arm == *arm && warmed.peak.is_some());
+        let index = index.or_else(|| self.warmed.iter().position(|warmed| warmed.arm == *arm));
+        let index = index.context("the command was not warmed up")?;
+        let (finished, own) = self.run(arm, self.command(arm, &self.warmed[index].program))?;
+        let peak =
+            if self.is_small { self.warmed[index].peak.take() } else { visible_peak(&finished) };
         let mut metrics = accounts(&finished, peak);
         metrics.splice(1..1, own);
         Ok(Measured { thread: Some(finished.inherited), ..Measured::of(metrics) })
@@ -56,20 +66,36 @@ impl App for UserCommand {
 }
 
 impl UserCommand {
-    fn command(&self, arm: &Arm) -> Result<Command> {
-        let (program, arguments) = self.argv.split_first().context("the command is empty")?;
-        let mut command = arm.launcher.command(program);
-        // Any change makes std copy the environment inside the timed start: have every
-        // configuration pay that, not only those with `env`.
-        command.args(arguments).env("SPECTAX", "1");
-        Ok(command)
+    /// Searching PATH is no part of what is timed. Behind a prefix, the search is the prefix's.
+    fn find(&self, arm: &Arm) -> Result<PathBuf> {
+        let name = self.argv.first().context("the command is empty")?;
+        let path =
+            arm.launcher.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        let found = which::which_in(name, path, ".").ok().filter(|_| arm.launcher.wrap.is_empty());
+        Ok(found.unwrap_or_else(|| name.into()))
     }
 
-    fn run(&self, arm: &Arm, command: Command) -> Result<(Finished, Vec<Series>)> {
-        let mut scanner = Scanner::new(&self.rules)?;
-        let mut read = |stream, line: &[u8]| scanner.line(stream, line);
-        let reader = (!self.rules.is_empty()).then_some(&mut read as _);
-        Ok((arm.launcher.run(command, self.timeout, reader)?, scanner.take()?))
+    fn command(&self, arm: &Arm, program: &Path) -> Command {
+        let mut command = arm.launcher.command(program);
+        command.args(self.argv.iter().skip(1));
+        if let Some(name) = self.argv.first().filter(|_| arm.launcher.wrap.is_empty()) {
+            command.arg0(name);
+        }
+        // Any change makes std copy the environment inside the timed start. If one configuration
+        // pays for that, all must.
+        if self.warmed.iter().any(|warmed| !warmed.arm.launcher.env.is_empty()) {
+            command.env_remove("SPECTAX_UNUSED");
+        }
+        command
+    }
+
+    fn run(&mut self, arm: &Arm, command: Command) -> Result<(Finished, Vec<Series>)> {
+        let wanted = !self.scanner.is_idle();
+        let mut read = |stream, line: &[u8]| self.scanner.line(stream, line);
+        let finished = arm.launcher.run(command, self.timeout, wanted.then_some(&mut read as _));
+        // Taken after a failure too, so that nothing of this run's output is left for the next.
+        let own = self.scanner.take();
+        Ok((finished?, own?))
     }
 }
 

@@ -4,13 +4,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::keys::KEYS;
-use super::machine::SWITCH_KEYS;
+use crate::plan::keys::KEYS;
+use crate::plan::machine::SWITCH_KEYS;
 use crate::workload::app::service::Service;
 use crate::workload::rule::Rule;
 
 pub fn schema() -> Schema {
-    schemars::schema_for!(super::file::File)
+    schemars::schema_for!(super::File)
 }
 
 /// A workload that is a command of your own.

@@ -1,0 +1,173 @@
+//! The `[[workload]]` and `[[config]]` tables of a plan file.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use toml::{Spanned, Value};
+
+use super::{Source, explain, schema};
+use crate::base::error::{nearest, unknown_name, usage};
+use crate::plan::keys::split_words;
+use crate::plan::{Config, Definition, Wanted, workloads};
+use crate::workload::app::service::Service;
+use crate::workload::{Spec, What};
+
+pub type Table = Spanned<BTreeMap<Spanned<String>, Value>>;
+type Keys<'t> = Vec<(&'t Spanned<String>, &'t Value)>;
+
+impl Source<'_> {
+    /// The table's name with its place, and its other keys in the order written.
+    fn split<'t>(&self, table: &'t Table) -> Result<(Spanned<String>, Keys<'t>)> {
+        let (named, mut rest): (Vec<_>, Vec<_>) =
+            table.get_ref().iter().partition(|(key, _)| key.get_ref() == "name");
+        rest.sort_by_key(|(key, _)| key.span().start);
+        match named.first() {
+            Some((key, Value::String(name))) => {
+                Ok((Spanned::new(key.span(), name.trim().to_owned()), rest))
+            }
+            Some((key, _)) => Err(self.error(key.span().start, "`name` must be text in quotes")),
+            None => match rest.iter().find(|(key, _)| nearest(key.get_ref(), ["name"]).is_some()) {
+                Some((key, _)) => self.at(key, Err(unknown_name("key", key.get_ref(), ["name"]))),
+                None => Err(self.error(table.span().start, "this table needs a `name`")),
+            },
+        }
+    }
+
+    pub fn config(&self, table: &Table, earlier: &[Definition]) -> Result<Definition> {
+        let (name, keys) = self.split(table)?;
+        let mut definition = Definition { name: name.get_ref().clone(), settings: Vec::new() };
+        for (place, value) in keys {
+            let key = place.get_ref();
+            for mut text in self.at(place, setting_values(key, value))? {
+                if key.ends_with("kernel") && self.folder.join(&text).is_file() {
+                    text = self.folder.join(text).to_string_lossy().into_owned();
+                }
+                self.at(place, Config::default().set(key, &text))?;
+                definition.settings.push((key.clone(), text));
+            }
+        }
+        if earlier.iter().any(|other| other.name == definition.name) {
+            return Err(self.error(name.span().start, "another configuration has this name"));
+        }
+        self.at(
+            &name,
+            definition
+                .check_name()
+                .and_then(|()| definition.check_bare(earlier.is_empty(), earlier)),
+        )?;
+        Ok(definition)
+    }
+
+    pub fn workload(&self, table: &Table) -> Result<Wanted> {
+        let (name, keys) = self.split(table)?;
+        let has = |wanted: &str| keys.iter().any(|(key, _)| key.get_ref() == wanted);
+        if has("run") {
+            let mut service: Service = self.typed(&name, &keys)?;
+            self.at(&name, service.settle(&self.folder))?;
+            let what = What::Service(Box::new(service));
+            return Ok(Wanted::Ready(Spec { name: name.into_inner(), what, optional: false }));
+        }
+        if has("command") {
+            let schema::Command { command, metric } = self.typed(&name, &keys)?;
+            let argv = match command {
+                schema::Words::Line(line) => shell_or_words(&line),
+                schema::Words::List(words) if words.is_empty() => Err(usage("`command` is empty")),
+                schema::Words::List(words) => Ok(words),
+            };
+            return self.at(
+                &name,
+                argv.and_then(|argv| Wanted::command(Some(name.get_ref().clone()), argv, metric)),
+            );
+        }
+        let Wanted::Named { name: builtin, mut params } =
+            self.at(&name, Wanted::parse(name.get_ref()))?
+        else {
+            return Err(self.error(name.span().start, "this is no workload's name"));
+        };
+        let mut places = vec![&name];
+        let inline = params.len();
+        for (key, value) in &keys {
+            let values = match value {
+                Value::Array(items) => items.iter().map(scalar).collect(),
+                value => scalar(value).map(|text| vec![text]),
+            };
+            params.push((key.get_ref().clone(), self.at(key, values)?));
+            places.push(key);
+        }
+        let try_first = |count: usize| {
+            let wanted =
+                Wanted::Named { name: builtin.clone(), params: params[..inline + count].to_vec() };
+            workloads::expand(std::slice::from_ref(&wanted), &Vec::new(), &[]).map(|_| wanted)
+        };
+        // The fault lies with the first key that brings it about.
+        try_first(keys.len()).or_else(|error| {
+            let same = |count: &usize| {
+                try_first(*count).is_err_and(|e| e.to_string() == error.to_string())
+            };
+            self.at(places[(0..keys.len()).find(same).unwrap_or(keys.len())], Err(error))
+        })
+    }
+
+    /// The keys as a typed value, with an error placed at the key that it names.
+    fn typed<T: serde::de::DeserializeOwned>(
+        &self,
+        name: &Spanned<String>,
+        keys: &[(&Spanned<String>, &Value)],
+    ) -> Result<T> {
+        let table: toml::Table =
+            keys.iter().map(|(key, value)| (key.get_ref().clone(), (*value).clone())).collect();
+        table.try_into().map_err(|error: toml::de::Error| {
+            let text = error.to_string();
+            let blamed = text
+                .strip_prefix("unknown field `")
+                .or(text.rsplit_once("in `").map(|(_, key)| key));
+            let key = blamed.and_then(|rest| rest.split(['`', '.']).next()).unwrap_or("name");
+            let start =
+                keys.iter().map(|(key, _)| key.span().start).fold(name.span().start, usize::min);
+            let mut lines = self.text[start..].split_inclusive('\n');
+            let is_key = |line: &str| line.split('=').next().is_some_and(|left| left.trim() == key);
+            let offset = lines
+                .clone()
+                .position(is_key)
+                .map_or(0, |count| lines.by_ref().take(count).map(str::len).sum());
+            self.error(start + offset, &explain(error.message()))
+        })
+    }
+}
+
+/// A line that needs a shell gets one; a plain one is run as it is, which times it better.
+fn shell_or_words(line: &str) -> Result<Vec<String>> {
+    let assigns = line.split_whitespace().next().is_some_and(|word| word.contains('='));
+    if assigns || line.contains(|c| "|&;<>()$`*?~\n".contains(c)) {
+        return Ok(vec!["sh".into(), "-c".into(), line.into()]);
+    }
+    split_words(line)
+}
+
+pub fn scalar(value: &Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Integer(number) => Ok(number.to_string()),
+        Value::Float(number) => Ok(number.to_string()),
+        Value::Boolean(flag) => Ok(if *flag { "on" } else { "off" }.to_owned()),
+        other => Err(usage(format!("expected text or a number here, not a {}", other.type_str()))),
+    }
+}
+
+/// A key's value as the texts that `--config` would take, one after another.
+fn setting_values(key: &str, value: &Value) -> Result<Vec<String>> {
+    let word = |value: &Value| match value {
+        Value::Boolean(flag) => Ok(flag.to_string()),
+        value => scalar(value),
+    };
+    match value {
+        Value::Table(table) if key == "env" => {
+            table.iter().map(|(name, value)| Ok(format!("{name}={}", word(value)?))).collect()
+        }
+        Value::Array(items) if key == "wrap" => Ok(vec![crate::base::text::shell_join(
+            items.iter().map(word).collect::<Result<Vec<_>>>()?,
+        )]),
+        Value::Array(items) => items.iter().map(scalar).collect(),
+        value => Ok(vec![scalar(value)?]),
+    }
+}
