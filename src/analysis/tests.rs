@@ -153,7 +153,7 @@ fn each_disturbance_gets_its_warning_and_a_clean_run_none() {
     assert_eq!(analysed(run(1, 30, |_, _, block| 100.0 * jitter(block))).warnings, [""; 0]);
     assert!(warns(&analysed(run(1, 30, |_, _, block| 100.0 + f64::from(block))), "drifted"));
     let stalls = |_, config, block: u32| {
-        if config == 1 && block % 8 == 0 { 900.0 } else { 100.0 * jitter(block) }
+        if config == 1 && block.is_multiple_of(8) { 900.0 } else { 100.0 * jitter(block) }
     };
     assert!(warns(&analysed(run(1, 30, stalls)), "mean and the median disagree"));
     for (steal, foreign, text) in [(1.0, 0.0, "steal time"), (0.0, 5.0, "was busy")] {

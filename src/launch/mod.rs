@@ -15,7 +15,7 @@ use std::process::Command;
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-pub use finish::{Finished, Stream, Usage};
+pub use finish::{Finished, Stream};
 pub use running::Running;
 pub use switches::{Seccomp, Switches};
 
