@@ -17,6 +17,8 @@ mod tests;
 mod verdict;
 mod warnings;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use anyhow::Result;
 
 pub use model::*;
@@ -112,24 +114,19 @@ fn without_duplicates<'a>(runs: impl Iterator<Item = &'a Run>) -> (Vec<&'a Run>,
     let mut seen = std::collections::HashMap::new();
     let (mut kept, mut notes) = (Vec::new(), Vec::new());
     for run in runs {
-        let series = run
-            .trials
-            .iter()
-            .flat_map(|trial| &trial.measured.metrics)
-            .chain(run.columns.iter().map(|column| &column.series));
-        let samples: Vec<u64> = series
-            .flat_map(|series| &series.samples)
-            .take(64)
-            .map(|sample| sample.to_bits())
-            .collect();
-        let names: Vec<&str> = run
-            .machines
-            .iter()
-            .map(|machine| machine.name.as_str())
-            .chain(run.configs.iter().map(|c| c.name.as_str()))
-            .collect();
-        let few = (samples.len() < 8).then_some(&run.origin);
-        match seen.insert((samples, names, &run.started, few), &run.origin) {
+        let mut digest = DefaultHasher::new();
+        let mut samples = 0;
+        let of_trials = run.trials.iter().flat_map(|t| {
+            t.measured.metrics.iter().map(move |series| (&t.workload, &t.config, t.machine, series))
+        });
+        let of_columns = run.columns.iter().map(|c| (&c.workload, &c.config, c.machine, &c.series));
+        for (workload, config, machine, series) in of_trials.chain(of_columns) {
+            (workload, config, &run.machines[machine].name, &series.name).hash(&mut digest);
+            series.samples.iter().for_each(|sample| sample.to_bits().hash(&mut digest));
+            samples += series.samples.len();
+        }
+        // A few round figures can agree by chance.
+        match seen.insert((digest.finish(), (samples < 8).then_some(&run.origin)), &run.origin) {
             Some(first) => notes.push(format!(
                 "{} holds the same samples as {first}, and was counted once.",
                 run.origin

@@ -8,7 +8,6 @@ mod gobench;
 mod html;
 pub mod list;
 mod markdown;
-pub mod number;
 mod prometheus;
 pub mod redact;
 mod rows;

@@ -1,3 +1,0 @@
-//! Figures as people read them.
-
-pub use crate::base::number::*;
