@@ -46,6 +46,13 @@ pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
     } else if groups.is_empty() {
         sentences.push(nothing_compared(report, runs));
     } else {
+        // The first sentence is the headline, so the largest clear change leads.
+        let weight = |group: &[&Comparison]| {
+            let clear =
+                group.iter().filter(|row| matches!(row.verdict, Verdict::Slower | Verdict::Faster));
+            largest(clear).map_or(0.0, |row| row.change.ln_1p().abs())
+        };
+        groups.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
         let several = groups.iter().any(|group| group[0].machine != groups[0][0].machine);
         let place = |row: &Comparison| {
             if several { format!("On {}, ", row.machine) } else { String::new() }

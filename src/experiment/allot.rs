@@ -10,6 +10,9 @@ use crate::record::Run;
 use crate::stats::{Ratio, trimmed_mean};
 
 pub const PILOT: u32 = 5;
+/// A pilot that was steady by luck would stop early and keep its narrow interval. As many blocks
+/// again undo that.
+const FEWEST: u32 = 2 * PILOT;
 
 /// A part is known well enough within half a percent, or within this share of the total cost.
 const FINEST: f64 = 0.005;
@@ -47,7 +50,7 @@ pub fn blocks_needed(plan: &Plan, run: &Run) -> Vec<u32> {
     let for_config = |config: &crate::plan::Config| {
         let most =
             plan.workloads.iter().filter_map(|spec| for_workload(&spec.name, &config.name)).max();
-        most.unwrap_or(0).clamp(PILOT, u32::MAX - 1)
+        most.unwrap_or(0).clamp(FEWEST, u32::MAX - 1)
     };
     let mut needed: Vec<u32> = plan.configs.iter().map(for_config).collect();
     // Every part is set against the baseline, and the remainder against the bare machine.
@@ -103,7 +106,7 @@ mod tests {
     fn a_steady_part_retires_and_a_noisy_one_goes_on_with_the_baseline() {
         let (plan, run) = simulated(&mut Simulation::new(1), &[0.001, 0.05], PILOT);
         let needed = blocks_needed(&plan, &run);
-        assert!(needed[1] == PILOT && needed[2] > 100 && needed[0] == needed[2], "{needed:?}");
+        assert!(needed[1] == FEWEST && needed[2] > 100 && needed[0] == needed[2], "{needed:?}");
     }
 
     #[test]
@@ -119,9 +122,8 @@ mod tests {
                 .interval()
                 .is_some_and(|[low, high]| low <= 0.0 && 0.0 <= high)
         };
-        for spread in [0.003, 0.006, 0.012] {
-            let covered = (0..1000).filter(|_| covers(spread)).count();
-            assert!(covered >= 920, "{covered} of 1000 at a spread of {spread}");
-        }
+        let covered = [0.002, 0.004, 0.006, 0.009, 0.014]
+            .map(|spread| (0..3000).filter(|_| covers(spread)).count() as f64 / 3000.0);
+        assert!(covered.iter().all(|share| *share >= 0.93), "{covered:?}");
     }
 }

@@ -113,7 +113,6 @@ fn intervals_cover_the_truth_on_a_badly_behaved_machine() {
                 *count += u32::from((low..=high).contains(&truth));
             }
         }
-        println!("{blocks} blocks: {covered:?} of {REPEATS}");
         assert!(covered.iter().all(|count| (930..=995).contains(count)), "{blocks}: {covered:?}");
     }
 }
