@@ -1,12 +1,41 @@
 //! `spectax restore`.
 
-use anyhow::{Result, bail};
+use std::path::PathBuf;
 
-use super::Ending;
+use anyhow::Result;
+
+use super::{Ending, output};
+use crate::base::error::usage;
+use crate::base::text::plain_lines;
+use crate::plan::{MachineOptions, On};
+use crate::target::machine;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The machine to restore: local, or ssh://[USER@]HOST[:PORT]
+    #[arg(long, value_name = "WHERE", default_value = "local", value_parser = On::parse)]
+    on: On,
+    /// Undo the boot files and switches, and leave the reboot to you
+    #[arg(long)]
+    no_reboot: bool,
+    /// Reboot without asking, if the machine runs an experiment's boot
+    #[arg(long, short, conflicts_with = "no_reboot")]
+    yes: bool,
+    /// The configuration file for ssh [default: ssh's own]
+    #[arg(long, value_name = "FILE")]
+    ssh_config: Option<PathBuf>,
+    /// The spectax binary to copy to the host [default: this one]
+    #[arg(long, value_name = "FILE")]
+    remote_binary: Option<PathBuf>,
+}
 
-pub fn run(_args: Args) -> Result<Ending> {
-    bail!("this build has no `restore`")
+pub fn run(args: Args) -> Result<Ending> {
+    if args.on == On::Vm {
+        return Err(usage("guests leave nothing to restore: --on takes local or ssh://HOST"));
+    }
+    let Args { ssh_config, remote_binary, .. } = args;
+    let options = MachineOptions { ssh_config, remote_binary, ..MachineOptions::default() };
+    let (words, done) = machine::restore(&args.on, &options, !args.no_reboot, args.yes)?;
+    output::print(&format!("{}\n", plain_lines(&words)))?;
+    Ok(if done || args.no_reboot { Ending::Done } else { Ending::Failed })
 }

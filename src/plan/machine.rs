@@ -15,6 +15,9 @@ use crate::base::units::parse_duration;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[command(next_help_heading = "Real machines")]
 pub struct MachineOptions {
+    /// What reports call the machine [default: its host name]
+    #[arg(long = "machine-name", id = "machine_name", value_name = "NAME")]
+    pub name: Option<String>,
     /// How to boot once with other parameters [default: the boot loader in use]
     #[arg(long, value_enum, value_name = "METHOD")]
     pub boot_method: Option<BootMethod>,
@@ -39,6 +42,7 @@ impl MachineOptions {
     /// These, with the gaps filled from a plan file's.
     pub fn or(self, file: Self) -> Self {
         Self {
+            name: self.name.or(file.name),
             boot_method: self.boot_method.or(file.boot_method),
             boot_timeout: self.boot_timeout.or(file.boot_timeout),
             settle: self.settle.or(file.settle),

@@ -1,0 +1,131 @@
+//! Shows what an experiment will do to a machine, and asks.
+
+use std::io::{IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::steward::{Inspection, Terms, UNIT};
+use crate::base::error::usage;
+use crate::base::interrupt;
+use crate::base::text::{counted, paragraph};
+use crate::base::units::rough_duration;
+use crate::plan::{Config, Setting, Stop};
+use crate::state::{State, protection_lost};
+use crate::target::Outlook;
+
+pub fn summary(
+    machine: &str,
+    outlook: &Outlook,
+    terms: &Terms,
+    inspection: &Inspection,
+    state: &State,
+) -> String {
+    let point = |text: &str| paragraph(text, "  - ", "    ");
+    let length = rough_duration(outlook.length.as_secs_f64());
+    let mut text = paragraph(&format!("This run changes {machine}, for about {length}:"), "", "");
+    if let Some(method) = &inspection.method {
+        let reboots = match (outlook.plan.stop, counted(outlook.visits + 1, "reboot")) {
+            (Stop::Blocks(_), reboots) => format!("Up to {reboots}"),
+            (_, reboots) => format!("About {reboots} (more if they are quick)"),
+        };
+        text +=
+            &point(&format!("{reboots}, the last into the default entry, which is not changed."));
+        text += &point(&format!("Each of the others is a one-shot boot by {method}."));
+    }
+    let configs = outlook.plan.configs.iter().zip(&inspection.refusals);
+    let configs: Vec<&Config> = configs.filter(|row| row.1.is_none()).map(|row| row.0).collect();
+    let strips = |config: &&Config| !config.setting.boot.params.is_empty();
+    if configs.iter().any(strips) && !inspection.inherited.is_empty() {
+        let inherited = inspection.inherited.join(" ");
+        text += &point(&format!("Configurations with parameters boot without: {inherited}"));
+    }
+    let when = if terms.remote {
+        format!(
+            "{} after losing this controller",
+            rough_duration(terms.restore_after.as_secs_f64())
+        )
+    } else {
+        "if the run dies".into()
+    };
+    text += &point(&format!("Workloads run as root. {UNIT} restores the machine {when}."));
+    for config in configs {
+        let changes = changes(&config.setting);
+        if changes.is_empty() {
+            continue;
+        }
+        text += &format!("\n{}", paragraph(&format!("{}: {changes}", config.name), "  ", "    "));
+        let lost = lost(&config.setting, &inspection.inherited, state);
+        if lost.is_empty() {
+            text += "    No protection that the machine has now is known to go.\n";
+        }
+        for loss in lost {
+            text += &paragraph(&format!("Unprotected meanwhile: {loss}"), "    ", "      ");
+        }
+    }
+    text
+}
+
+fn changes(setting: &Setting) -> String {
+    let kernel = setting.boot.kernel.iter().map(|kernel| format!("kernel {kernel}"));
+    let switches = setting.switches.iter().map(|(key, value)| format!("{key}={value}"));
+    kernel.chain(setting.boot.params.iter().cloned()).chain(switches).collect::<Vec<_>>().join(" ")
+}
+
+fn lost(setting: &Setting, inherited: &[String], state: &State) -> Vec<String> {
+    let mut params = setting.boot.params.clone();
+    let mut others = Vec::new();
+    for (key, value) in &setting.switches {
+        let before = state.switches.get(key).map(String::as_str);
+        // The boot parameter that ends the same protection.
+        match (key.as_str(), value.as_str()) {
+            _ if before == Some(value) => {}
+            ("pti_enabled", "0") => params.push("pti=off".into()),
+            ("ibrs_enabled" | "ibpb_enabled" | "retp_enabled", _) => {
+                params.push("spectre_v2=off".into());
+            }
+            ("ssbd_enabled", value) if value != "1" => {
+                params.push("spec_store_bypass_disable=off".into());
+            }
+            ("vmentry_l1d_flush", "never" | "cond") => params.push("l1tf=off".into()),
+            ("nx_huge_pages", "N") => params.push("kvm.nx_huge_pages=off".into()),
+            ("smt", value) if value != "off" => {
+                others.push("what SMT being off keeps from sibling threads".into());
+            }
+            _ => {}
+        }
+    }
+    let dropped = inherited.iter().filter(|word| !setting.boot.params.contains(word));
+    let may_protect = |word: &&String| {
+        word.contains("nosmt")
+            || *word == "tsx=off"
+            || !(word.starts_with("no") || word.ends_with("=off") || word.ends_with("=auto"))
+    };
+    if !setting.boot.params.is_empty() {
+        others.extend(dropped.filter(may_protect).map(|word| format!("what `{word}` adds")));
+    }
+    if let Some(kernel) = &setting.boot.kernel {
+        others.push(format!("whatever kernel {kernel} does not mitigate or fix"));
+    }
+    [protection_lost(&params, state), others].concat()
+}
+
+/// Fails unless the user says yes.
+pub fn ask(question: &str) -> Result<()> {
+    let input = std::io::stdin();
+    if !input.is_terminal() {
+        return Err(usage("nothing was changed: with no terminal to ask on, add --yes to agree"));
+    }
+    let _ = write!(std::io::stderr(), "{question} [y/N] ");
+    // Reading at once would sleep through Ctrl-C.
+    while interrupt::readable(&[input.as_fd()], Instant::now() + Duration::from_secs(60))?
+        .is_empty()
+    {}
+    let mut answer = String::new();
+    input.read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(usage("nothing was changed")),
+    }
+}
