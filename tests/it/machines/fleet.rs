@@ -1,0 +1,48 @@
+//! The playbook, against two guests and a host that is down.
+
+use std::process::{Command, Stdio};
+
+use super::guest::{Guest, free_port};
+use crate::support::{BINARY, Ran, Sandbox, repository, row};
+
+const PLAN: &str = "blocks = 1\n[machine]\nsettle = '1s'\n[[workload]]\nname = 'getppid'\n\
+                    [[config]]\nname = 'pti-off'\n[[config]]\nname = 'pti-on'\n";
+
+fn playbook(sandbox: &Sandbox, args: &[&str]) -> Ran {
+    let mut play = Command::new("ansible-playbook");
+    play.arg(repository("ansible/fleet.yml")).args(args).current_dir(sandbox.path(""));
+    play.env("ANSIBLE_HOME", sandbox.path("ansible")).env("LC_ALL", "C.UTF-8");
+    play.env("ANSIBLE_SSH_ARGS", "-F ssh_config").env("ANSIBLE_PIPELINING", "true");
+    play.env("ANSIBLE_TIMEOUT", "60").stdin(Stdio::null()).output().unwrap().into()
+}
+
+#[test]
+#[ignore = "reboots two guests"]
+fn a_host_that_is_down_is_listed_and_the_others_are_reported() {
+    let guests = [("one", Guest::new()), ("two", Guest::new())];
+    let sandbox = Sandbox::new();
+    let mut config = format!("Host down\nHostName 127.0.0.1\nPort {}\n", free_port());
+    for (name, guest) in &guests {
+        config += &guest.ssh_config(name);
+    }
+    sandbox.write("ssh_config", config);
+    sandbox.write("plan.toml", PLAN);
+    let variables = serde_json::json!({
+        "spectax_binary": BINARY, "spectax_plan": "plan.toml", "spectax_on": "reboot",
+        "spectax_yes": true, "spectax_serial": 1, "spectax_report_format": "json",
+        "spectax_results": "results", "ansible_python_interpreter": "/usr/bin/python3",
+    });
+    let ran = playbook(&sandbox, &["-i", "one,down,two,", "-e", &variables.to_string()]).exits(0);
+    println!("{}", ran.stdout);
+    let read = |name: &str| std::fs::read_to_string(sandbox.path("results").join(name)).unwrap();
+    let problems = read("problems.txt");
+    assert!(
+        problems.starts_with("down: unreachable") && problems.lines().count() == 1,
+        "{problems}"
+    );
+    let report = serde_json::from_str(&read("report.json")).unwrap();
+    for (name, guest) in &guests {
+        row(&report, "comparisons", &[("machine", name), ("config", "pti-on")]);
+        guest.assert_as_found();
+    }
+}
