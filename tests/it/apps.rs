@@ -49,8 +49,11 @@ fn assert_fails(ran: &Ran, reason: &str) {
 
 /// An executable shell script that any user may run.
 fn script(sandbox: &Sandbox, name: &str, body: &str) -> String {
+    // As a `wrap` it is first tried on spectax itself.
+    let inspection = r#"case $1 in */spectax) exec "$@"; esac"#;
     // Written by another process: a descriptor that a test's fork holds would make it busy.
-    let source = sandbox.write(&format!("{name}.source"), format!("#!/bin/sh\n{body}\n"));
+    let source =
+        sandbox.write(&format!("{name}.source"), format!("#!/bin/sh\n{inspection}\n{body}\n"));
     let mut install = Command::new("install");
     assert!(install.arg(source).arg(sandbox.path(name)).status().unwrap().success());
     sandbox.path(name).to_str().unwrap().to_owned()
@@ -70,7 +73,12 @@ fn as_ordinary_user(sandbox: &Sandbox, line: &str) -> Command {
         return template;
     }
     assert!(
-        Command::new("cp").arg(BINARY).arg(sandbox.path("spectax")).status().unwrap().success()
+        Command::new("install")
+            .arg(BINARY)
+            .arg(sandbox.path("spectax"))
+            .status()
+            .unwrap()
+            .success()
     );
     for folder in ["", "tmp"] {
         std::os::unix::fs::chown(sandbox.path(folder), Some(NOBODY), Some(NOBODY)).unwrap();
@@ -78,7 +86,7 @@ fn as_ordinary_user(sandbox: &Sandbox, line: &str) -> Command {
     let mut command = Command::new(sandbox.path("spectax"));
     command.args(template.get_args()).current_dir(sandbox.path("")).uid(NOBODY).gid(NOBODY);
     command.envs(template.get_envs().map(|(name, value)| (name, value.unwrap())));
-    command.env("PATH", "/usr/bin:/bin").env("HOME", sandbox.path(""));
+    command.env("PATH", "/usr/bin:/bin").env("HOME", sandbox.path("")).env_remove("XDG_STATE_HOME");
     command
 }
 
@@ -113,7 +121,8 @@ fn assert_nothing_left(sandbox: &Sandbox) {
 /// Sends `signal` to a run once `client` is at work, and expects no trace of the run afterwards.
 #[track_caller]
 fn assert_cleans_up_after(signal: Signal, sandbox: &Sandbox, line: &str, client: &str) {
-    let mut run = sandbox.command(line).stdout(Stdio::null()).spawn().unwrap();
+    let mut run =
+        sandbox.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     let started = eventually(|| processes_in(sandbox).iter().any(|name| name == client));
     kill_process(Pid::from_child(&run), signal).unwrap();
     assert!(!run.wait().unwrap().success() && started);

@@ -1,1 +1,92 @@
+//! Applications in emulated guests, which also run the plans of the studies at a small size.
+#![cfg(target_arch = "x86_64")]
+
 use super::*;
+use crate::support::{kernel, repository};
+
+fn in_guest(series: &str) -> String {
+    format!("--on vm --accel tcg --kernel {}", kernel(series))
+}
+
+fn study(name: &str, options: &str) -> Value {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&format!("run {options} {ONCE} --plan"));
+    let ran = Ran::from(command.arg(repository("examples").join(name)).output().unwrap());
+    assert_nothing_left(&sandbox);
+    ran.exits(0).json()
+}
+
+/// The workloads that were compared under `config`, which was read back from its guest.
+fn compared(report: &Value, config: &str) -> Vec<String> {
+    assert_verified(report, config);
+    let rows = report["comparisons"].as_array().unwrap().iter();
+    let rows = rows.filter(|row| row["config"] == config && row["source"] == "emulated");
+    let mut names: Vec<_> = rows.map(|row| row["workload"].as_str().unwrap().to_owned()).collect();
+    names.dedup();
+    names
+}
+
+#[test]
+fn the_postgresql_study_runs_small() {
+    let small = "--set scale=1 --set duration=1s --set clients=2 --set mode=read-write";
+    let options = format!("{} --configs none,pti {small}", in_guest("6.12"));
+    let report = study("study-postgresql.toml", &options);
+    assert_eq!(compared(&report, "pti").len(), 1);
+    assert!(value(&report, "pgbench", "tps", "pti") > 0.0);
+}
+
+#[test]
+fn the_haproxy_study_runs_small() {
+    let options = format!("{} --configs host-off,host-on --set duration=2s", in_guest("6.1"));
+    let report = study("study-haproxy.toml", &options);
+    assert_eq!(compared(&report, "host-on").len(), 2);
+    assert!(value(&report, "haproxy", "rate", "host-on") > 0.0);
+}
+
+#[test]
+fn the_macos_study_runs_small() {
+    let report = study("study-macos.toml", &format!("{} --set files=1", in_guest("6.12")));
+    let workloads = compared(&report, "pti-on");
+    for name in ["getpid", "cpu", "build", "unpack"] {
+        assert!(workloads.iter().any(|workload| workload.starts_with(name)), "{workloads:?}");
+    }
+}
+
+/// Reads and writes in the working directory, and through the view itself after a remount.
+const WRITER: &str = r#"
+    test "$(cat 'my file')" = host || test "$(cat 'my file')" = guest
+    echo guest >'my file'; touch new
+    test "$(stat -fc %T "$TMPDIR")" = ext2/ext3
+    test "$(ls /sys/class/net)" = lo
+    mount -o remount,rw /spectax/host
+    if echo guest >"/spectax/host$PWD/my file"; then exit 9; fi"#;
+
+fn assert_host_is_safe(sandbox: &Sandbox, mut command: Command) {
+    let file = sandbox.write("my file", "host\n");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o666)).unwrap();
+    Ran::from(command.args(["--", "sh", "-ec", WRITER]).output().unwrap()).exits(0);
+    assert_eq!(fs::read_to_string(file).unwrap(), "host\n");
+    assert!(!sandbox.path("new").exists());
+    assert_nothing_left(sandbox);
+}
+
+#[test]
+fn a_guest_cannot_change_the_hosts_files() {
+    let sandbox = Sandbox::new();
+    let line = format!("run {} --configs default {ONCE}", in_guest("6.1"));
+    assert_host_is_safe(&sandbox, sandbox.command(&line));
+}
+
+#[test]
+fn an_ordinary_user_shares_the_root_through_9p() {
+    let sandbox = Sandbox::new();
+    // The cache may lie in a folder that only root can enter.
+    let image = kernel("generic");
+    let (root, name) = image.rsplit_once("/boot/").unwrap();
+    let copy = r#"cp -al "$0" kernel 2>/dev/null || cp -aT "$0" kernel"#;
+    let copied = Command::new("sh").args(["-c", copy, root]).current_dir(sandbox.path("")).status();
+    assert!(copied.unwrap().success());
+    let line =
+        format!("run --on vm --accel tcg --kernel kernel/boot/{name} --configs default {ONCE}");
+    assert_host_is_safe(&sandbox, as_ordinary_user(&sandbox, &line));
+}

@@ -5,7 +5,7 @@ const SMALL: &str = "pgbench:scale=1,duration=1s";
 #[test]
 fn every_mode_runs_on_one_private_cluster() {
     let sandbox = Sandbox::new();
-    let folder = sandbox.path("my data, ünd 'more'");
+    let folder = sandbox.path("my data,ünd 'more'");
     fs::create_dir(&folder).unwrap();
     fs::write(folder.join("mine"), "kept").unwrap();
     let log = open_log(&sandbox);

@@ -37,15 +37,17 @@ pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Run
     if from_qemu {
         let source = view.to_string_lossy().replace('\\', r"\\").replace(',', r"\,");
         command.args(["-f", "-o", &format!("source={source},sandbox=chroot,cache=always")]);
+        command.args(["-o", "log_level=err"]);
     } else {
         command.arg("--shared-dir").arg(view).args(["--cache", "always", "--sandbox"]);
-        command.arg(if root { "chroot" } else { "none" });
+        command.arg(if root { "chroot" } else { "none" }).args(["--log-level", "error"]);
     }
     // It keeps a descriptor for every file that the guest has seen.
     let most = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX).min(1_000_000);
     command.arg(format!("--rlimit-nofile={most}")).arg("--fd=0");
     command.stdin(OwnedFd::from(UnixListener::bind(socket)?));
-    command.stdout(Stdio::null()).stderr(Stdio::null());
+    // Its errors go to our standard error: QEMU can only say that the socket closed.
+    command.stdout(Stdio::null());
     (Launcher::default().spawn(&mut command, Signal::KILL))
         .context("virtiofsd got no read-only view (it takes Linux 5.12 and mount namespaces)")
 }

@@ -24,7 +24,7 @@ pub const ENTRY: Entry = Entry {
         Param {
             name: "files",
             kind: Type::Count(1, 5000),
-            default: "100",
+            default: "80",
             help: "source files in the generated project",
         },
         Param {
