@@ -11,13 +11,13 @@ use crate::workload::{Args, Better, Context, Entry, Kind, Measured, Param, Probe
 
 pub const ENTRY: Entry = Entry {
     name: "packets",
-    summary: "small UDP packets a second on loopback, sent and received",
+    summary: "Small UDP packets a second on loopback, sent and received",
     moved_by: support::KERNEL_HEAVY,
     params: &[Param {
         name: "size",
         kind: Type::Size(1, 1472),
         default: "18",
-        help: "bytes of payload; 18 fill the smallest Ethernet frame",
+        help: "Bytes of payload; 18 fill the smallest Ethernet frame",
     }],
     check: |_| Ok(()),
     kind: Kind::Probe(open),

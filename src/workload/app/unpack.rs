@@ -19,26 +19,26 @@ use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Typ
 
 pub const ENTRY: Entry = Entry {
     name: "unpack",
-    summary: "extracts an archive of many files",
+    summary: "Extracts an archive of many files",
     moved_by: support::KERNEL_HEAVY,
     params: &[
         Param {
             name: "files",
             kind: Type::Count(1, 10_000_000),
             default: "4000",
-            help: "files in the generated archive",
+            help: "Files in the generated archive",
         },
         Param {
             name: "size",
             kind: Type::Size(1, 64 << 20),
             default: "8k",
-            help: "their mean size",
+            help: "Their mean size",
         },
         Param {
             name: "archive",
             kind: Type::Text,
             default: "",
-            help: "your own tar or zip file, in place of the generated one",
+            help: "Your own tar or zip file, in place of the generated one",
         },
         disk::DIR,
     ],

@@ -30,26 +30,27 @@ fn compared(report: &Value, config: &str) -> Vec<String> {
 fn the_postgresql_study_runs_small() {
     let small = "--set scale=1 --set duration=1s --set clients=2 --set mode=read-write";
     let options = format!("{} --configs none,pti {small}", in_guest("6.12"));
-    let report = study("study-postgresql.toml", &options);
+    let report = study("study-3-postgresql.toml", &options);
     assert_eq!(compared(&report, "pti").len(), 1);
     assert!(value(&report, "pgbench", "tps", "pti") > 0.0);
 }
 
 #[test]
 fn the_haproxy_study_runs_small() {
-    let options = format!("{} --configs host-off,host-on --set duration=2s", in_guest("6.1"));
-    let report = study("study-haproxy.toml", &options);
+    let options = format!(
+        "{} --configs host-off,host-on --baseline host-off --set duration=2s",
+        in_guest("6.1")
+    );
+    let report = study("study-4-haproxy.toml", &options);
     assert_eq!(compared(&report, "host-on").len(), 2);
     assert!(value(&report, "haproxy", "rate", "host-on") > 0.0);
 }
 
 #[test]
-fn the_macos_study_runs_small() {
-    let report = study("study-macos.toml", &format!("{} --set files=1", in_guest("6.12")));
-    let workloads = compared(&report, "pti-on");
-    for name in ["getpid", "cpu", "build", "unpack"] {
-        assert!(workloads.iter().any(|workload| workload.starts_with(name)), "{workloads:?}");
-    }
+fn a_build_and_an_archive_run_with_and_without_pti() {
+    let configs = "--configs pti-off,pti-on --set files=1";
+    let line = format!("run build unpack {} {configs} {ONCE}", in_guest("6.12"));
+    assert_eq!(compared(&Sandbox::new().run(&line).exits(0).json(), "pti-on").len(), 2);
 }
 
 /// Reads and writes in the working directory, and through the view itself after a remount.

@@ -39,6 +39,19 @@ fn a_connection_carries_one_request_unless_kept_alive() {
 }
 
 #[test]
+fn running_out_of_ports_is_no_throughput() {
+    let sandbox = Sandbox::new();
+    // A network of its own, with fewer ports than wrk has connections.
+    let narrow = r#"ip link set lo up
+        echo 40000 40019 >/proc/sys/net/ipv4/ip_local_port_range
+        exec "$0" run haproxy:duration=1s --configs default --blocks 1 -o run.jsonl"#;
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--net", "sh", "-ec", narrow, BINARY]);
+    let ran: Ran = command.current_dir(sandbox.path("")).output().unwrap().into();
+    assert_fails(&ran, "so its rate is not throughput");
+}
+
+#[test]
 fn a_proxy_that_does_not_start_shows_its_log() {
     assert_fails(&with_rule("size=1k", "nonsense"), "unknown keyword 'nonsense'");
 }

@@ -72,7 +72,8 @@ fn a_killed_run_stops_its_daemon() {
 
 #[test]
 fn a_server_out_of_reach_gives_no_figure_for_a_switch() {
-    let keys = "start = 'true'\nready = 'sleep 0.5'\nrun = 'true'";
+    // Stands in for a service manager that returns some time after its server is ready.
+    let keys = "start = 'systemctl() { sleep 0.3; }; systemctl start x'\nready = 'true'\nrun = 'sleep 0.5'";
     run(keys, "--configs default").exits(0);
     assert_fails(&run(keys, "--configs default,seccomp"), "did not reach the server");
 }

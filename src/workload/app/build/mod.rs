@@ -18,38 +18,38 @@ use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Typ
 
 pub const ENTRY: Entry = Entry {
     name: "build",
-    summary: "a parallel, clean build of a C project, or of your own tree",
+    summary: "A parallel, clean build of a C project, or of your own tree",
     moved_by: support::KERNEL_HEAVY,
     params: &[
         Param {
             name: "files",
             kind: Type::Count(1, 5000),
             default: "80",
-            help: "source files in the generated project",
+            help: "Source files in the generated project",
         },
         Param {
             name: "jobs",
             kind: Type::Count(1, 4096),
             default: "",
-            help: "parallel jobs (one for each CPU)",
+            help: "Parallel jobs (one for each CPU)",
         },
         Param {
             name: "tree",
             kind: Type::Text,
             default: "",
-            help: "your own source folder, a copy of which is built",
+            help: "Your own source folder, a copy of which is built",
         },
         Param {
             name: "command",
             kind: Type::Text,
             default: "",
-            help: "the shell command that builds your tree (make -j$JOBS)",
+            help: "The shell command that builds your tree (make -j$JOBS)",
         },
         Param {
             name: "clean",
             kind: Type::Text,
             default: "",
-            help: "run once in the copy, untimed (make clean, unless `command` is given)",
+            help: "Run once in the copy, untimed (make clean, unless `command` is given)",
         },
         disk::DIR,
     ],

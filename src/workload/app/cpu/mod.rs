@@ -14,13 +14,13 @@ use crate::workload::{Args, Better, Context, Entry, Kind, Measured, Param, Probe
 
 pub const ENTRY: Entry = Entry {
     name: "cpu",
-    summary: "compression, hashing, sorting, floating point and an interpreter",
+    summary: "Compression, hashing, sorting, floating point, an interpreter",
     moved_by: &["ssbd", "stibp"],
     params: &[Param {
         name: "cores",
         kind: Type::Choice(&["one", "all"]),
         default: "one",
-        help: "one thread, or one on every CPU",
+        help: "One thread, or one on every CPU",
     }],
     check: |_| Ok(()),
     kind: Kind::Probe(open),

@@ -25,44 +25,44 @@ use crate::workload::{
 
 pub const ENTRY: Entry = Entry {
     name: "haproxy",
-    summary: "connections a second forwarded by HAProxy on loopback",
+    summary: "Connections a second forwarded by HAProxy on loopback",
     moved_by: support::KERNEL_HEAVY,
     params: &[
         Param {
             name: "connections",
             kind: Type::Count(1, 10_000),
             default: "32",
-            help: "connections open at once",
+            help: "Connections open at once",
         },
         Param {
             name: "duration",
             kind: Type::Duration,
             default: "2s",
-            help: "the load in each trial, rounded up to whole seconds",
+            help: "The load in each trial, rounded up to whole seconds",
         },
         Param {
             name: "keep-alive",
             kind: Type::Flag,
             default: "off",
-            help: "send many requests on a connection, and not one",
+            help: "Send many requests on a connection, and not one",
         },
         Param {
             name: "size",
             kind: Type::Size(1, 12 << 10),
             default: "64",
-            help: "bytes in the body of a response",
+            help: "Bytes in the body of a response",
         },
         Param {
             name: "threads",
             kind: Type::Count(1, 64),
             default: "1",
-            help: "the proxy's threads",
+            help: "The proxy's threads",
         },
         Param {
             name: "client-threads",
             kind: Type::Count(1, 64),
             default: "",
-            help: "the threads of wrk, and of the origin (as many as the proxy's)",
+            help: "The threads of wrk, and of the origin (as many as the proxy's)",
         },
         load::APPLY,
     ],

@@ -36,7 +36,7 @@ pub fn check_exhaustion(servers: [SocketAddr; 2]) -> Result<()> {
     let (table, range) = (read("/proc/net/tcp"), read("/proc/sys/net/ipv4/ip_local_port_range"));
     ensure!(
         !servers.iter().any(|server| exhausted(&table, &range, server.port())),
-        "the local ports ran out, so the rate is that of the search for a free one: widen \
+        "the load ran out of local ports, so its rate is not throughput: widen \
          net.ipv4.ip_local_port_range, or use keep-alive"
     );
     Ok(())

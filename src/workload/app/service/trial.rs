@@ -25,6 +25,9 @@ use crate::workload::{App, Arm, Better, Context, Measured, Series};
 /// `stop` also runs after Ctrl-C, when nobody wants to wait long.
 const STOP_AFTER_INTERRUPT: Duration = Duration::from_secs(10);
 
+/// How long a `start` such as `systemctl start` is given to return, before `ready` is tried.
+const CLIENT_RETURNS_WITHIN: Duration = Duration::from_secs(5);
+
 type Variables = BTreeMap<String, String>;
 
 pub struct Open {
@@ -134,6 +137,9 @@ impl Open {
     fn measure(&self, server: &mut Server, arm: &Arm, variables: &Variables) -> Result<Measured> {
         let Service { ready, warmup, apply, .. } = &self.service;
         let (client, helper, patience) = (apply.client(arm), helper(arm), self.service.patience()?);
+        if self.service.start.as_deref().and_then(script_warning).is_some() {
+            server.let_start_return(CLIENT_RETURNS_WITHIN)?;
+        }
         server.wait_until(patience, || {
             let command = self.shell(ready.as_deref().unwrap_or_default(), &helper, variables);
             helper.run(command, patience, None).map(drop).context("`ready`")

@@ -14,7 +14,7 @@ pub const DIR: Param = Param {
     name: "dir",
     kind: Type::Text,
     default: "",
-    help: "the folder in which working data is made and removed (TMPDIR, else /var/tmp)",
+    help: "The folder in which working data is made and removed (TMPDIR, else /var/tmp)",
 };
 
 /// The folder that [`DIR`] chooses.

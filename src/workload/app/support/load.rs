@@ -22,7 +22,7 @@ pub const APPLY: Param = Param {
     name: "apply",
     kind: Type::Choice(&["both", "server", "client"]),
     default: "both",
-    help: "which side gets a process configuration",
+    help: "Which side gets a process configuration",
 };
 
 /// Which side gets a process configuration.

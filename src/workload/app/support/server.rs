@@ -104,6 +104,16 @@ impl Server {
         self.check_alive()
     }
 
+    /// Gives a held program that only asks another daemon to start the server the time to return,
+    /// so that it is not taken for the server itself.
+    pub fn let_start_return(&self, patience: Duration) -> Result<()> {
+        let started = Instant::now();
+        while self.held_status().is_none() && started.elapsed() < patience {
+            interrupt::sleep(Duration::from_millis(20))?;
+        }
+        Ok(())
+    }
+
     /// An error with the end of its log, if it has ended.
     pub fn check_alive(&mut self) -> Result<()> {
         let how = match (self.running.child.try_wait()?, self.held_status()) {
