@@ -121,6 +121,7 @@ impl Experiment<'_> {
         }
         self.pace.start();
         let mut open = None;
+        let last_recorded = self.recorder.run().trials.last().and_then(|trial| trial.block);
         let complete = loop {
             let block = self.pace.block();
             if block >= allot::PILOT
@@ -129,7 +130,7 @@ impl Experiment<'_> {
             {
                 self.enough = allot::blocks_needed(self.plan, self.recorder.run());
             }
-            let begun = self.recorded.iter().any(|&(recorded, ..)| recorded == block);
+            let begun = last_recorded == Some(block);
             if !begun && (self.pace.is_over() || self.enough.iter().all(|&enough| enough <= block))
             {
                 break true;
