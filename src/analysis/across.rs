@@ -1,9 +1,12 @@
 //! Ratios between runs that were not interleaved, where the machine's drift is part of the error.
 
+use super::Side;
 use super::contrast::{by_unit, values};
 use super::gather::{Cell, Observation};
 use super::population::{Population, Unit};
+use crate::record::Run;
 use crate::stats::{Estimate, Ratio, typical};
+use crate::workload::{Spec, What};
 
 pub const METHOD: &str = "The sides were not interleaved, so each run counts as one trial. With three or more runs a \
     side, the 95% interval comes from the spread between runs. With fewer, it allows for drift: the largest of 3% a \
@@ -16,6 +19,37 @@ const LEAST_DRIFT: f64 = 0.03;
 /// How far that allowance is trusted, as degrees of freedom.
 const ALLOWANCE_FREEDOM: f64 = 20.0;
 const ENOUGH_RUNS: usize = 3;
+
+/// Gives one name to a command, or a built-in workload, of which every run has just one and
+/// which they typed differently. What differs is then shown among the possible causes.
+pub fn line_up(sides: &mut [Side]) {
+    fn family(spec: &Spec) -> &str {
+        match &spec.what {
+            What::Builtin { workload, .. } => workload,
+            What::Command { .. } => "command",
+            What::Service(_) => &spec.name,
+        }
+    }
+    let only = |run: &Run, wanted: &str| {
+        let mut specs = run.plan.as_ref()?.workloads.iter().filter(|spec| family(spec) == wanted);
+        specs.next().filter(|_| specs.next().is_none()).map(|spec| spec.name.clone())
+    };
+    let mut runs: Vec<&mut Run> = sides.iter_mut().flat_map(|side| &mut side.runs).collect();
+    let specs =
+        runs.first().and_then(|run| run.plan.as_ref()).into_iter().flat_map(|plan| &plan.workloads);
+    for common in specs.map(|spec| family(spec).to_owned()).collect::<Vec<_>>() {
+        let names: Option<Vec<String>> = runs.iter().map(|run| only(run, &common)).collect();
+        let Some(names) = names.filter(|names| names.iter().any(|name| *name != names[0])) else {
+            continue;
+        };
+        for (run, old) in runs.iter_mut().zip(names) {
+            let in_plan =
+                run.plan.iter_mut().flat_map(|plan| &mut plan.workloads).map(|spec| &mut spec.name);
+            let all = in_plan.chain(run.trials.iter_mut().map(|trial| &mut trial.workload));
+            all.filter(|name| **name == old).for_each(|name| name.clone_from(&common));
+        }
+    }
+}
 
 /// The standard deviation of one run that the placebo shows, which no mitigation moves.
 pub fn placebo_drift(population: &Population) -> f64 {
@@ -99,6 +133,15 @@ pub fn warnings(population: &Population) -> Vec<String> {
             warnings.push("Add the workload `placebo` to the runs on both sides, as a gauge of that drift.".to_owned());
         }
         _ => {}
+    }
+    let rows = population.rows.sorted();
+    let lone: Vec<&str> = rows
+        .iter()
+        .filter(|row| row.main && row.cells.len() == 1)
+        .map(|row| row.workload)
+        .collect();
+    if !lone.is_empty() {
+        warnings.push(format!("Only one side has {}.", crate::base::text::listed(&lone, 6)));
     }
     if population.is_mixed() {
         warnings.push("Measured, emulated and imported figures are never pooled or set against each other, so such rows have no change.".to_owned());

@@ -80,7 +80,9 @@ pub fn rows(population: &Population, options: &Options, report: &mut Report) -> 
 
 /// Rates and scores are better high; times, sizes and anything else are taken to be better low.
 pub fn assumed(row: &Row) -> Better {
-    let words = format!("{} {}", row.metric, row.unit).to_lowercase();
+    // A table with no unit often says what it holds in its name.
+    let name = if row.main && row.unit.is_empty() { row.workload } else { "" };
+    let words = format!("{name} {} {}", row.metric, row.unit).to_lowercase();
     let rates = [
         "tps",
         "qps",
@@ -97,7 +99,9 @@ pub fn assumed(row: &Row) -> Better {
     let is_rate =
         |word: &str| rates.contains(&word) || word.ends_with("/s") || word.ends_with("/sec");
     let has = |test: &dyn Fn(&str) -> bool| words.split([' ', '-', '_']).any(test);
-    if has(&is_rate) && !has(&|word| ["error", "errors", "miss", "latency"].contains(&word)) {
+    if has(&is_rate)
+        && !has(&|word| ["error", "errors", "miss", "latency", "time", "seconds"].contains(&word))
+    {
         Better::Higher
     } else {
         Better::Lower

@@ -48,9 +48,12 @@ pub struct Rows<'a> {
     places: HashMap<(&'a str, &'a str, &'a str), usize>,
     /// Each workload's rank in the report, and whether it has a row yet.
     ranks: HashMap<&'a str, (usize, bool)>,
-    /// What else could explain a difference, with its values, for each configuration.
-    pub facts: BTreeMap<String, BTreeMap<usize, BTreeSet<&'a str>>>,
+    /// What else could explain a difference: by the fact's name, then by workload.
+    pub facts: BTreeMap<&'a str, BTreeMap<&'a str, Facts<'a>>>,
 }
+
+/// The values that a fact had under each configuration.
+pub type Facts<'a> = BTreeMap<usize, BTreeSet<&'a str>>;
 
 impl<'a> Rows<'a> {
     /// Takes the trials of `run` for which `place(configuration, machine)` gives a cell.
@@ -136,10 +139,17 @@ impl<'a> Rows<'a> {
         cell
     }
 
-    fn note_facts(&mut self, workload: &str, facts: &'a BTreeMap<String, String>, config: usize) {
+    fn note_facts(
+        &mut self,
+        workload: &'a str,
+        facts: &'a BTreeMap<String, String>,
+        config: usize,
+    ) {
         for (name, value) in facts {
             self.facts
-                .entry(format!("{workload}: {name}"))
+                .entry(name)
+                .or_default()
+                .entry(workload)
                 .or_default()
                 .entry(config)
                 .or_default()

@@ -76,7 +76,7 @@ pub fn report(runs: &[Run], options: &Options) -> Result<Report> {
 }
 
 /// Compares runs that were made apart, each side being one configuration.
-pub fn compare(sides: Vec<Side>, options: &Options) -> Result<Report> {
+pub fn compare(mut sides: Vec<Side>, options: &Options) -> Result<Report> {
     if let Some((_, side)) = sides
         .iter()
         .enumerate()
@@ -87,6 +87,7 @@ pub fn compare(sides: Vec<Side>, options: &Options) -> Result<Report> {
             side.name
         )));
     }
+    across::line_up(&mut sides);
     let (mut kept, mut notes) = (Vec::new(), Vec::new());
     for side in &sides {
         let (runs, duplicates) = without_duplicates(side.runs.iter());

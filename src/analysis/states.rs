@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::population::Population;
+use super::gather::Facts;
+use super::population::{Population, Unit};
 use super::{StateRow, StateTable};
 use crate::base::text::listed;
 use crate::record::{Check, ConfigCheck, Machine};
@@ -40,100 +41,139 @@ const OTHER_ITEMS: [(&str, Read); 7] = [
     }),
 ];
 
+struct Builder<'a> {
+    population: &'a Population<'a>,
+    /// The configurations that have trials.
+    measured: Vec<usize>,
+    rows: Vec<StateRow>,
+}
+
 pub fn table(population: &Population) -> Option<StateTable> {
-    let measured: Vec<usize> = (0..population.configs.len())
-        .filter(|&config| !population.machines[config].is_empty())
-        .collect();
-    let mut rows = Vec::new();
-    let mut add = |item: String, mitigation: bool, of: &dyn Fn(usize) -> BTreeSet<String>| {
-        let cell = |&config: &usize| {
-            Some(Vec::from_iter(of(config)))
-                .filter(|found| !found.is_empty())
-                .map(|found| listed(&found, 3))
-        };
-        let values: Vec<Option<String>> = measured.iter().map(cell).collect();
-        if values.iter().any(Option::is_some) {
-            rows.push(StateRow {
-                item,
-                mitigation,
-                differs: values.iter().any(|value| *value != values[0]),
-                values,
+    let measured =
+        (0..population.configs.len()).filter(|&config| !population.machines[config].is_empty());
+    let mut table = Builder { population, measured: measured.collect(), rows: Vec::new() };
+    table.add_states();
+    table.add_facts();
+    if population.unit == Unit::Run {
+        table.add_parameters();
+    }
+    let configs =
+        table.measured.iter().map(|&config| population.configs[config].to_owned()).collect();
+    (!table.rows.is_empty()).then(|| StateTable {
+        machine: population.name.clone(),
+        configs,
+        rows: table.rows,
+    })
+}
+
+impl Builder<'_> {
+    /// `of` gives the values found under a configuration. What is unknown is no difference.
+    fn add(&mut self, item: &str, mitigation: bool, of: impl Fn(usize) -> BTreeSet<String>) {
+        let found: Vec<Vec<String>> =
+            self.measured.iter().map(|&config| Vec::from_iter(of(config))).collect();
+        let mut known = found.iter().filter(|values| !values.is_empty());
+        let Some(first) = known.next() else { return };
+        let differs = known.any(|values| values != first);
+        let values =
+            found.iter().map(|values| (!values.is_empty()).then(|| listed(values, 3))).collect();
+        self.rows.push(StateRow { item: item.to_owned(), mitigation, values, differs });
+    }
+
+    fn add_of_machines(
+        &mut self,
+        item: &str,
+        mitigation: bool,
+        read: impl Fn(&Machine) -> Option<String>,
+    ) {
+        let machines = &self.population.machines;
+        self.add(item, mitigation, |config| {
+            machines[config].iter().filter_map(|machine| read(machine)).collect()
+        });
+    }
+
+    fn add_states(&mut self) {
+        let machines = &self.population.machines;
+        let states = || machines.iter().flatten().filter_map(|machine| machine.state.as_ref());
+        for (item, read) in MITIGATION_ITEMS {
+            self.add_of_machines(item, true, |machine| read(machine.state.as_ref()?));
+        }
+        for file in BTreeSet::from_iter(states().flat_map(|state| state.vulnerabilities.keys())) {
+            self.add_of_machines(file, true, |machine| {
+                let state =
+                    machine.state.as_ref().filter(|state| !state.vulnerabilities.is_empty())?;
+                Some(
+                    state
+                        .vulnerabilities
+                        .get(file)
+                        .map_or("not known to this kernel", String::as_str)
+                        .to_owned(),
+                )
             });
         }
-    };
-    let each = |config: usize, read: &dyn Fn(&Machine) -> Option<String>| {
-        population.machines[config].iter().filter_map(|machine| read(machine)).collect()
-    };
-    let states =
-        || population.machines.iter().flatten().filter_map(|machine| machine.state.as_ref());
-    for (item, read) in MITIGATION_ITEMS {
-        add(item.to_owned(), true, &|config| {
-            each(config, &|machine| read(machine.state.as_ref()?))
-        });
+        for key in BTreeSet::from_iter(
+            states().flat_map(|state| state.switches.keys()).filter(|key| *key != "smt"),
+        ) {
+            self.add_of_machines(key, true, |machine| {
+                machine.state.as_ref()?.switches.get(key).cloned()
+            });
+        }
+        for (item, read) in [MITIGATION_ITEMS[0], MITIGATION_ITEMS[2]] {
+            self.add_of_machines(&format!("host's {item}"), true, |machine| {
+                read(machine.host.as_ref()?)
+            });
+        }
+        for (item, read) in OTHER_ITEMS {
+            self.add_of_machines(item, false, |machine| read(machine.state.as_ref()?));
+        }
     }
-    for file in states().flat_map(|state| state.vulnerabilities.keys()).collect::<BTreeSet<_>>() {
-        add(file.clone(), true, &|config| {
-            each(config, &|machine| machine.state.as_ref()?.vulnerabilities.get(file).cloned())
-        });
+
+    /// A fact on which all workloads agree is one row.
+    fn add_facts(&mut self) {
+        for (name, workloads) in &self.population.rows.facts {
+            let texts = |found: &Facts, config| {
+                found
+                    .get(&config)
+                    .into_iter()
+                    .flatten()
+                    .map(|text| (*text).to_owned())
+                    .collect::<Vec<_>>()
+            };
+            let of_all = |config| {
+                workloads.values().flat_map(|found| texts(found, config)).collect::<BTreeSet<_>>()
+            };
+            if self.measured.iter().all(|&config| of_all(config).len() <= 1) {
+                self.add(name, false, of_all);
+                continue;
+            }
+            for (workload, found) in workloads {
+                self.add(&format!("{workload}: {name}"), false, |config| {
+                    texts(found, config).into_iter().collect()
+                });
+            }
+        }
     }
-    for key in states()
-        .flat_map(|state| state.switches.keys())
-        .filter(|key| *key != "smt")
-        .collect::<BTreeSet<_>>()
-    {
-        add(key.clone(), true, &|config| {
-            each(config, &|machine| machine.state.as_ref()?.switches.get(key).cloned())
-        });
-    }
-    for (item, read) in [MITIGATION_ITEMS[0], MITIGATION_ITEMS[2]] {
-        add(format!("host's {item}"), true, &|config| {
-            each(config, &|machine| read(machine.host.as_ref()?))
-        });
-    }
-    for (item, read) in OTHER_ITEMS {
-        add(item.to_owned(), false, &|config| {
-            each(config, &|machine| read(machine.state.as_ref()?))
-        });
-    }
-    for (item, found) in &population.rows.facts {
-        add(item.clone(), false, &|config| {
-            found.get(&config).into_iter().flatten().map(|value| (*value).to_owned()).collect()
-        });
-    }
-    if population.unit == super::population::Unit::Run {
-        let plans = |side: usize| {
-            population
-                .members
+
+    fn add_parameters(&mut self) {
+        let members = &self.population.members;
+        let specs = |side: usize| {
+            let plans = members
                 .iter()
-                .filter(move |m| m.side == side)
-                .filter_map(|m| m.run.plan.as_ref())
+                .filter(move |member| member.side == side)
+                .filter_map(|member| member.run.plan.as_ref());
+            plans.flat_map(|plan| &plan.workloads)
         };
-        let typed = |side| {
-            plans(side).flat_map(|plan| &plan.workloads).map(|spec| (&spec.name, &spec.what))
-        };
-        add("workloads".to_owned(), false, &|side| {
-            plans(side)
-                .map(|plan| {
-                    listed(&Vec::from_iter(plan.workloads.iter().map(|spec| &spec.name)), 12)
-                })
-                .collect()
-        });
-        for name in measured
-            .iter()
-            .flat_map(|&side| typed(side))
-            .map(|(name, _)| name)
-            .collect::<BTreeSet<_>>()
-        {
-            add(format!("{name}: parameters"), false, &|side| {
-                typed(side)
-                    .filter(|(own, _)| *own == name)
-                    .filter_map(|(_, what)| parameters(what))
+        for name in BTreeSet::from_iter(
+            self.measured.iter().flat_map(|&side| specs(side)).map(|spec| &spec.name),
+        ) {
+            let of = |side| {
+                specs(side)
+                    .filter(|spec| spec.name == *name)
+                    .filter_map(|spec| parameters(&spec.what))
                     .collect()
-            });
+            };
+            self.add(&format!("{name}: parameters"), false, of);
         }
     }
-    let configs = measured.iter().map(|&config| population.configs[config].to_owned()).collect();
-    (!rows.is_empty()).then(|| StateTable { machine: population.name.clone(), configs, rows })
 }
 
 fn parameters(what: &What) -> Option<String> {

@@ -171,14 +171,15 @@ impl Experiment<'_> {
         block: u32,
         mut stay: Stay,
     ) -> Result<()> {
+        // All of them are read back, due or not, since the visit may stay open for later blocks.
+        let sharing = stay.rounds.iter().take(1).flat_map(|round| round.configs.iter().copied());
+        let mut configs: Vec<usize> =
+            sharing.filter(|&config| self.is_live(None, config)).collect();
+        configs.sort_unstable();
         for round in &mut stay.rounds {
             round.configs.retain(|&config| self.is_due(block, round.workload, config));
         }
-        let mut configs: Vec<usize> =
-            stay.rounds.iter().flat_map(|round| round.configs.clone()).collect();
-        configs.sort_unstable();
-        configs.dedup();
-        if configs.is_empty() {
+        if stay.rounds.iter().all(|round| round.configs.is_empty()) {
             return Ok(());
         }
         if open.is_none() {

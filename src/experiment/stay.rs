@@ -77,7 +77,7 @@ impl Experiment<'_> {
             };
             let state = Some(State { thread: inspection.thread, ..state.clone() });
             let machine = Machine {
-                name: visit.name.clone(),
+                name: self.plan.machine.name.clone().unwrap_or_else(|| visit.name.clone()),
                 source: visit.source,
                 state,
                 host: visit.host.clone(),

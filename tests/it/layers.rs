@@ -27,9 +27,9 @@ fn imports_go_one_way() {
         "a folder is not in the table"
     );
     for (rank, layer) in layers.iter().enumerate() {
-        for file in
-            files(&repository("src").join(layer)).iter().filter(|file| !file.ends_with("tests.rs"))
-        {
+        for file in files(&repository("src").join(layer)).iter().filter(|file| {
+            file.extension().is_some_and(|ending| ending == "rs") && !file.ends_with("tests.rs")
+        }) {
             for used in captures(r"\bcrate::(\w+)", file) {
                 assert!(layers[..=rank].contains(&used), "{} uses {used}", file.display());
             }

@@ -236,3 +236,24 @@ fn files_of_format_version_1_open_whole() {
     let (planned, resumed) = (preview("--plan plan.toml"), preview("--resume result.jsonl"));
     assert!(["workloads", "configs", "schedule"].iter().all(|key| planned[key] == resumed[key]));
 }
+
+#[test]
+fn compare_lines_up_a_workload_whose_parameters_changed_and_says_so() {
+    let sandbox = Sandbox::new();
+    for (file, size) in [("a", 64), ("b", 128)] {
+        let line = format!(
+            r"run pipe-stream:size={size} --configs default --blocks 2 -o {file} --metric 'n=\d+' -- echo {size}"
+        );
+        sandbox.run(&line).exits(0);
+    }
+    let report = sandbox.run("compare a b --format json").exits(0).json();
+    assert_eq!(
+        row(&report, "comparisons", &[("workload", "command"), ("metric", "n")])["change"],
+        1.0
+    );
+    row(&report, "comparisons", &[("workload", "pipe-stream")]);
+    assert_eq!(
+        row(&report["states"][0], "rows", &[("item", "pipe-stream: parameters")])["differs"],
+        true
+    );
+}
