@@ -83,6 +83,11 @@ fn culprits(breakdown: &Breakdown) -> Vec<String> {
             Some(Part { name, slowdown, .. }) => {
                 format!("Turning on {name} would slow {subject} by {}.", figure(*slowdown))
             }
+            None if parts[0].active && parts[0].verdict == Verdict::Inconclusive => format!(
+                "The largest figure for {subject} is that of {}, {}, but it is inconclusive.",
+                parts[0].name,
+                figure(parts[0].slowdown)
+            ),
             None => format!("No single mitigation was shown to slow {subject} down."),
         };
         for part in parts.iter().filter(|part| part.verdict == Verdict::Faster) {

@@ -26,7 +26,9 @@ pub fn text(breakdown: &Breakdown) -> String {
     let several_machines = places.iter().any(|place| place.machine != places[0].machine);
     let mut sections: Vec<String> =
         places.iter().map(|place| workload(breakdown, place, several_machines)).collect();
-    sections.push(paragraph(KEY, "", ""));
+    if breakdown.parts.iter().any(|part| part.active) {
+        sections.push(paragraph(KEY, "", ""));
+    }
     sections.push(protection(breakdown));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
