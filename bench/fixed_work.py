@@ -12,7 +12,9 @@ from common import output
 
 POSTGRES = max(glob.glob("/usr/lib/postgresql/*/bin"), default="/usr/bin")
 # PostgreSQL refuses to run as root.
-UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"][: 4 * (os.getuid() == 0)]
+UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"][
+    : 4 * (os.getuid() == 0)
+]
 SERVER = f"{POSTGRES}/postgres -c listen_addresses= -c fsync=off -c autovacuum=off"
 PGBENCH = f"{POSTGRES}/pgbench --no-vacuum --username=bench"
 
@@ -87,7 +89,7 @@ def cluster(folder: Path) -> Path:
 def write_scripts(folder: Path) -> dict[str, str]:
     """Each workload's script, written into folder with what it needs."""
     cluster(folder)
-    functions = (f"int f{n}(int x) {{ return printf(\"%d\", x * {n}); }}\n" for n in range(50))
+    functions = (f'int f{n}(int x) {{ return printf("%d", x * {n}); }}\n' for n in range(50))
     (folder / "program.c").write_text(f"#include <stdio.h>\n{''.join(functions)}int main() {{}}\n")
     for name, script in SCRIPTS.items():
         (folder / f"{name}.sh").write_text(f"{PROLOGUE}{script}\n")

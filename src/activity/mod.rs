@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use watch::{Subject, Watched, watch};
+pub use watch::{Subject, watch};
 
 /// Totals over the time watched. `None` could not be counted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]

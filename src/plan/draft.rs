@@ -39,6 +39,12 @@ impl Draft {
         fn or<T>(flags: Vec<T>, file: Vec<T>) -> Vec<T> {
             if flags.is_empty() { file } else { flags }
         }
+        // A baseline that the file defines and the flags leave out is no mistake.
+        let left_out = |name: &String| {
+            !self.names.is_empty() && !self.names.contains(name) && file.names.contains(name)
+        };
+        let file_baselines =
+            file.baselines.iter().filter(|name| !left_out(name)).cloned().collect();
         let mut names = or(self.names, file.names);
         let listed = names.len();
         for Definition { name, .. } in &self.definitions {
@@ -72,7 +78,7 @@ impl Draft {
             seed: self.seed.or(file.seed),
             timeout: self.timeout.or(file.timeout),
             pin: self.pin.or(file.pin),
-            baselines: or(self.baselines, file.baselines),
+            baselines: or(self.baselines, file_baselines),
             ..self
         }
     }
@@ -149,7 +155,6 @@ impl Draft {
             _ => auto::Scope::Boot,
         };
         let mut all = auto::propose(state, scope, self.alone);
-        all.iter_mut().skip(1).for_each(|config| config.optional = true);
         let others = self
             .names
             .iter()

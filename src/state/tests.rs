@@ -59,6 +59,13 @@ fn colours_and_head_output_are_read() {
 }
 
 #[test]
+fn a_bare_name_from_grep_is_kept_whatever_it_says() {
+    let state = parse_dump(">\u{a0}mds:Not affected\nnew_bug:Pending\nroot@db:~# exit\n").unwrap();
+    assert_eq!(Vec::from_iter(state.vulnerabilities.keys()), ["mds", "new_bug"]);
+    assert_eq!(state.protection("new_bug"), Protection::Unknown);
+}
+
+#[test]
 fn phoronix_wording_means_the_same() {
     let state = State::from_pairs([
         ("mds", "Vulnerable: Clear buffers attempted no microcode; SMT Host state unknown"),

@@ -2,23 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use crate::record::{Machine, Run};
+use crate::record::Run;
 use crate::state::State;
 use crate::stats::{Estimate, Ratio, mean, trimmed_mean, typical};
 use crate::workload::Better;
 
 #[derive(Debug, Clone)]
-pub struct Arm<'a> {
-    pub machine: &'a Machine,
+pub struct Arm {
     /// With the controls of the thread that did the work.
     pub state: State,
     /// The main metric by block, turned so that more is slower.
     times: BTreeMap<u32, f64>,
 }
 
-impl<'a> Arm<'a> {
+impl Arm {
     /// `None` unless it has interleaved trials with a state.
-    pub fn of(run: &'a Run, machine: &str, workload: &str, config: &str) -> Option<Self> {
+    pub fn of(run: &Run, machine: &str, workload: &str, config: &str) -> Option<Self> {
         let mut trials = run.trials.iter().filter(|trial| {
             (trial.workload.as_str(), trial.config.as_str()) == (workload, config)
                 && run.machines.get(trial.machine).is_some_and(|found| found.name == machine)
@@ -31,10 +30,9 @@ impl<'a> Arm<'a> {
         });
         let times: BTreeMap<u32, f64> = times.collect();
         let last = trials.next_back().filter(|_| !times.is_empty())?;
-        let machine = run.machines.get(last.machine)?;
-        let mut state = machine.state.clone()?;
+        let mut state = run.machines.get(last.machine)?.state.clone()?;
         state.thread = last.measured.thread.clone().unwrap_or(state.thread);
-        Some(Self { machine, state, times })
+        Some(Self { state, times })
     }
 
     pub fn time(&self) -> f64 {

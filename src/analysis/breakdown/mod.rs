@@ -37,7 +37,7 @@ pub fn of(runs: &[&Run], report: &Report) -> Breakdown {
 }
 
 /// `rows` are the comparisons of one workload on one machine.
-fn gather<'a>(runs: &[&'a Run], report: &Report, rows: &[&Comparison]) -> Option<Workload<'a>> {
+fn gather(runs: &[&Run], report: &Report, rows: &[&Comparison]) -> Option<Workload> {
     let Comparison { machine, workload, .. } = rows.first()?;
     // A fleet's machines are alike, so any of them gives the states.
     let fleet = report.fleets.iter().find(|fleet| fleet.name == *machine);
@@ -64,14 +64,14 @@ fn how(config: &Config) -> String {
 }
 
 /// One configuration's comparison with the baseline.
-struct Case<'a> {
+struct Case {
     row: Comparison,
     how: String,
     role: Role,
-    arm: Arm<'a>,
+    arm: Arm,
 }
 
-impl Case<'_> {
+impl Case {
     fn origin(&self) -> Origin {
         let Comparison { machine, workload, config, source, .. } = self.row.clone();
         Origin { machine, workload, config, how: self.how.clone(), source }
@@ -114,14 +114,14 @@ impl Figure {
     }
 }
 
-struct Workload<'a> {
-    base: Arm<'a>,
-    cases: Vec<Case<'a>>,
+struct Workload {
+    base: Arm,
+    cases: Vec<Case>,
     /// The comparisons draw on several machines or runs, and the arms on only one of them.
     pooled: bool,
 }
 
-impl Workload<'_> {
+impl Workload {
     fn add_to(&self, breakdown: &mut Breakdown) {
         let mut parts: Vec<Part> = self.cases.iter().filter_map(|case| self.part(case)).collect();
         parts.sort_by(|a, b| {
@@ -140,7 +140,7 @@ impl Workload<'_> {
         breakdown.variants.extend(variants);
     }
 
-    fn with_role(&self, role: &Role) -> Option<&Case<'_>> {
+    fn with_role(&self, role: &Role) -> Option<&Case> {
         self.cases.iter().find(|case| case.role == *role)
     }
 

@@ -11,5 +11,5 @@ mod vulnerabilities;
 pub use mechanisms::{MECHANISMS, Mechanism, Paid, mechanism, mechanism_names};
 pub use parameters::{Expect, PARAMETERS, Parameter, is_mitigation_param, parameter_name};
 pub use switches::{SWITCH_FILES, switch_file};
-pub use units::{Arch, UNITS, Unit, VARIANTS, VECTOR_VARIANTS, Variant};
-pub use vulnerabilities::{Protection, VECTORS, VULNERABILITIES, Vulnerability, vulnerability};
+pub use units::{Arch, UNITS, Unit, VARIANTS, VECTOR_VARIANTS};
+pub use vulnerabilities::{Protection, VECTORS, VULNERABILITIES, vulnerability};

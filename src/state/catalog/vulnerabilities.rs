@@ -13,18 +13,6 @@ pub enum Protection {
     Unknown,
 }
 
-impl Protection {
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Mitigated => "mitigated",
-            Self::Partial => "partial",
-            Self::Vulnerable => "vulnerable",
-            Self::NotAffected => "not affected",
-            Self::Unknown => "unknown",
-        }
-    }
-}
-
 #[derive(Debug)]
 pub struct Vulnerability {
     pub file: &'static str,

@@ -6,7 +6,7 @@ use serde_json::Value;
 pub struct Field {
     pub label: String,
     pub value: String,
-    /// It stands under the heading `Vulnerabilities:`.
+    /// It stands under the heading `Vulnerabilities:`, or is a bare file name from `grep`.
     pub listed: bool,
 }
 
@@ -42,24 +42,33 @@ struct Row<'a> {
 pub fn from_text(text: &str) -> Vec<Field> {
     let text = undecorated(text);
     let rows = rows(&text);
-    // `lscpu` fills each line to the last column, so a shorter one has lost a trailing space.
+    // `lscpu` fills each line to the last column, so a shorter one ended in a space.
     let wrapped = rows.iter().flat_map(|row| row.pieces.split_last().map_or(&[][..], |p| p.1));
     let width = wrapped.map(|piece| piece.chars().count()).max().unwrap_or(0);
     let mut heading = None;
     let field = |row: &Row| {
         let padded = row.pieces.iter().map(|piece| {
-            let short = piece.chars().count() < width && !piece.ends_with(' ');
+            let short = piece.chars().count() < width;
             if short { format!("{piece} ") } else { (*piece).to_owned() }
         });
         let value = padded.collect::<String>().trim().to_owned();
         heading = heading.filter(|indent| row.indent > *indent);
-        let listed = heading.is_some();
+        let listed = heading.is_some() || is_from_grep(row);
         if row.label == HEADING {
             heading = Some(row.indent);
         }
         Field { label: row.label.to_owned(), value, listed }
     };
     rows.iter().map(field).collect()
+}
+
+/// `grep` puts no space after the name, as every other source does.
+fn is_from_grep(row: &Row) -> bool {
+    let name = row.label.trim_start_matches("./");
+    row.column == row.indent + row.label.len() + 1
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && row.pieces.first().is_some_and(|value| value.starts_with(char::is_alphabetic))
 }
 
 fn rows(text: &str) -> Vec<Row<'_>> {
@@ -74,11 +83,11 @@ fn rows(text: &str) -> Vec<Row<'_>> {
             rows.push(Row { label, indent, column: 0, pieces: lines.next().into_iter().collect() });
             open = false;
         } else if let Some(row) = rows.last_mut().filter(|row| open && indent >= row.column) {
-            row.pieces.push(&line[row.column..]);
+            row.pieces.push(line[row.column..].trim_end());
         } else if let Some((label, rest)) = line.split_once([':', '：']) {
             let value = rest.trim_start();
             let column = unicode_width::UnicodeWidthStr::width(&line[..line.len() - value.len()]);
-            rows.push(Row { label: label.trim(), indent, column, pieces: vec![value] });
+            rows.push(Row { label: label.trim(), indent, column, pieces: vec![value.trim_end()] });
             open = !value.is_empty();
         } else {
             open = false;
@@ -95,6 +104,6 @@ fn undecorated(text: &str) -> String {
         let code = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
         plain += code.strip_prefix(['m', 'K']).unwrap_or(code);
     }
-    let unquoted = plain.lines().map(|line| line.trim_start_matches("> ").replace('\u{a0}', " "));
-    unquoted.collect::<Vec<_>>().join("\n")
+    let plain = plain.replace('\u{a0}', " ").replace('\0', "");
+    plain.lines().map(|line| line.trim_start_matches("> ")).collect::<Vec<_>>().join("\n")
 }
