@@ -131,7 +131,8 @@ fn details(part: &Part) -> String {
         text += &format!("; protects from {}", names(&part.gives_up));
     }
     if let Some(alone) = part.alone {
-        text += &format!("; alone {} ({})", percent(alone.change), interval(alone.interval));
+        text += &format!("; alone {}", percent(alone.change));
+        text.extend(alone.interval.map(|ends| format!(" ({})", interval(Some(ends)))));
     }
     text
 }

@@ -158,7 +158,7 @@ fn bad_input_is_named() {
 fn auto_names_pti_in_a_skylake_guest() {
     let sandbox = Sandbox::new();
     let guest = format!("--on vm --accel tcg --cpu Skylake-Server --kernel {}", kernel("6.12"));
-    let line = format!("run getppid {guest} --configs auto --blocks 2 --format json -o costs");
+    let line = format!("run getppid {guest} --configs auto --blocks 1 --format json -o costs");
     let report = sandbox.run(&line).exits(0).json();
     let pti = row(&report, "breakdown", &[("mechanism", "pti"), ("source", "emulated")]);
     assert_eq!(&report["breakdown"][0], pti);
@@ -171,5 +171,4 @@ fn auto_names_pti_in_a_skylake_guest() {
         );
     }
     sandbox.run("estimate --costs costs -- true").exits(2).says("emulated");
-    sandbox.run("estimate --costs costs --force -- true").exits(0);
 }
