@@ -1,6 +1,8 @@
 //! The command line: one thin file per verb.
 
 mod estimate;
+#[cfg(test)]
+mod fuzz;
 mod hidden;
 mod list;
 mod manual;

@@ -1,0 +1,119 @@
+//! Feeds every parser mutated copies of the fixtures, and what it accepts to every output format.
+//! Anything may be refused; nothing may panic, print NaN or reach the terminal as an escape sequence.
+//!
+//! `SPECTAX_FUZZ_SECONDS=180 cargo test fuzz` runs each for that long, from a fresh seed.
+
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::analysis::{self, Options, Side};
+use crate::base::input::read_text;
+use crate::plan::{self, Draft};
+use crate::record::import::{self, Request};
+use crate::report::status::{self, Status};
+use crate::report::{Format, schedule::Preview};
+use crate::state::{State, parse_dump};
+
+const QUICK_ROUNDS: u64 = 200;
+const NUMBERS: [&str; 9] = ["0", "-1", "1e308", "-1e308", "1e-320", "4294967295", "18446744073709551615", "0.0", "2"];
+const PIECES: [&str; 16] = ["\n", ",", ";", "\t", ":", "\"", "=", " ", "é", "\u{202e}", "\x1b[2J", "\\u001b", "\0", "[", "{", "\u{a0}"];
+
+fn mutate(bytes: &mut Vec<u8>, corpus: &[Vec<u8>], random: &mut ChaCha8Rng) {
+    let at = random.random_range(0..=bytes.len());
+    let run = |test: fn(&u8) -> bool| {
+        let start = at + bytes[at..].iter().take_while(|byte| !test(byte)).count();
+        start..start + bytes[start..].iter().take_while(|byte| test(byte)).count()
+    };
+    let line = bytes[..at].iter().rposition(|&b| b == b'\n').map_or(0, |end| end + 1)..(run(|&b| b == b'\n').start + 1).min(bytes.len());
+    let (range, with) = match random.random_range(0..9) {
+        0..=2 => (run(|b| b.is_ascii_digit() || *b == b'.'), NUMBERS.choose(random).unwrap().as_bytes().to_vec()),
+        3 => (at..at, PIECES.choose(random).unwrap().as_bytes().to_vec()),
+        4 => (run(u8::is_ascii_alphanumeric), Vec::new()),
+        5 => (line, Vec::new()),
+        6 => (line.end..line.end, bytes[line].to_vec()),
+        7 => (at..bytes.len(), vec![random.random()]),
+        _ => {
+            let lines: Vec<&[u8]> = corpus.choose(random).unwrap().split_inclusive(|&b| b == b'\n').collect();
+            (line, lines.choose(random).unwrap().to_vec())
+        }
+    };
+    bytes.splice(range, with);
+}
+
+/// `read` gives the text that a user would see.
+fn fuzz(samples: &[&str], read: impl Fn(&Path) -> Result<String> + std::panic::RefUnwindSafe) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let files = |sample: &&str| match std::fs::read_dir(root.join(sample)) {
+        Ok(entries) => entries.map(|entry| entry.unwrap().path()).collect(),
+        Err(_) => vec![root.join(sample)],
+    };
+    let mut paths: Vec<PathBuf> = samples.iter().flat_map(files).collect();
+    paths.retain(|path| path.extension().is_some_and(|ending| ending != "md" && ending != "c"));
+    paths.sort();
+    let corpus: Vec<Vec<u8>> = paths.iter().map(|path| std::fs::read(path).unwrap()).collect();
+    let seconds: Option<u64> = std::env::var("SPECTAX_FUZZ_SECONDS").ok().map(|text| text.parse().unwrap());
+    let seed = seconds.map_or(1, |_| SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    let (mut random, started) = (ChaCha8Rng::seed_from_u64(seed), Instant::now());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (mut rounds, mut accepted) = (0, 0);
+    while seconds.map_or(rounds < QUICK_ROUNDS, |seconds| started.elapsed().as_secs() < seconds) {
+        let mut bytes = corpus.choose(&mut random).unwrap().clone();
+        (0..random.random_range(1..5)).for_each(|_| mutate(&mut bytes, &corpus, &mut random));
+        std::fs::write(file.path(), &bytes).unwrap();
+        let path = file.path();
+        match std::panic::catch_unwind(|| read(path)) {
+            Ok(Ok(text)) if !text.contains('\x1b') && !text.contains("NaN") => accepted += 1,
+            Ok(Err(_)) => {}
+            outcome => panic!("{} gives {outcome:?}", file.keep().unwrap().1.display()),
+        }
+        rounds += 1;
+    }
+    println!("{samples:?}: {accepted} of {rounds} inputs were accepted");
+    assert!(accepted > rounds / 20 && accepted < rounds, "the mutations miss the parser");
+}
+
+fn report_in_every_format(path: &Path) -> Result<String> {
+    let options = Options { baselines: Vec::new(), better: None, threshold: 0.01 };
+    let runs = import::align(vec![import::load(path, &Request::default())?], false)?;
+    let sides = ["a", "b"].map(|name| Side { name: name.into(), runs: runs.clone() });
+    let reports = [analysis::report(&runs, &options)?].into_iter().chain(analysis::compare(sides.into(), &options));
+    let every = |report| Format::value_variants().iter().map(|format| format.render(&report)).collect::<Result<String>>();
+    reports.map(every).collect()
+}
+
+#[test]
+fn state_dumps() {
+    fuzz(&["tests/fixtures/dumps", "tests/fixtures/boots"], |path| {
+        let state = parse_dump(&read_text(path, 1 << 20)?)?;
+        Ok(status::text(&Status::new(state, Vec::new(), Vec::new())))
+    });
+}
+
+#[test]
+fn plans() {
+    fuzz(&["examples", "tests/fixtures/version-1/plan.toml"], |path| {
+        let plan = Draft::default().over(plan::file::read(path)?).settle(&State::default())?;
+        Ok(Preview::new(&plan, plan::schedule::forecast(&plan, Default::default())).text())
+    });
+}
+
+#[test]
+fn result_files() {
+    fuzz(&["tests/fixtures/version-1/result.jsonl"], report_in_every_format);
+}
+
+#[test]
+fn tables() {
+    fuzz(&["tests/fixtures/published"], report_in_every_format);
+}
+
+#[test]
+fn other_tools_results() {
+    fuzz(&["tests/fixtures/import"], report_in_every_format);
+}
