@@ -21,8 +21,12 @@ use crate::report::{Format, schedule::Preview};
 use crate::state::{State, parse_dump};
 
 const QUICK_ROUNDS: u64 = 200;
-const NUMBERS: [&str; 9] = ["0", "-1", "1e308", "-1e308", "1e-320", "4294967295", "18446744073709551615", "0.0", "2"];
-const PIECES: [&str; 16] = ["\n", ",", ";", "\t", ":", "\"", "=", " ", "é", "\u{202e}", "\x1b[2J", "\\u001b", "\0", "[", "{", "\u{a0}"];
+const NUMBERS: [&str; 9] =
+    ["0", "-1", "1e308", "-1e308", "1e-320", "4294967295", "18446744073709551615", "0.0", "2"];
+const PIECES: [&str; 16] = [
+    "\n", ",", ";", "\t", ":", "\"", "=", " ", "é", "\u{202e}", "\x1b[2J", "\\u001b", "\0", "[",
+    "{", "\u{a0}",
+];
 
 fn mutate(bytes: &mut Vec<u8>, corpus: &[Vec<u8>], random: &mut ChaCha8Rng) {
     let at = random.random_range(0..=bytes.len());
@@ -30,16 +34,21 @@ fn mutate(bytes: &mut Vec<u8>, corpus: &[Vec<u8>], random: &mut ChaCha8Rng) {
         let start = at + bytes[at..].iter().take_while(|byte| !test(byte)).count();
         start..start + bytes[start..].iter().take_while(|byte| test(byte)).count()
     };
-    let line = bytes[..at].iter().rposition(|&b| b == b'\n').map_or(0, |end| end + 1)..(run(|&b| b == b'\n').start + 1).min(bytes.len());
+    let line = bytes[..at].iter().rposition(|&b| b == b'\n').map_or(0, |end| end + 1)
+        ..(run(|&b| b == b'\n').start + 1).min(bytes.len());
     let (range, with) = match random.random_range(0..9) {
-        0..=2 => (run(|b| b.is_ascii_digit() || *b == b'.'), NUMBERS.choose(random).unwrap().as_bytes().to_vec()),
+        0..=2 => (
+            run(|b| b.is_ascii_digit() || *b == b'.'),
+            NUMBERS.choose(random).unwrap().as_bytes().to_vec(),
+        ),
         3 => (at..at, PIECES.choose(random).unwrap().as_bytes().to_vec()),
         4 => (run(u8::is_ascii_alphanumeric), Vec::new()),
         5 => (line, Vec::new()),
         6 => (line.end..line.end, bytes[line].to_vec()),
         7 => (at..bytes.len(), vec![random.random()]),
         _ => {
-            let lines: Vec<&[u8]> = corpus.choose(random).unwrap().split_inclusive(|&b| b == b'\n').collect();
+            let lines: Vec<&[u8]> =
+                corpus.choose(random).unwrap().split_inclusive(|&b| b == b'\n').collect();
             (line, lines.choose(random).unwrap().to_vec())
         }
     };
@@ -57,7 +66,8 @@ fn fuzz(samples: &[&str], read: impl Fn(&Path) -> Result<String> + std::panic::R
     paths.retain(|path| path.extension().is_some_and(|ending| ending != "md" && ending != "c"));
     paths.sort();
     let corpus: Vec<Vec<u8>> = paths.iter().map(|path| std::fs::read(path).unwrap()).collect();
-    let seconds: Option<u64> = std::env::var("SPECTAX_FUZZ_SECONDS").ok().map(|text| text.parse().unwrap());
+    let seconds: Option<u64> =
+        std::env::var("SPECTAX_FUZZ_SECONDS").ok().map(|text| text.parse().unwrap());
     let seed = seconds.map_or(1, |_| SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
     let (mut random, started) = (ChaCha8Rng::seed_from_u64(seed), Instant::now());
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -82,8 +92,15 @@ fn report_in_every_format(path: &Path) -> Result<String> {
     let options = Options { baselines: Vec::new(), better: None, threshold: 0.01 };
     let runs = import::align(vec![import::load(path, &Request::default())?], false)?;
     let sides = ["a", "b"].map(|name| Side { name: name.into(), runs: runs.clone() });
-    let reports = [analysis::report(&runs, &options)?].into_iter().chain(analysis::compare(sides.into(), &options));
-    let every = |report| Format::value_variants().iter().map(|format| format.render(&report)).collect::<Result<String>>();
+    let reports = [analysis::report(&runs, &options)?]
+        .into_iter()
+        .chain(analysis::compare(sides.into(), &options));
+    let every = |report| {
+        Format::value_variants()
+            .iter()
+            .map(|format| format.render(&report))
+            .collect::<Result<String>>()
+    };
     reports.map(every).collect()
 }
 
