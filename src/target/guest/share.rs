@@ -15,7 +15,7 @@ use anyhow::Result;
 use self::modules::Modules;
 use crate::base::dirs::Scratch;
 use crate::base::error::unavailable;
-use crate::launch::{Launcher, Running};
+use crate::launch::Launcher;
 use crate::worker::init::share::{HOME, Manifest, TAG, View};
 use crate::workload::app::{default_data_folder, program};
 
@@ -32,7 +32,7 @@ pub struct Share {
     pub qemu_args: Vec<OsString>,
     /// Paths in the initramfs, and their content.
     pub files: Vec<(String, Vec<u8>)>,
-    daemon: Option<Running>,
+    daemon: Option<virtiofs::Daemon>,
     scratch: Vec<Scratch>,
 }
 
@@ -78,7 +78,9 @@ impl Share {
         };
         let env = std::env::vars_os().filter_map(text);
         let env = env.filter(|(name, _)| !HOST_ONLY.contains(&name.as_str())).collect();
-        let view = View { disk, folder: std::env::current_dir()?.into_os_string(), env };
+        let refuses_noatime = share.daemon.as_ref().is_some_and(|daemon| daemon.refuses_noatime);
+        let view =
+            View { disk, refuses_noatime, folder: std::env::current_dir()?.into_os_string(), env };
         share.pack(&modules, &wanted, Some(view))
     }
 

@@ -28,6 +28,8 @@ pub struct Manifest {
 pub struct View {
     /// The first virtio disk is an empty ext4 file system.
     pub disk: bool,
+    /// The host refuses `O_NOATIME` on files that are not the user's, which here are not root's.
+    pub refuses_noatime: bool,
     /// The user's working directory and variables.
     pub folder: OsString,
     pub env: BTreeMap<String, String>,
@@ -51,11 +53,15 @@ mod linux {
     use anyhow::{Context, Result, anyhow};
     use rustix::mount::{MountFlags, mount, mount_bind};
     use rustix::net::{AddressFamily, SocketType, socket};
+    use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
     use super::{HOME, Manifest, TAG, View};
 
     /// Folders at the top that are the guest's own.
     const OWN: [&str; 5] = ["proc", "sys", "dev", "run", HOME];
+
+    /// In an ordinary user's view, a set-user-ID program of root's would become `nobody`.
+    const NO_SET_ID: MountFlags = MountFlags::NOSUID;
 
     /// Call it once `/proc`, `/sys` and `/dev` are mounted, and before there is a second thread.
     pub fn enter() -> Result<()> {
@@ -90,10 +96,11 @@ mod linux {
     fn show(view: &View) -> Result<()> {
         let at = |name| folder(Path::new("/").join(HOME).join(name), 0o755);
         let (host, disk, merged) = (at("host")?, at("disk")?, at("view")?);
+        let read_only = MountFlags::RDONLY | NO_SET_ID;
         // Cached for good, so that a warm program never waits for the host.
         let nine_p = c"trans=virtio,version=9p2000.L,cache=loose,msize=262144";
-        mount(TAG, &host, "virtiofs", MountFlags::RDONLY, None)
-            .or_else(|_| mount(TAG, &host, "9p", MountFlags::RDONLY, nine_p))
+        mount(TAG, &host, "virtiofs", read_only, None)
+            .or_else(|_| mount(TAG, &host, "9p", read_only, nine_p))
             .context("cannot mount the host's root: the kernel needs virtiofs or 9p")?;
         if !view.disk || attach("/dev/vda", &disk, "ext4", c"noinit_itable").is_err() {
             attach("tmpfs", &disk, "tmpfs", c"size=75%")?;
@@ -102,8 +109,7 @@ mod linux {
         let (upper, work) = (folder(disk.join("upper"), 0o755)?, folder(disk.join("work"), 0o700)?);
         let [lower, upper, work] = [&host, &upper, &work].map(|path| path.display());
         let layers = CString::new(format!("lowerdir={lower},upperdir={upper},workdir={work}"))?;
-        let root =
-            if attach("overlay", &merged, "overlay", &layers).is_ok() { merged } else { host };
+        let root = if overlay(&merged, &layers, view).is_ok() { merged } else { host };
         bind_top_level(&root)?;
         furnish_dev()?;
 
@@ -133,8 +139,19 @@ mod linux {
     }
 
     fn attach(source: &str, target: &Path, kind: &str, options: &CStr) -> Result<()> {
-        mount(source, target, kind, MountFlags::empty(), options)
+        mount(source, target, kind, NO_SET_ID, options)
             .with_context(|| format!("cannot mount {kind} on {}", target.display()))
+    }
+
+    /// Overlayfs opens lower files with `O_NOATIME` whenever the one who mounted it may.
+    fn overlay(target: &Path, layers: &CStr, view: &View) -> Result<()> {
+        let all = capabilities(None)?;
+        let mut fewer = all;
+        fewer.effective.set(CapabilitySet::FOWNER, !view.refuses_noatime);
+        set_capabilities(None, fewer)?;
+        let mounted = attach("overlay", target, "overlay", layers);
+        set_capabilities(None, all)?;
+        mounted
     }
 
     fn bind_top_level(root: &Path) -> Result<()> {

@@ -5,14 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::support;
 use crate::base::error::unavailable;
 use crate::workload::{Args, Better, Context, Entry, Kind, Measured, Param, Probe, Series, Type};
 
 pub const ENTRY: Entry = Entry {
     name: "packets",
     summary: "Small UDP packets a second on loopback, sent and received",
-    moved_by: support::KERNEL_HEAVY,
+    moved_by: crate::workload::micro::SWITCH,
     params: &[Param {
         name: "size",
         kind: Type::Size(1, 1472),

@@ -20,7 +20,7 @@ use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Typ
 pub const ENTRY: Entry = Entry {
     name: "unpack",
     summary: "Extracts an archive of many files",
-    moved_by: support::KERNEL_HEAVY,
+    moved_by: crate::workload::micro::SWITCH,
     params: &[
         Param {
             name: "files",

@@ -56,7 +56,7 @@ fn a_build_and_an_archive_run_with_and_without_pti() {
 /// Reads and writes in the working directory, and through the view itself after a remount.
 const WRITER: &str = r#"
     test "$(cat 'my file')" = host || test "$(cat 'my file')" = guest
-    echo guest >'my file'; touch new
+    echo guest >'my file'; touch new /tmp/new-in-guest
     test "$(stat -fc %T "$TMPDIR")" = ext2/ext3
     test "$(ls /sys/class/net)" = lo
     mount -o remount,rw /spectax/host
@@ -78,16 +78,20 @@ fn a_guest_cannot_change_the_hosts_files() {
     assert_host_is_safe(&sandbox, sandbox.command(&line));
 }
 
+/// The generic kernel has 9p. The cloud kernel has only virtiofs, and Debian 12's virtiofsd takes
+/// only a user with no supplementary groups, whom only root can become.
 #[test]
-fn an_ordinary_user_shares_the_root_through_9p() {
-    let sandbox = Sandbox::new();
-    // The cache may lie in a folder that only root can enter.
-    let image = kernel("generic");
-    let (root, name) = image.rsplit_once("/boot/").unwrap();
-    let copy = r#"cp -al "$0" kernel 2>/dev/null || cp -aT "$0" kernel"#;
-    let copied = Command::new("sh").args(["-c", copy, root]).current_dir(sandbox.path("")).status();
-    assert!(copied.unwrap().success());
-    let line =
-        format!("run --on vm --accel tcg --kernel kernel/boot/{name} --configs default {ONCE}");
-    assert_host_is_safe(&sandbox, as_ordinary_user(&sandbox, &line));
+fn an_ordinary_user_shares_the_root_too() {
+    for series in ["generic"].into_iter().chain(geteuid().is_root().then_some("6.12")) {
+        let sandbox = Sandbox::new();
+        // The cache may lie in a folder that only root can enter.
+        let image = kernel(series);
+        let (root, name) = image.rsplit_once("/boot/").unwrap();
+        let mut copy = Command::new("sh");
+        copy.args(["-c", r#"cp -al "$0" kernel 2>/dev/null || cp -aT "$0" kernel"#, root]);
+        assert!(copy.current_dir(sandbox.path("")).status().unwrap().success());
+        let guest = format!("--on vm --accel tcg --kernel kernel/boot/{name}");
+        let line = format!("run {guest} --configs default {ONCE}");
+        assert_host_is_safe(&sandbox, as_ordinary_user(&sandbox, &line));
+    }
 }

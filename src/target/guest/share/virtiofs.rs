@@ -10,13 +10,32 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, Signal, geteuid, getgroups, getrlimit};
 
+use crate::base::text::Tail;
 use crate::launch::{Launcher, Running};
 
 const FOLDERS: &str = "/usr/libexec:/usr/lib/qemu:/usr/lib";
 
+pub struct Daemon {
+    running: Running,
+    log: PathBuf,
+    /// It passes `O_NOATIME` on to the host, which refuses that for the files of other users.
+    pub refuses_noatime: bool,
+}
+
+impl Drop for Daemon {
+    /// QEMU can only say that the socket closed.
+    fn drop(&mut self) {
+        if let Ok(Some(status)) = self.running.child.try_wait()
+            && !status.success()
+        {
+            eprintln!("spectax: virtiofsd ended with {status}{}", Tail::of_file(&self.log).text());
+        }
+    }
+}
+
 /// Serves the host's root on `socket`. With `has_alternative`, an ordinary user is not sent down
 /// the path of user namespaces, which many distributions restrict.
-pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Running> {
+pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Daemon> {
     let program = which::which("virtiofsd")
         .or_else(|_| which::which_in("virtiofsd", Some(FOLDERS), "/"))
         .ok()
@@ -46,10 +65,11 @@ pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Run
     let most = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX).min(1_000_000);
     command.arg(format!("--rlimit-nofile={most}")).arg("--fd=0");
     command.stdin(OwnedFd::from(UnixListener::bind(socket)?));
-    // Its errors go to our standard error: QEMU can only say that the socket closed.
-    command.stdout(Stdio::null());
-    (Launcher::default().spawn(&mut command, Signal::KILL))
-        .context("virtiofsd got no read-only view (it takes Linux 5.12 and mount namespaces)")
+    let log = scratch.join("virtiofsd.log");
+    command.stdout(Stdio::null()).stderr(std::fs::File::create(&log)?);
+    let running = (Launcher::default().spawn(&mut command, Signal::KILL))
+        .context("virtiofsd got no read-only view (it takes Linux 5.12 and mount namespaces)")?;
+    Ok(Daemon { running, log, refuses_noatime: from_qemu && !root })
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -25,7 +25,7 @@ use crate::workload::{App, Args, Arm, Better, Context, Entry, Kind, Measured, Se
 pub const ENTRY: Entry = Entry {
     name: "pgbench",
     summary: "PostgreSQL transactions a second, on a private cluster",
-    moved_by: support::KERNEL_HEAVY,
+    moved_by: crate::workload::micro::SWITCH,
     params: options::PARAMS,
     check: |args| options::scale(args, disk::memory()).and(options::settings(args)).map(drop),
     kind: Kind::App { open, seconds },

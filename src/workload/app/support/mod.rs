@@ -17,20 +17,6 @@ use crate::base::error::unavailable;
 use crate::launch::Launcher;
 use crate::workload::{Args, Arm};
 
-/// The mechanisms that work which keeps entering the kernel pays for.
-pub const KERNEL_HEAVY: &[&str] = &[
-    "pti",
-    "retpoline",
-    "ibrs",
-    "verw",
-    "bhb-clear",
-    "return-thunk",
-    "safe-ret",
-    "call-depth",
-    "ssbd",
-    "stibp",
-];
-
 /// Finds a program, also in the `sbin` folders that an ordinary user's PATH leaves out.
 pub fn program(name: &str, package: &str) -> Result<PathBuf> {
     which::which(name)
