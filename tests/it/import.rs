@@ -136,6 +136,22 @@ fn a_table_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_gap_in_the_first_row_moves_neither_the_header_nor_the_baseline() {
+    for table in [
+        "old,new\n,20\n10,20\n",
+        "old,new\n-,20\n10,20\n",
+        "run,old,new\n,10,20\n2,10,20\n",
+        "run,old,new\nrun,10,20\nrun,10,20\n",
+        "config,value\nold,N/A\nnew,20\nold,10\nTotal,30\n",
+        "kernel,result\nold,failed\nnew,20\nold,10\n",
+    ] {
+        let report = of(table, "");
+        assert_change(&report, &[("baseline", "old"), ("config", "new")], 1.0);
+        assert_eq!(report["configs"].as_array().unwrap().len(), 2, "{table}");
+    }
+}
+
+#[test]
 fn an_ambiguous_table_names_the_flag_that_settles_it() {
     let thousands = "old;new\n890;3.290\n";
     refused(thousands, 2, "--decimal comma if it is 3290");
@@ -304,6 +320,9 @@ fn lebench_and_pgbench_are_read() {
         3.0,
     );
     assert_change(&lebench, &[("workload", "fork child"), ("metric", "kbest")], 0.25);
+
+    let saved = text("import/lebench.csv").replace(',', ";").replace(";0.", ";0,");
+    assert_eq!(of(saved, "")["comparisons"], lebench["comparisons"]);
 
     let runs = text("import/pgbench.txt");
     assert_eq!(

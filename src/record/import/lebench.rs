@@ -1,66 +1,77 @@
 //! LEBench's CSV: a row for each test and statistic, a column of seconds for each kernel.
 
 use super::collect::{Collector, Key, ONLY_CONFIG, UNKNOWN_MACHINE};
+use super::names::folded;
+use super::table::number::Cell;
+use super::table::split::{Row, Rows, Separator};
 use super::{Fault, Loaded, Request, fault, quoted};
 use crate::state::State;
 use crate::workload::Better;
 
-const HEADER: &str = "Test Name:";
+const HEADER: &str = "test name:";
 
 pub fn detect(head: &str) -> bool {
-    let mut lines = head.lines().take(8);
-    lines.any(|line| line.starts_with(HEADER)) && lines.any(|line| line.contains("kbest:"))
+    separator(head).is_some() && head.lines().take(12).any(|line| folded(line).contains("kbest:"))
 }
 
-/// The cells after the first, without the empty ones that end a row.
-fn cells(line: &str) -> Vec<&str> {
-    line.trim_end_matches([',', ' ']).split(',').skip(1).map(str::trim).collect()
+/// A comma, unless a spreadsheet has saved the file again.
+fn separator(text: &str) -> Option<Separator> {
+    let after_header = |line: &str| {
+        let line = line.trim_start_matches('"');
+        line.get(..HEADER.len()).filter(|start| start.eq_ignore_ascii_case(HEADER))?;
+        line[HEADER.len()..].bytes().find(|byte| b",;\t".contains(byte))
+    };
+    text.lines().take(8).find_map(after_header).map(Separator::Mark)
 }
 
 pub fn read(text: &str, _: &Request) -> Result<Loaded, Fault> {
-    let mut all: Vec<&str> =
-        text.lines().filter(|l| l.starts_with(HEADER)).flat_map(cells).collect();
-    all.dedup();
-    let config = |kernel| if all.len() > 1 { kernel } else { ONLY_CONFIG };
+    let mut reader = Rows::new(text, separator(text).unwrap_or(Separator::Mark(b',')));
+    let (mut rows, mut row) = (Vec::new(), Row::default());
+    while reader.read(&mut row)? {
+        rows.extend(Some(row.clone()).filter(|row| row.cells.len() > 1 || row.cell(0).contains(':')));
+    }
+    let is_header = |row: &&Row| folded(row.cell(0)) == HEADER;
+    let mut kernels = rows.iter().filter(is_header).flat_map(|row| &row.cells[1..]);
+    let first = kernels.next();
+    let several = kernels.any(|kernel| Some(kernel) != first);
 
     let mut collector = Collector::new(false);
-    let mut kernels = Vec::new();
-    let mut add = |line| -> Result<(), String> {
-        if str::starts_with(line, HEADER) {
-            kernels = cells(line);
-            return kernels.iter().try_for_each(|kernel| {
-                let state = State { kernel: Some((*kernel).to_owned()), ..State::default() };
-                collector.describe(UNKNOWN_MACHINE, config(kernel), state)
-            });
+    let mut header = None;
+    for row in &rows {
+        if is_header(&row) {
+            header = Some(row);
+        } else if let Some(header) = header {
+            add(&mut collector, header, row, several).map_err(|cause| fault(row.line, cause))?;
         }
-        if line.trim().is_empty() || line.starts_with("OS Benchmark experiment") {
-            return Ok(());
-        }
-        let (workload, metric) =
-            label(line).ok_or(format!("{} is no LEBench row", quoted(line)))?;
-        let values = cells(line);
-        if values.len() != kernels.len() || values.is_empty() {
-            return Err(format!("{} values stand under {} kernels", values.len(), kernels.len()));
-        }
-        for (cell, kernel) in values.into_iter().zip(&kernels) {
-            let value = cell.parse().map_err(|_| format!("{} is not a number", quoted(cell)))?;
-            let (config, better) = (config(kernel), Some(Better::Lower));
-            let key =
-                Key { workload: &workload, metric, config, unit: "s", better, ..Key::default() };
-            collector.values(&key)?.push(value, None)?;
-        }
-        Ok(())
-    };
-    for (index, line) in text.lines().enumerate() {
-        add(line).map_err(|cause| fault(index + 1, cause))?;
+    }
+    if collector.is_empty() {
+        return Err(fault(1, "there are no results under LEBench's header"));
     }
     Ok(collector.finish(None).into())
 }
 
-/// `  big fork    Child kbest:,…` gives `big fork child` and `kbest`.
-fn label(line: &str) -> Option<(String, &str)> {
-    let (name, statistic) = line.split_once(":,")?.0.rsplit_once(' ')?;
-    let name = name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
-    // Some copies of LEBench have corrected this name, and their files should line up with the rest.
-    Some((name.replace("siwtch", "switch"), statistic))
+fn add(collector: &mut Collector, header: &Row, row: &Row, several: bool) -> Result<(), String> {
+    // `big fork Child kbest:` is the metric `kbest` of `big fork child`. Some copies of LEBench have
+    // corrected a misspelt name, and their files should line up with the rest.
+    let label = folded(row.cell(0)).replace("siwtch", "switch");
+    let (workload, metric) = (label.strip_suffix(':').and_then(|label| label.rsplit_once(' ')))
+        .ok_or_else(|| format!("{} is no test of LEBench", quoted(row.cell(0))))?;
+    let (kernels, values) = (&header.cells[1..], &row.cells[1..]);
+    if values.len() != kernels.len() {
+        return Err(format!("{} values stand under {} kernels", values.len(), kernels.len()));
+    }
+    for (cell, kernel) in values.iter().zip(kernels) {
+        let Cell::Number(number) = Cell::of(cell) else {
+            return Err(format!("{} is not a number", quoted(cell)));
+        };
+        let config = if several { kernel } else { ONLY_CONFIG };
+        let state = State { kernel: Some(kernel.to_string()), ..State::default() };
+        collector.describe(UNKNOWN_MACHINE, config, state)?;
+        let better = Some(Better::Lower);
+        let key = Key { workload, metric, config, unit: "s", better, ..Key::default() };
+        // Of two readings the smaller is right: no test takes a thousand seconds.
+        let seconds = number.point.into_iter().chain(number.comma).fold(f64::INFINITY, f64::min);
+        collector.values(&key)?.push(seconds, None)?;
+    }
+    Ok(())
 }

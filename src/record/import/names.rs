@@ -29,7 +29,12 @@ struct Spelling {
 
 /// What is left of a typed name without case, accent encoding, spacing and a final full stop.
 pub fn folded(name: &str) -> String {
-    let lower = name.nfkc().collect::<String>().to_lowercase();
+    // A name copied from a terminal may still have its colours.
+    let mut pieces = name.split("\x1b[");
+    let first = pieces.next();
+    let rest = pieces.map(|piece| piece.split_once('m').map_or(piece, |(_, text)| text));
+    let bare = first.into_iter().chain(rest).flat_map(str::chars).filter(|c| *c != '\0');
+    let lower = bare.nfkc().collect::<String>().to_lowercase();
     lower.trim_end_matches('.').split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

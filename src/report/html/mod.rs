@@ -104,14 +104,17 @@ pub fn render(report: &Report) -> Result<String> {
 }
 
 fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
-    let answer = report.summary.first().map_or("spectax report", String::as_str);
+    // A comparison says what changed before it says what that cost.
+    let summary = &report.summary;
+    let split = if report.method.across_runs { summary.split_last() } else { summary.split_first() };
+    let (answer, summary) = split.map_or(("spectax report", &[][..]), |(one, rest)| (one, rest));
     let (skipped, caveats): (Vec<_>, Vec<_>) =
         caveats(report).into_iter().partition(|(kind, _)| *kind == "Skipped");
     let styles = plot::Styles::new(report);
     Page {
         title: name(&answer.replace('`', "")),
         answer: Prose::new(answer),
-        summary: room.few(report.summary.iter().skip(1).map(|text| Prose::new(text))),
+        summary: room.few(summary.iter().map(|text| Prose::new(text))),
         sources: sources(report),
         facts: facts(report),
         caveats: room.few(caveats.iter().map(|(kind, text)| (*kind, Prose::new(text)))),

@@ -6,6 +6,7 @@ use super::words::{clipped, name};
 use crate::analysis::breakdown::{Figure, Origin, Part, Total, Variant};
 use crate::analysis::{Report, Verdict};
 use crate::base::number::percent;
+use crate::report::breakdown::gives_up;
 use crate::report::rows::{grouped, word};
 use crate::state::Exposure;
 
@@ -83,9 +84,4 @@ pub fn forests(report: &Report, room: &Room) -> Vec<Forest> {
         }
     }
     forests
-}
-
-fn gives_up(exposures: &[Exposure]) -> String {
-    let sentence = |it: &Exposure| format!("{} ({}): {}.", it.name, it.cves.join(", "), it.attack);
-    exposures.iter().map(sentence).collect::<Vec<_>>().join(" ")
 }

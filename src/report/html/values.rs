@@ -40,6 +40,7 @@ struct Row {
     style: usize,
     config: String,
     value: String,
+    cycles: String,
     count: String,
     /// The least, the median and the greatest sample.
     extremes: String,
@@ -89,13 +90,19 @@ impl Metric {
         let single = group.iter().all(|m| m.spread.samples <= 1);
         // A few wild samples among many would squeeze the rest into a line.
         let ends = |m: &&Measurement| {
-            let tail = if m.spread.samples > FEW_SAMPLES { 2 } else { 0 };
-            [percentile(m, tail), percentile(m, 100 - tail), m.value]
+            let [least, low, high, most] = [0, 25, 75, 100].map(|at| percentile(m, at));
+            let reach = 3.0 * (high - low);
+            match m.spread.samples > FEW_SAMPLES {
+                true => [least.max((low - reach).min(percentile(m, 10))), most.min((high + reach).max(percentile(m, 90))), m.value],
+                false => [least, most, m.value],
+            }
         };
         let ends = range(group.iter().flat_map(ends).chain(single.then_some(0.0)));
         let axis = Axis::of_values(ends, &first.unit, 4);
+        let clock = first.clock.as_ref().map(|clock| format!("; cycles of the {}", clock.name));
+        let (better, clock) = (word(first.better), clock.unwrap_or_default());
         Self {
-            title: name(&format!("{}, {} is better", metric(first), word(first.better))),
+            title: name(&format!("{}, {better} is better{clock}", metric(first))),
             rows: group.iter().map(|m| Row::new(m, &axis, styles)).collect(),
             over_time: over_time(group, styles),
             axis,
@@ -117,13 +124,10 @@ impl Row {
         if samples > m.trials as u64 {
             count += &format!(", {samples} samples");
         }
-        let mut extremes = match samples {
+        let extremes = match samples {
             0 | 1 => String::new(),
             _ => format!("min {least} · median {median} · max {most}"),
         };
-        if let (Some(cycles), Some(clock)) = (m.cycles, &m.clock) {
-            extremes += &format!(" · {} cycles ({})", figure(cycles), clock.name);
-        }
         // Among few samples, each one is also a percentile, or very nearly.
         let nth =
             |n: u64| percentile(m, (100.0 * n as f64 / (samples - 1) as f64).round() as usize);
@@ -139,7 +143,8 @@ impl Row {
             config: name(&m.config),
             value: value(m),
             count,
-            extremes: name(extremes.trim_start_matches(" · ")),
+            extremes: name(&extremes),
+ cycles: m.cycles.map(|cycles| format!("{} cycles", figure(cycles))).unwrap_or_default(),
             at: axis.at(m.value),
             quartiles: (axis.at(percentile(m, 25)), axis.at(percentile(m, 75))),
             dots: dots.into_iter().map(|value| axis.at(value)).collect(),

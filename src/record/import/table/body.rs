@@ -131,8 +131,8 @@ impl<'a> Body<'a> {
             [Label::Workload, Label::Config, Label::Machine].into_iter().filter_map(label);
         unnamed.chain(measures).any(|at| words::summary(row.cell(at)).is_some())
             || names.any(|name| words::summary(name) == Some(Summary::Average))
-            || (self.layout.across != Across::Nothing
-                && words::summary(row.cell(0)) == Some(Summary::Total))
+            || (label(Label::Config).or((self.layout.across != Across::Nothing).then(|| row.cell(0))))
+                .is_some_and(|name| words::summary(name) == Some(Summary::Total))
     }
 
     /// A row with no label that stands apart and holds the means or sums of those above it.
@@ -188,6 +188,10 @@ impl<'a> Body<'a> {
             let number = match Cell::of(text) {
                 Cell::Number(number) => number,
                 Cell::Empty | Cell::Missing => {
+                    // It keeps its place, so that another does not become the baseline.
+                    if let Some(config) = label(Label::Config).filter(|name| !name.is_empty()) {
+                        self.collector.declare_config(config)?;
+                    }
                     self.missing.add(row.line);
                     continue;
                 }

@@ -124,16 +124,15 @@ fn wide_header(rows: &[Row]) -> Result<Option<usize>, Fault> {
     let width = widths[(widths.len() - 1) / 2];
     let wide = |row: &Row| row.filled().count() + 1 >= width && row.cells.len() >= width;
     let mut at = rows.iter().position(|row| wide(row) || numbers(row) > 1).unwrap_or(0);
-    let words_only = |row: &Row| {
-        numbers(row) == 0
-            && row.filled().filter(|c| Cell::of(c) == Cell::Text).count() * 2 >= width
-            && row.filled().any(|cell| Cell::of(cell) == Cell::Text)
-    };
+    // A row of data must never pass for a header, whatever is missing from it.
     let is_header = |row: &Row| {
-        wide(row)
-            && !is_units(row)
-            && !words::is_run(row.cell(0))
-            && (words_only(row) || words::is_index_name(row.cell(0)))
+        let count = |kind| row.filled().filter(|cell| Cell::of(cell) == kind).count();
+        let words_only = numbers(row) == 0 && count(Cell::Text) > count(Cell::Missing);
+        let first = row.cell(0);
+        let over_runs = Cell::of(first) == Cell::Text
+            && words::is_index_name(first)
+            && rows.iter().filter(|other| other.cell(0) == first).all(|other| other.cells == row.cells);
+        wide(row) && !is_units(row) && !words::is_run(first) && (words_only || over_runs)
     };
     let all_numbers = |row: &Row| numbers(row) == row.cells.len();
     while !all_numbers(&rows[at]) && rows.get(at + 1).is_some_and(is_header) {

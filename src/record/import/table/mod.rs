@@ -3,12 +3,12 @@
 mod body;
 mod header;
 mod layout;
-mod number;
-mod split;
+pub(super) mod number;
+pub(super) mod split;
 mod words;
 
 use body::Body;
-use layout::Layout;
+use layout::{Across, Layout};
 use number::Decimal;
 
 use super::{Fault, Loaded, Request, fault};
@@ -47,6 +47,11 @@ pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
         return Err(fault(found.header.line.max(1), "there are no numbers under this header"));
     }
     body.collector.warnings.extend(layout.warnings.iter().cloned());
+    let pooled = layout.across == Across::Nothing && layout.column(words::Label::Config).is_none();
+    if pooled && found.header.cells.len() > 1 && !request.one_side {
+        let warning = "there is no `config` column, so all rows are of one configuration.";
+        body.collector.warnings.push(warning.to_owned());
+    }
     let generic_name = layout.column(words::Label::Workload).is_none().then_some("values");
     Ok(Loaded { run: body.collector.finish(request.better), generic_name })
 }
