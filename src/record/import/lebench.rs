@@ -28,7 +28,9 @@ pub fn read(text: &str, _: &Request) -> Result<Loaded, Fault> {
     let mut reader = Rows::new(text, separator(text).unwrap_or(Separator::Mark(b',')));
     let (mut rows, mut row) = (Vec::new(), Row::default());
     while reader.read(&mut row)? {
-        rows.extend(Some(row.clone()).filter(|row| row.cells.len() > 1 || row.cell(0).contains(':')));
+        rows.extend(
+            Some(row.clone()).filter(|row| row.cells.len() > 1 || row.cell(0).contains(':')),
+        );
     }
     let is_header = |row: &&Row| folded(row.cell(0)) == HEADER;
     let mut kernels = rows.iter().filter(is_header).flat_map(|row| &row.cells[1..]);

@@ -1,5 +1,6 @@
 //! Where a value lies on a chart, in percent of its width or height.
 
+use super::words::brief;
 use crate::base::number::quantity;
 
 pub struct Axis {
@@ -46,7 +47,7 @@ fn round_ratios(low: f64, high: f64, most: usize) -> Vec<f64> {
         all.filter(|number| (low..=high).contains(number)).collect::<Vec<_>>()
     };
     let choices =
-        [(&[1.0, 2.0, 5.0][..], 1), (&[1.0], 1), (&[1.0], 3), (&[1.0], 10), (&[1.0], 100)];
+        [(&[1.0, 2.0, 5.0][..], 1), (&[1.0], 1), (&[1.0], 3), (&[1.0], 10), (&[1.0], 200)];
     let mut choices = choices.into_iter().map(|(digits, every)| numbers(digits, every));
     choices.find(|numbers| numbers.len() <= most).unwrap_or_default()
 }
@@ -88,9 +89,7 @@ impl Axis {
                 round_numbers(if low < 0.0 { axis.low } else { axis.low.max(0.0) }, axis.high, most)
             }
         };
-        // A long unit stands in the heading instead.
-        let unit = if unit.chars().count() <= 2 { unit } else { "" };
-        axis.with_ticks(ticks.into_iter().map(|value| (value, short(value, unit))))
+        axis.with_ticks(ticks.into_iter().map(|value| (value, short(value, brief(unit)))))
     }
 
     /// For changes, always with zero. Past a factor of five it is logarithmic, and shows factors.

@@ -4,7 +4,7 @@ use askama::Template;
 
 use super::Room;
 use super::axis::{Axis, range};
-use super::words::{name, value};
+use super::words::{name, transition};
 use crate::analysis::{Comparison, Report, Verdict};
 use crate::base::number::{interval, percent};
 use crate::report::rows::{Index, grouped, word};
@@ -95,10 +95,11 @@ impl Row {
 /// A chart for each machine and baseline, of the main metrics or of the others.
 pub fn forests<'a>(report: &'a Report, index: &Index<'a>, main: bool, room: &Room) -> Vec<Forest> {
     let row = |c: &'a Comparison| {
-        let [before, after] = index.sides(c).map(|side| side.map(value).unwrap_or_default());
+        let [before, after] = index.sides(c);
+        let values = before.zip(after).map(|(before, after)| transition(before, after));
         let metric = name(&format!("{}, {} is better", c.metric, word(c.better)));
         Row {
-            names: [(name(&c.workload), metric), (name(&c.config), format!("{before} → {after}"))],
+            names: [(name(&c.workload), metric), (name(&c.config), values.unwrap_or_default())],
             change: c.change,
             interval: c.interval,
             verdict: c.verdict,

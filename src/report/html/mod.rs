@@ -68,6 +68,7 @@ struct Page {
     ratios: Vec<RatioTable>,
     sweeps: Vec<sweeps::Curves>,
     workloads: Vec<values::Workload>,
+    has_spread: bool,
     fleets: Vec<Fleet>,
     next: Vec<(Prose, String)>,
     method: Prose,
@@ -106,7 +107,8 @@ pub fn render(report: &Report) -> Result<String> {
 fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
     // A comparison says what changed before it says what that cost.
     let summary = &report.summary;
-    let split = if report.method.across_runs { summary.split_last() } else { summary.split_first() };
+    let split =
+        if report.method.across_runs { summary.split_last() } else { summary.split_first() };
     let (answer, summary) = split.map_or(("spectax report", &[][..]), |(one, rest)| (one, rest));
     let (skipped, caveats): (Vec<_>, Vec<_>) =
         caveats(report).into_iter().partition(|(kind, _)| *kind == "Skipped");
@@ -127,6 +129,7 @@ fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
         ratios: ratio_tables(report, index, room),
         sweeps: sweeps::curves(report, index, &styles, room),
         workloads: values::workloads(report, &styles, room),
+        has_spread: report.measurements.iter().any(|m| m.spread.samples > 1),
         fleets: fleets(report, room),
         next: room.few(
             report.next.iter().map(|next| (Prose::new(&next.what), plain(&next.command).into())),

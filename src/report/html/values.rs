@@ -5,7 +5,7 @@ use askama::Template;
 use super::Room;
 use super::axis::{Axis, range};
 use super::plot::{Dot, Line, Plot, Styles};
-use super::words::{name, value};
+use super::words::{brief, name, value};
 use crate::analysis::{Measurement, Point, Report};
 use crate::base::number::{figure, quantity};
 use crate::base::text::counted;
@@ -52,7 +52,7 @@ struct Row {
 
 /// Its name, with the unit where an axis would not show it.
 pub fn metric(m: &Measurement) -> String {
-    match m.unit.chars().count() > 2 && m.unit != m.metric && m.unit != "count" {
+    match brief(&m.unit) != m.unit && m.unit != m.metric && m.unit != "count" {
         true => format!("{} in {}", m.metric, m.unit),
         false => m.metric.clone(),
     }
@@ -93,7 +93,11 @@ impl Metric {
             let [least, low, high, most] = [0, 25, 75, 100].map(|at| percentile(m, at));
             let reach = 3.0 * (high - low);
             match m.spread.samples > FEW_SAMPLES {
-                true => [least.max((low - reach).min(percentile(m, 10))), most.min((high + reach).max(percentile(m, 90))), m.value],
+                true => [
+                    least.max((low - reach).min(percentile(m, 10))),
+                    most.min((high + reach).max(percentile(m, 90))),
+                    m.value,
+                ],
                 false => [least, most, m.value],
             }
         };
@@ -119,7 +123,8 @@ impl Metric {
 impl Row {
     fn new(m: &Measurement, axis: &Axis, styles: &Styles) -> Self {
         let samples = m.spread.samples;
-        let [least, median, most] = [0, 50, 100].map(|at| quantity(percentile(m, at), &m.unit));
+        let [least, median, most] =
+            [0, 50, 100].map(|at| quantity(percentile(m, at), brief(&m.unit)));
         let mut count = counted(m.trials, "trial");
         if samples > m.trials as u64 {
             count += &format!(", {samples} samples");
@@ -144,7 +149,7 @@ impl Row {
             value: value(m),
             count,
             extremes: name(&extremes),
- cycles: m.cycles.map(|cycles| format!("{} cycles", figure(cycles))).unwrap_or_default(),
+            cycles: m.cycles.map(|cycles| format!("{} cycles", figure(cycles))).unwrap_or_default(),
             at: axis.at(m.value),
             quartiles: (axis.at(percentile(m, 25)), axis.at(percentile(m, 75))),
             dots: dots.into_iter().map(|value| axis.at(value)).collect(),
@@ -199,7 +204,7 @@ fn over_time(group: &[&Measurement], styles: &Styles) -> Option<Plot> {
     let last = range(dots().map(|dot| dot.x)).1;
     let x = match timed {
         true => Axis::of_values((0.0, last), "", 6),
-        false => Axis::of_values((0.0, last.max(5.0)), "", 6),
+        false => Axis::of_values((1.0, last.max(4.0)), "", 6),
     };
     Some(Plot {
         title: if timed { "Trials over time" } else { "Trials in their order" }.to_owned(),

@@ -15,6 +15,16 @@ pub fn name(text: &str) -> String {
     clipped(text, 400)
 }
 
+/// A unit that is short enough to repeat with every figure. A long one stands in the heading.
+pub fn brief(unit: &str) -> &str {
+    if unit.chars().count() <= 2 { unit } else { "" }
+}
+
+/// `45 ns → 170 ns`, `900 → 800 req/s`.
+pub fn transition(before: &Measurement, after: &Measurement) -> String {
+    name(&format!("{} → {}", quantity(before.value, brief(&before.unit)), value(after)))
+}
+
 pub fn value(measurement: &Measurement) -> String {
     name(&quantity(measurement.value, &measurement.unit))
 }

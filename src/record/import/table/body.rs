@@ -131,8 +131,9 @@ impl<'a> Body<'a> {
             [Label::Workload, Label::Config, Label::Machine].into_iter().filter_map(label);
         unnamed.chain(measures).any(|at| words::summary(row.cell(at)).is_some())
             || names.any(|name| words::summary(name) == Some(Summary::Average))
-            || (label(Label::Config).or((self.layout.across != Across::Nothing).then(|| row.cell(0))))
-                .is_some_and(|name| words::summary(name) == Some(Summary::Total))
+            || (label(Label::Config)
+                .or((self.layout.across != Across::Nothing).then(|| row.cell(0))))
+            .is_some_and(|name| words::summary(name) == Some(Summary::Total))
     }
 
     /// A row with no label that stands apart and holds the means or sums of those above it.

@@ -47,8 +47,9 @@ fn sample(text: &str, separator: Separator, from: usize) -> (Vec<Row<'_>>, Optio
     (sample, None)
 }
 
-/// A separator fits when it cuts a header, and most rows that have numbers, into several cells.
-fn fits(rows: &[Row], separator: Separator) -> bool {
+/// A separator fits when it cuts most rows that have numbers into several cells, and with `headed`
+/// also the row above them.
+fn fits(rows: &[Row], separator: Separator, headed: bool) -> bool {
     let data: Vec<&Row> = rows.iter().filter(|row| numbers(row) > 0).collect();
     let cut = data.iter().filter(|row| row.cells.len() > 1).count();
     let Some(first) = data.iter().find(|row| row.cells.len() > 1) else { return false };
@@ -65,7 +66,9 @@ fn fits(rows: &[Row], separator: Separator) -> bool {
     };
     let ragged =
         above.is_some_and(|row| row.cells.len() > 1) && matches!(separator, Separator::Mark(_));
-    (cut * 2 > data.len() || ragged) && !(could_be_one && above.is_some_and(one_name))
+    (cut * 2 > data.len() || ragged)
+        && (!headed || above.is_none_or(|row| row.cells.len() > 1))
+        && !(could_be_one && above.is_some_and(one_name))
 }
 
 pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> {
@@ -73,9 +76,11 @@ pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> 
     let all = SEPARATORS.map(|separator| (separator, sample(text, separator, from)));
     let whole = sample(text, Separator::None, from);
     let has_numbers = |rows: &[Row]| rows.iter().any(|row| numbers(row) > 0);
+    let fitting =
+        |headed| all.iter().position(|(separator, (rows, _))| fits(rows, *separator, headed));
     let named = |row: &Row| words::is_long_header(row);
     let chosen = (all.iter().position(|(_, (rows, _))| rows.iter().any(named)))
-        .or_else(|| all.iter().position(|(separator, (rows, _))| fits(rows, *separator)))
+        .or_else(|| fitting(true).or(fitting(false)))
         // Every column but the first may be empty.
         .or_else(|| {
             all.iter()
@@ -131,7 +136,10 @@ fn wide_header(rows: &[Row]) -> Result<Option<usize>, Fault> {
         let first = row.cell(0);
         let over_runs = Cell::of(first) == Cell::Text
             && words::is_index_name(first)
-            && rows.iter().filter(|other| other.cell(0) == first).all(|other| other.cells == row.cells);
+            && rows
+                .iter()
+                .filter(|other| other.cell(0) == first)
+                .all(|other| other.cells == row.cells);
         wide(row) && !is_units(row) && !words::is_run(first) && (words_only || over_runs)
     };
     let all_numbers = |row: &Row| numbers(row) == row.cells.len();
