@@ -2,6 +2,7 @@
 //! Each gets a stand-in of its own, so that what differed still differs.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use regex::{Captures, Regex};
@@ -33,8 +34,8 @@ const PRIVATE_PARAMETERS: &str = r"(?:^|\s)(?:root|resume|ip|nfsroot|BOOTIF|BOOT
 const KEYWORDS: [&str; 5] = ["kind", "on", "accel", "better", "boot-method"];
 
 pub struct Redactor {
-    forms: Vec<Regex>,
-    parameters: Regex,
+    forms: Rc<[Regex]>,
+    parameters: Rc<Regex>,
     words: Regex,
     stand_ins: HashMap<String, String>,
     counts: HashMap<String, usize>,
@@ -50,7 +51,7 @@ impl Redactor {
     pub fn new<'a>(runs: impl IntoIterator<Item = &'a Run>, users: &[String]) -> Result<Self> {
         let mut redactor = Self {
             forms: FORMS.into_iter().map(Regex::new).collect::<Result<_, _>>()?,
-            parameters: Regex::new(PRIVATE_PARAMETERS)?,
+            parameters: Regex::new(PRIVATE_PARAMETERS)?.into(),
             words: Regex::new(r"[\p{L}\p{N}]+")?,
             stand_ins: HashMap::new(),
             counts: HashMap::new(),
@@ -155,8 +156,9 @@ impl Redactor {
             clean = whole_words(&clean, phrase, &self.stand_ins[phrase]);
         }
         // Twice, because a match can use up the space that the next one starts with.
-        for form in [self.forms.clone(), self.forms.clone()].concat() {
-            clean = self.replace(&form, &clean);
+        let forms = self.forms.clone();
+        for form in forms.iter().chain(forms.iter()) {
+            clean = self.replace(form, &clean);
         }
         for phrase in self.phrases.iter().filter(|phrase| text.contains(*phrase)) {
             clean = whole_words(&clean, phrase, &self.stand_ins[phrase]);

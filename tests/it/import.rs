@@ -120,6 +120,8 @@ fn a_table_reads_the_same_however_it_was_saved() {
         ",old,new,Ratio\nRun 1,1200.5,1500,1.25\nRun 2,1210,1490.25,1.23\nRun 3,1190,1510,1.27\n,1200.17,1500.08,\n",
         "| old | new |\n|---:|---:|\n| 1200.5 | 1500 |\n| 1210 | 1490.25 |\n| 1190 | 1510 |\n",
         "   old      new\n1200.5     1500\n  1210  1490.25\n  1190     1510\n\nMeasured in March\n",
+        "# old new\n1200.5 1500\n1210 1490.25\n1190 1510\n",
+        "old,new\n1200.5,1500\n1210,1490.25\n1190,1510\nAverage\n1200,1500\n2,3,Std. Dev.\n",
         "old,new\n1200.5,1500\nold,new\n1210,1490.25\n1190,1510\n",
         "VALUE,Config\n1200.5,old\n1500,new\n1210,OLD \n1490.25,new\n1190,old\n1510,new\n8100.75,\n",
         "config,run 1,run 2,run 3,mean\nold,1200.5,1210,1190,1200.2\nnew,1500,1490.25,1510,1500.1\n",
@@ -177,6 +179,11 @@ fn rows_that_are_workloads_are_not_pooled() {
         assert_change(&report, &[("workload", "getppid")], 2.778);
         assert_change(&report, &[("workload", "read")], 0.25);
     }
+    for table in
+        ["Threads,a,b\n1,4,5\n8,20,40\n", "config,threads,value\na,1,4\nb,1,5\na,8,20\nb,8,40\n"]
+    {
+        assert_change(&of(table, ""), &[("workload", "t:threads=8"), ("baseline", "a")], 1.0);
+    }
 }
 
 #[test]
@@ -214,6 +221,8 @@ fn a_bad_file_gets_its_line_and_the_cause() {
     refused("a,b\n1,2\n3,4,5\n", 3, "3 cells");
     refused("a,b\n1,2\n\"3,4\n5,6\n", 3, "quote");
     refused("a,b\n1,2\n\nSecond table\n7,8\n", 4, "Second table");
+    refused("config,value,unit\na,1,5\n", 1, "needs quotes");
+    refused(format!("a,b\n{}", "1".repeat(1 << 20)), 2, "64 KiB");
     refused("config,value,better\na,1,sideways\n", 2, "lower or higher");
     refused("{\"results\": [\n{\"command\": \"a\", \"times\": [1,", 2, "damaged");
     refused("{\"schema_version\": 3, \"results\": []}", 1, "newer");

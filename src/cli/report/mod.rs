@@ -69,7 +69,22 @@ impl Common {
     fn load(&self, paths: &[PathBuf], one_side: bool) -> Result<Vec<Loaded>> {
         let (better, table) = (self.presentation.better, self.table.clone());
         let request = Request { one_side, better, table, ..Request::default() };
-        paths.iter().map(|path| import::load(path, &request)).collect()
+        let load = |paths: &[PathBuf]| -> Result<Vec<Loaded>> {
+            paths.iter().map(|path| import::load(path, &request)).collect()
+        };
+        // A fleet's files are read on every CPU.
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        std::thread::scope(|scope| {
+            let shares = paths.chunks(paths.len().div_ceil(threads).max(16));
+            let readers: Vec<_> = shares.map(|share| scope.spawn(|| load(share))).collect();
+            let mut files = Vec::new();
+            for reader in readers {
+                files.extend(
+                    reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                );
+            }
+            Ok(files)
+        })
     }
 }
 

@@ -58,6 +58,8 @@ pub struct Collector {
     names: [Names; 4],
     values: Vec<Values>,
     value_index: HashMap<[u32; 4], usize>,
+    /// The values asked for last. Most often these or the next are wanted again.
+    last: usize,
     scales: Vec<Scale>,
     scale_index: HashMap<[usize; 2], usize>,
     /// By machine and configuration.
@@ -92,6 +94,7 @@ impl Collector {
             names: limits.map(|(kind, limit)| Names::new(kind, limit, typed)),
             values: Vec::new(),
             value_index: HashMap::new(),
+            last: 0,
             scales: Vec::new(),
             scale_index: HashMap::new(),
             states: HashMap::new(),
@@ -118,7 +121,11 @@ impl Collector {
             metrics.id(key.metric)?,
             configs.id(key.config)?,
         ];
-        let index = *self.value_index.entry(ids.map(|id| id as u32)).or_insert(self.values.len());
+        let is = |at: &usize| self.values.get(*at).is_some_and(|values| values.ids == ids);
+        let index = [self.last, self.last + 1].into_iter().find(is).unwrap_or_else(|| {
+            *self.value_index.entry(ids.map(|id| id as u32)).or_insert(self.values.len())
+        });
+        self.last = index;
         if index == self.values.len() {
             if index >= MOST_SERIES {
                 return Err(format!("there are more than {MOST_SERIES} measurements, the limit"));

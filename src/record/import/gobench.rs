@@ -15,6 +15,9 @@ const PLACES: [&str; 3] = ["pkg", "machine", "source"];
 /// The `key: value` lines in force.
 type Settings<'a> = BTreeMap<&'a str, &'a str>;
 
+/// A benchmark's machine, workload and configuration.
+type Names<'a> = (&'a str, String, String);
+
 pub fn detect(head: &str) -> bool {
     // A table can have such names too, but under a header and without a slash in a first unit.
     let has_keys =
@@ -56,7 +59,9 @@ fn survey(text: &str) -> Result<Survey<'_>, Fault> {
     let mut settings = Rc::new(Settings::new());
     let mut first = HashMap::new();
     for (index, line) in text.lines().enumerate() {
-        if let Some((name, _)) = result(line) {
+        if let Some((name, _)) =
+            line.strip_prefix("Benchmark").and_then(|rest| rest.split_once([' ', '\t']))
+        {
             let before: &Rc<Settings> = first.entry(name).or_insert(settings.clone());
             if Rc::ptr_eq(before, &settings) {
                 continue;
@@ -89,7 +94,7 @@ pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
     let mut reader = Reader {
         survey: survey(text)?,
         settings: Settings::new(),
-        described: HashMap::new(),
+        named: HashMap::new(),
         collector: Collector::new(false),
     };
     let mut unread = Vec::new();
@@ -98,6 +103,7 @@ pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
             reader.add(name, fields).map_err(|cause| fault(index + 1, cause))?;
         } else if let Some((key, value)) = setting(line) {
             reader.settings.insert(key, value);
+            reader.named.clear();
         } else if line.starts_with("--- FAIL")
             || (line.starts_with("Benchmark") && line.trim_end().contains('\t'))
         {
@@ -115,8 +121,8 @@ pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
 struct Reader<'a> {
     survey: Survey<'a>,
     settings: Settings<'a>,
-    /// The machine that each name was last seen on.
-    described: HashMap<&'a str, (&'a str, String)>,
+    /// Each benchmark that has been seen under these settings.
+    named: HashMap<&'a str, Rc<Names<'a>>>,
     collector: Collector,
 }
 
@@ -126,25 +132,15 @@ impl<'a> Reader<'a> {
         name: &'a str,
         mut fields: impl Iterator<Item = &'a str>,
     ) -> Result<(), String> {
-        let (workload, config) = self.split(name);
-        let get = |key| self.settings.get(key).copied().filter(|value| !value.is_empty());
-        let cpu = get("cpu").filter(|_| !self.survey.varying.contains("cpu"));
-        let machine = get("machine").or(cpu).unwrap_or(UNKNOWN_MACHINE);
-        let new = self.described.get(name).is_none_or(|(m, c)| (*m, c) != (machine, &config));
-        if new {
-            self.described.insert(name, (machine, config.clone()));
-            if get("cpu").or(get("goarch")).is_some() {
-                let mut state =
-                    State { arch: get("goarch").map(str::to_owned), ..State::default() };
-                state.cpu.name = get("cpu").map(str::to_owned);
-                self.collector.describe(machine, &config, state)?;
-            }
-        }
+        let known = self.named.get(name).cloned();
+        let new = known.is_none();
+        let names = known.map_or_else(|| self.introduce(name), Ok)?;
+        let (machine, workload, config) = &*names;
         let mut count = 0;
         while let Some(value) = fields.next() {
             let unit = fields.next().ok_or(format!("{} has no unit after it", quoted(value)))?;
             let value = value.parse().map_err(|_| format!("{} is not a number", quoted(value)))?;
-            let key = Key { machine, workload: &workload, config: &config, ..self.metric(unit) };
+            let key = Key { machine, workload, config, ..self.metric(unit) };
             let values = self.collector.values(&key)?;
             values.push(value, None)?;
             if new && count == 0 {
@@ -155,6 +151,19 @@ impl<'a> Reader<'a> {
             count += 1;
         }
         if count == 0 { Err(format!("{} has no value", quoted(name))) } else { Ok(()) }
+    }
+
+    fn introduce(&mut self, name: &'a str) -> Result<Rc<Names<'a>>, String> {
+        let (workload, config) = self.split(name);
+        let get = |key| self.settings.get(key).copied().filter(|value| !value.is_empty());
+        let cpu = get("cpu").filter(|_| !self.survey.varying.contains("cpu"));
+        let machine = get("machine").or(cpu).unwrap_or(UNKNOWN_MACHINE);
+        if get("cpu").or(get("goarch")).is_some() {
+            let mut state = State { arch: get("goarch").map(str::to_owned), ..State::default() };
+            state.cpu.name = get("cpu").map(str::to_owned);
+            self.collector.describe(machine, &config, state)?;
+        }
+        Ok(self.named.entry(name).or_insert(Rc::new((machine, workload, config))).clone())
     }
 
     /// The workload and the configuration of a benchmark's name.

@@ -17,7 +17,7 @@ pub struct Names {
     spellings: Vec<Spelling>,
     by_text: HashMap<String, usize>,
     by_key: HashMap<String, usize>,
-    /// Most rows repeat the name in the row above.
+    /// Most rows have the name of the row above, or the next in turn, which saves hashing it.
     last: usize,
 }
 
@@ -45,12 +45,12 @@ impl Names {
     }
 
     pub fn id(&mut self, name: &str) -> Result<usize, String> {
-        if self.spellings.get(self.last).is_none_or(|spelling| spelling.text != name) {
-            self.last = match self.by_text.get(name) {
-                Some(index) => *index,
-                None => self.add(name)?,
-            };
-        }
+        let is = |at: &usize| self.spellings.get(*at).is_some_and(|spelling| spelling.text == name);
+        let guessed = [self.last, self.last + 1, 0].into_iter().find(is);
+        self.last = match guessed.or_else(|| self.by_text.get(name).copied()) {
+            Some(index) => index,
+            None => self.add(name)?,
+        };
         self.spellings[self.last].uses += 1;
         Ok(self.spellings[self.last].id)
     }

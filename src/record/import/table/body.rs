@@ -44,6 +44,7 @@ pub struct Body<'a> {
     missing: Tally,
     summaries: Tally,
     merged: Tally,
+    headers: Tally,
 }
 
 impl<'a> Body<'a> {
@@ -66,6 +67,7 @@ impl<'a> Body<'a> {
             missing: Tally::default(),
             summaries: Tally::default(),
             merged: Tally::default(),
+            headers: Tally::default(),
         };
         for measure in layout.measures.iter().filter(|_| layout.across == Across::Configs) {
             let declared = body.collector.declare_config(&measure.name);
@@ -75,6 +77,7 @@ impl<'a> Body<'a> {
         let warnings = [
             body.missing.warning("left out", "cell", "with no finite number"),
             body.summaries.warning("left out", "row", "of averages or totals"),
+            body.headers.warning("read on past", "repeated header", "as one table"),
             body.merged.warning("filled", "empty name", "from the row above"),
         ];
         body.collector.warnings.extend(warnings.into_iter().flatten());
@@ -83,7 +86,7 @@ impl<'a> Body<'a> {
 
     fn rows(&mut self, text: &str) -> Result<(), Fault> {
         let (mut rows, mut row) = (Rows::new(text, self.found.separator), Row::default());
-        let (mut after_blank, mut remark) = (false, None);
+        let (mut after_blank, mut under_summary, mut remark) = (false, false, None);
         while rows.read(&mut row)? {
             let header = &self.found.header;
             if row.cells.is_empty() || row.line <= header.line.max(self.found.units.line) {
@@ -91,9 +94,16 @@ impl<'a> Body<'a> {
                 continue;
             }
             if row.cells == header.cells {
-                continue;
-            }
-            if self.is_summary(&row) || self.is_bare_summary(&row, after_blank) {
+                self.headers.add(row.line);
+            } else if under_summary
+                || self.is_summary(&row)
+                || self.is_bare_summary(&row, after_blank)
+            {
+                // A label alone on its line is for the row below it.
+                under_summary = !under_summary
+                    && row.cells.len() == 1
+                    && Cell::of(row.cell(0)) == Cell::Text
+                    && !row.cell(0).contains(|c: char| c.is_ascii_digit());
                 self.summaries.add(row.line);
             } else if self.is_remark(&row, after_blank || remark.is_some()) {
                 remark.get_or_insert(fault(row.line, format!(
@@ -129,7 +139,8 @@ impl<'a> Body<'a> {
         let unnamed = self.layout.indexes.iter().copied().chain(self.layout.column(Label::Block));
         let mut names =
             [Label::Workload, Label::Config, Label::Machine].into_iter().filter_map(label);
-        unnamed.chain(measures).any(|at| words::summary(row.cell(at)).is_some())
+        let beyond = self.found.header.cells.len()..row.cells.len();
+        unnamed.chain(measures).chain(beyond).any(|at| words::summary(row.cell(at)).is_some())
             || names.any(|name| words::summary(name) == Some(Summary::Average))
             || (label(Label::Config)
                 .or((self.layout.across != Across::Nothing).then(|| row.cell(0))))
@@ -183,6 +194,12 @@ impl<'a> Body<'a> {
         }
         let better = self.better(label(Label::Better).unwrap_or_default())?;
         let block = label(Label::Block).map(|name| self.block(name));
+        let setting = |at: &usize| {
+            format!("{}={}", self.found.header.cell(*at).to_lowercase(), row.cell(*at))
+        };
+        // The sides of a comparison are in files of different names, and must line up.
+        let unnamed = if self.request.one_side { "values" } else { &self.request.stem };
+        let settings = layout.parameters.iter().map(setting).collect::<Vec<_>>().join(",");
 
         for (index, measure) in layout.measures.iter().enumerate() {
             let text = row.cell(measure.column);
@@ -219,9 +236,11 @@ impl<'a> Body<'a> {
 
             let across = |kind| if layout.across == kind { measure.name.as_str() } else { "" };
             let ([machine, workload, metric], usual) = (&self.above, Key::default());
+            let workload = first_of([workload, across(Across::Workloads), unnamed]);
+            let with_settings = (!settings.is_empty()).then(|| format!("{workload}:{settings}"));
             let key = Key {
                 machine: first_of([machine, usual.machine]),
-                workload: first_of([workload, across(Across::Workloads), &self.request.stem]),
+                workload: with_settings.as_deref().unwrap_or(workload),
                 metric: first_of([across(Across::Metrics), metric, usual.metric]),
                 config: first_of([
                     label(Label::Config).unwrap_or(across(Across::Configs)),

@@ -7,6 +7,7 @@ use crate::record::import::{Fault, fault, units};
 
 /// The layout is judged from this many rows.
 const SAMPLE: usize = 300;
+const LONGEST_LINE: usize = 64 << 10;
 
 const SEPARATORS: [Separator; 6] = [
     Separator::Mark(b'\t'),
@@ -72,6 +73,12 @@ fn fits(rows: &[Row], separator: Separator, headed: bool) -> bool {
 }
 
 pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> {
+    if let Some(at) = text.lines().take(2 * SAMPLE).position(|line| line.len() > LONGEST_LINE) {
+        return Err(fault(
+            at + 1,
+            "this is no known format, and a table's line has at most 64 KiB",
+        ));
+    }
     let from = header_line.unwrap_or(0);
     let all = SEPARATORS.map(|separator| (separator, sample(text, separator, from)));
     let whole = sample(text, Separator::None, from);
@@ -97,9 +104,12 @@ pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> 
         return Err(unread.or(bare).unwrap_or(fault(from.max(1), UNKNOWN)));
     }
 
-    let at = match header_line {
-        Some(_) => Some(0),
-        None => {
+    let commented = commented_header(text, separator, &rows[0]).filter(|_| header_line.is_none());
+    let given = header_line.is_some() || commented.is_some();
+    rows.splice(0..0, commented);
+    let at = match given {
+        true => Some(0),
+        false => {
             rows.iter().position(named).map_or_else(|| wide_header(&rows), |at| Ok(Some(at)))?
         }
     };
@@ -112,6 +122,17 @@ pub fn find(text: &str, header_line: Option<usize>) -> Result<Found<'_>, Fault> 
     let units =
         if sample.first().is_some_and(is_units) { sample.remove(0) } else { Row::default() };
     Ok(Found { separator, header, units, sample })
+}
+
+/// NumPy and gnuplot put the names in a comment, right above the numbers.
+fn commented_header<'a>(text: &'a str, separator: Separator, first: &Row) -> Option<Row<'a>> {
+    let names = text.lines().nth(first.line.checked_sub(2)?)?.strip_prefix("# ")?;
+    let mut row = Row::default();
+    Rows::new(names, separator).read(&mut row).ok()?;
+    let fits = first.cells.len() > 1
+        && numbers(first) == first.cells.len()
+        && row.cells.len() == first.cells.len();
+    fits.then_some(Row { line: first.line - 1, ..row })
 }
 
 fn is_units(row: &Row) -> bool {

@@ -2,6 +2,7 @@
 
 use super::header::Found;
 use super::number::Cell;
+use super::split::Row;
 use super::words::{self, Label, Summary};
 use crate::record::import::names::folded;
 use crate::record::import::{Fault, Request, fault, quoted, units};
@@ -30,6 +31,8 @@ pub struct Layout {
     labels: [Option<usize>; 7],
     /// Columns that number the runs.
     pub indexes: Vec<usize>,
+    /// Columns of settings, whose values go into the workload's name.
+    pub parameters: Vec<usize>,
     pub warnings: Vec<String>,
 }
 
@@ -86,6 +89,7 @@ impl Layout {
             across: Across::Nothing,
             labels: [None; 7],
             indexes: Vec::new(),
+            parameters: Vec::new(),
             warnings: Vec::new(),
         };
         layout.fill(found, request).map_err(|cause| fault(found.header.line.max(1), cause))?;
@@ -122,6 +126,13 @@ impl Layout {
             values.iter().all(|c| words::is_run(c.name) && (named || !Cell::is_number(c.name)))
         };
         let one = values.len() == 1 || runs(self.column(Label::Config).is_some());
+        let unit = |row: &Row| {
+            self.column(Label::Unit)
+                .is_some_and(|at| Cell::is_number(row.cell(at)) && row.cell(at) != "1")
+        };
+        if found.sample.iter().any(unit) {
+            return Err("`unit` holds a number: a value with a comma in it needs quotes".to_owned());
+        }
         self.adopt(others, one, request.one_side);
         self.across = match (self.column(Label::Config), self.column(Label::Workload)) {
             _ if one => Across::Nothing,
@@ -166,6 +177,12 @@ impl Layout {
                 *self.labels[label as usize].get_or_insert(column.at) != column.at
             })
         });
+        let is_parameter = |column: &Column| words::is_parameter_name(column.name);
+        if !values.is_empty() || others.iter().any(|column| column.numeric && !is_parameter(column))
+        {
+            let parameters = others.extract_if(.., |column| is_parameter(column));
+            self.parameters.extend(parameters.map(|column| column.at));
+        }
         if values.is_empty() {
             values.extend(others.extract_if(.., |column| column.numeric));
             self.drop_derived(&mut values);

@@ -8,8 +8,10 @@ pub(super) mod split;
 mod words;
 
 use body::Body;
+use header::Found;
 use layout::{Across, Layout};
 use number::Decimal;
+use split::Separator;
 
 use super::{Fault, Loaded, Request, fault};
 
@@ -30,8 +32,18 @@ pub struct TableOptions {
 
 pub fn read(text: &str, request: &Request) -> Result<Loaded, Fault> {
     let found = header::find(text, request.table.header_line.map(usize::from))?;
-    let layout = Layout::of(&found, request)?;
-    let table = (&found, &layout, request);
+    read_found(text, &found, request).map_err(|Fault { line, cause }| match found.separator {
+        // Almost any text looks a little like columns with spaces between them.
+        Separator::Gap(_) => {
+            fault(line, format!("this is in no known format, and as a table: {cause}"))
+        }
+        _ => fault(line, cause),
+    })
+}
+
+fn read_found(text: &str, found: &Found, request: &Request) -> Result<Loaded, Fault> {
+    let layout = Layout::of(found, request)?;
+    let table = (found, &layout, request);
 
     let mut body = Body::read(text, table, request.table.decimal.unwrap_or(Decimal::Point))?;
     if request.table.decimal.is_none() {

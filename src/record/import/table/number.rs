@@ -5,6 +5,9 @@ use unicode_normalization::UnicodeNormalization;
 use super::split::Separator;
 use crate::record::import::{Fault, fault, quoted, units};
 
+/// In bytes. Nothing longer is a number.
+const LONGEST: usize = 400;
+
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Decimal {
     /// 1,234.5
@@ -35,6 +38,12 @@ impl<'a> Cell<'a> {
         if text.is_empty() {
             return Self::Empty;
         }
+        if text.len() > LONGEST {
+            return Self::Text;
+        }
+        if let Some((point, comma)) = simple(text) {
+            return Self::Number(Number { point, comma, unit: "" });
+        }
         let end = text.char_indices().rfind(|(_, c)| c.is_numeric() || *c == '.');
         let (digits, unit) = text.split_at(end.map_or(0, |(at, c)| at + c.len_utf8()));
         let unit = unit.trim_start();
@@ -64,15 +73,26 @@ fn stands_for_nothing(text: &str) -> bool {
     WORDS.contains(&word.as_str()) || (word.starts_with('#') && word.ends_with(['!', '?']))
 }
 
-fn readings(text: &str) -> (Option<f64>, Option<f64>) {
-    // The usual case, which must be fast: digits with at most a point that cannot mark thousands.
-    if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
-        match text.find('.') {
-            None => return (text.parse().ok(), text.parse().ok()),
-            Some(at) if (text.len() - at) % 4 != 0 || at > 3 => return (text.parse().ok(), None),
-            Some(_) => {}
+/// The usual case, which must be fast: up to 15 digits, with at most one mark among them. Both
+/// the digits and the power of ten are exact as floats, so their quotient is correctly rounded.
+fn simple(text: &str) -> Option<(Option<f64>, Option<f64>)> {
+    let bytes = Some(text.as_bytes()).filter(|bytes| bytes.len() <= 15)?;
+    let (mut digits, mut mark) = (0u64, None);
+    for (at, byte) in bytes.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
+            b'.' | b',' if mark.is_none() && at > 0 => mark = Some(at),
+            _ => return None,
         }
     }
+    let Some(at) = mark else { return Some((Some(digits as f64), Some(digits as f64))) };
+    let decimals = bytes.len() - at - 1;
+    let fraction = Some(digits as f64 / 10u64.pow(decimals as u32) as f64);
+    let thousands = (decimals == 3 && at <= 3 && bytes[0] != b'0').then_some(digits as f64);
+    Some(if bytes[at] == b'.' { (fraction, thousands) } else { (thousands, fraction) })
+}
+
+fn readings(text: &str) -> (Option<f64>, Option<f64>) {
     if text.is_ascii() {
         return (reading(text, '.', ','), reading(text, ',', '.'));
     }
@@ -173,6 +193,16 @@ impl Evidence {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_fast_way_agrees_with_the_general_one() {
+        for n in (1..40).map(|power| 3u64.pow(power)) {
+            for (at, mark) in (1..n.to_string().len()).flat_map(|at| [(at, "."), (at, ",")]) {
+                let text = [&n.to_string()[..at], mark, &n.to_string()[at..]].concat();
+                assert_eq!(simple(&text), (text.len() <= 15).then(|| readings(&text)), "{text}");
+            }
+        }
+    }
 
     #[test]
     fn a_number_has_only_the_readings_that_its_form_allows() {

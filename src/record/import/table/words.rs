@@ -121,6 +121,22 @@ pub fn is_run(cell: &str) -> bool {
     name.len() < cell.len() && (is_index_name(name) || name.eq_ignore_ascii_case("r"))
 }
 
+/// It heads a setting that was varied, which is no measurement although it is a number.
+pub fn is_parameter_name(name: &str) -> bool {
+    let names = [
+        "threads",
+        "clients",
+        "connections",
+        "concurrency",
+        "jobs",
+        "cpus",
+        "cores",
+        "size",
+        "scale",
+    ];
+    names.contains(&word(name).as_str())
+}
+
 pub fn is_note_name(name: &str) -> bool {
     NOTES.contains(&word(name).as_str())
 }
@@ -138,6 +154,9 @@ pub enum Summary {
 
 /// `Average`, `**Mean (s)**`, `Total: 12`, `Average of 5 runs`. Every row is asked, so it is quick.
 pub fn summary(cell: &str) -> Option<Summary> {
+    if cell.len() < 2 || cell.as_bytes()[0].is_ascii_digit() {
+        return None;
+    }
     let cell = cell.trim_start_matches(['*', '%', ' ']);
     let end = cell.find(|c: char| !c.is_alphabetic() && c != ' ' && c != '.').unwrap_or(cell.len());
     let (name, rest) = cell.split_at(end);
@@ -152,7 +171,8 @@ pub fn summary(cell: &str) -> Option<Summary> {
     let lower = buffer.get_mut(..name.len())?;
     lower.copy_from_slice(name.as_bytes());
     lower.make_ascii_lowercase();
-    match str::from_utf8(lower).ok()?.trim_end_matches(" of ").trim_end_matches([' ', '.']) {
+    let lower = str::from_utf8(lower).ok()?;
+    match lower.strip_suffix(" of ").unwrap_or(lower).trim_end_matches([' ', '.']) {
         "average" | "averages" | "avg" | "mean" | "median" | "geomean" | "geometric mean"
         | "mittelwert" | "durchschnitt" | "moyenne" | "promedio" => Some(Summary::Average),
         "total" | "totals" | "grand total" | "sum" | "summe" => Some(Summary::Total),
