@@ -49,7 +49,8 @@ fn on_the_machine(guest: &Guest, more: &str) {
 
 #[test]
 fn grub_over_ssh_changes_nothing_without_consent_and_comes_home_with_it() {
-    let guest = Guest::new();
+    // Meltdown applies to this CPU, so `pti-off` really takes protection away.
+    let guest = Guest::with("-cpu Nehalem -m 512");
     let boot = guest.boot_id();
     let asked = guest.sandbox.run(&format!("run {PTI} {} --blocks 1", guest.on()));
     asked.exits(2).says("3 reboots").says("Meltdown").says("pti=auto").says("--yes");

@@ -129,3 +129,26 @@ pub fn ask(question: &str) -> Result<()> {
         _ => Err(usage("nothing was changed")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_loss_is_named_and_a_gain_is_none() {
+        let state = State::from_pairs([("meltdown", "Mitigation: PTI")]);
+        let losses = |key, value, inherited: &[String]| {
+            let mut config = Config::default();
+            config.set(key, value).unwrap();
+            lost(&config.setting, inherited, &state).join("; ")
+        };
+        assert!(losses("boot", "pti=off", &[]).contains("Meltdown"));
+        assert!(losses("pti_enabled", "0", &[]).contains("Meltdown"));
+        assert!(losses("kernel", "4.9.0", &[]).contains("kernel 4.9.0"));
+        assert_eq!(
+            losses("boot", "pti=on", &["nosmt".into(), "nopti".into()]),
+            "what `nosmt` adds"
+        );
+        assert_eq!(losses("smt", "off", &["nosmt".into()]), "");
+    }
+}

@@ -229,6 +229,9 @@ impl Target for Controller {
             self.place.ask::<()>(Order::Switch(setting.switches.clone()))?;
         }
         let mut site = self.place.site(self.consent)?;
+        if self.claimed.is_none() && self.place.host_is_taken() {
+            bail!("another experiment is changing {}: wait, or `spectax restore` it", self.name());
+        }
         let state = observe(&mut *site)?;
         let name = state.hostname.clone().unwrap_or_else(|| self.name());
         let emulated = state.is_emulated()

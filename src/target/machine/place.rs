@@ -85,6 +85,10 @@ impl Place {
         self.host.iter_mut().for_each(Host::pass_on);
     }
 
+    pub fn host_is_taken(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.is_taken)
+    }
+
     pub fn is_rebooting(&self) -> bool {
         self.rebooting
     }

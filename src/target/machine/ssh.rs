@@ -32,7 +32,8 @@ const OPTIONS: [&str; 6] = [
 // Scripts stay on one line and free of `'`, `\` and `!`, so that any login shell passes them on.
 const LOOK: &str = "echo; echo spectax: $(uname -s) $(uname -m) $(id -u) \
                     $(cat /proc/sys/kernel/random/boot_id 2>/dev/null || echo -) \
-                    $(test -O \"$1\" && test -x \"$1/spectax\" && echo present || echo absent)";
+                    $(test -O \"$1\" && test -x \"$1/spectax\" && echo present || echo absent) \
+                    $(test -e \"$2\" && echo taken || echo free)";
 /// /var/tmp outlasts a reboot, and servers that drop root can still read it. It may be `noexec`.
 const COPY: &str = "for top in /var/tmp \"$HOME\"; do \
                     d=$(mktemp -d \"$top/spectax.XXXXXXXX\") || continue; \
@@ -64,13 +65,14 @@ pub struct Host {
     binary: Option<PathBuf>,
     copy: Option<(String, keeper::Ticket)>,
     is_root: bool,
+    /// It had an experiment's journal when it was last reached.
+    pub is_taken: bool,
 }
 
 /// What a host says of itself.
 struct Look {
     system: String,
     arch: String,
-    is_root: bool,
     boot: String,
     has_copy: bool,
 }
@@ -94,7 +96,7 @@ impl Host {
         ssh.extend(port.map(|port| format!("-p{port}")));
         ssh.extend(["--".into(), host.into()]);
         let binary = options.remote_binary.clone();
-        Ok(Self { name: host.into(), ssh, binary, copy: None, is_root: false })
+        Ok(Self { name: host.into(), ssh, binary, copy: None, is_root: false, is_taken: false })
     }
 
     /// Sees to it that spectax is there, and gives the ID of the host's boot.
@@ -169,17 +171,18 @@ impl Host {
         line.map(String::from).context("the host did not run our command")
     }
 
-    fn look(&self) -> Result<Look> {
-        let line = self.script(LOOK, "", b"")?;
-        let [system, arch, uid, boot, copy] = line.split(' ').collect::<Vec<_>>()[..] else {
+    fn look(&mut self) -> Result<Look> {
+        let line = self.script(LOOK, super::steward::JOURNAL, b"")?;
+        let [system, arch, uid, boot, copy, journal] = line.split(' ').collect::<Vec<_>>()[..]
+        else {
             bail!("cannot tell what kind of machine this is: {line}");
         };
         let (system, arch, boot) = (system.into(), arch.into(), boot.into());
-        Ok(Look { system, arch, boot, is_root: uid == "0", has_copy: copy == "present" })
+        (self.is_root, self.is_taken) = (uid == "0", journal == "taken");
+        Ok(Look { system, arch, boot, has_copy: copy == "present" })
     }
 
     fn equip(&mut self, look: Look) -> Result<String> {
-        self.is_root = look.is_root;
         if look.has_copy {
             return Ok(look.boot);
         }

@@ -66,7 +66,7 @@ fn the_controller_is_killed() {
 
 #[test]
 #[ignore = "reboots a guest"]
-fn the_power_is_cut() {
+fn the_power_is_cut_in_mid_trial() {
     let mut guest = with_workload();
     let mut controller = in_mid_trial(&guest, "");
     guest.cut_power();

@@ -12,8 +12,29 @@ fn playbook(sandbox: &Sandbox, args: &[&str]) -> Ran {
     let mut play = Command::new("ansible-playbook");
     play.arg(repository("ansible/fleet.yml")).args(args).current_dir(sandbox.path(""));
     play.env("ANSIBLE_HOME", sandbox.path("ansible")).env("LC_ALL", "C.UTF-8");
-    play.env("ANSIBLE_SSH_ARGS", "-F ssh_config").env("ANSIBLE_PIPELINING", "true");
+    play.env("ANSIBLE_SSH_ARGS", "-F ssh_config -oServerAliveInterval=15")
+        .env("ANSIBLE_PIPELINING", "true");
     play.env("ANSIBLE_TIMEOUT", "60").stdin(Stdio::null()).output().unwrap().into()
+}
+
+#[test]
+fn a_first_host_that_is_down_does_not_end_the_playbook() {
+    let sandbox = Sandbox::new();
+    sandbox.write("ssh_config", format!("HostName 127.0.0.1\nPort {}\n", free_port()));
+    sandbox.write("inventory", "down\nhere ansible_connection=local\n");
+    sandbox.write("plan.toml", "blocks = 2\n[[workload]]\nname = 'getppid'\n");
+    let variables = serde_json::json!({
+        "spectax_binary": BINARY, "spectax_plan": "plan.toml", "spectax_become": false,
+        "spectax_path": sandbox.path("spectax"), "spectax_folder": sandbox.path("runs"),
+        "spectax_args": ["--configs", "default,control"],
+        "ansible_python_interpreter": "/usr/bin/python3",
+    });
+    playbook(&sandbox, &["-i", "inventory", "-e", &variables.to_string()]).exits(0);
+    let read = |name| std::fs::read_to_string(sandbox.path("spectax-results").join(name)).unwrap();
+    assert!(read("problems.txt").starts_with("down: unreachable"));
+    assert!(read("report.html").contains("getppid"));
+    let report = sandbox.run("report spectax-results/hosts/here.jsonl --format json").json();
+    row(&report, "comparisons", &[("machine", "here"), ("config", "control")]);
 }
 
 #[test]

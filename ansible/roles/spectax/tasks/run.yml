@@ -8,12 +8,17 @@
   ansible.builtin.set_fact:
     spectax_run_folder: "{{ spectax_folder }}/{{ now(utc=true, fmt='%Y%m%dT%H%M%SZ') }}"
 
+- name: Make a folder for this run
+  ansible.builtin.file:
+    path: "{{ spectax_run_folder }}"
+    state: directory
+    mode: "0755"
+
 - name: Copy the plan
   ansible.builtin.copy:
     src: "{{ spectax_plan | expanduser | realpath }}"
     dest: "{{ spectax_run_folder }}/plan.toml"
     mode: "0600"
-    directory_mode: "0755"
 
 - name: Count the host as lost until it is seen again
   ansible.builtin.set_fact:
@@ -33,7 +38,7 @@
 
 - name: Follow the host through its reboots
   ansible.builtin.include_tasks: follow.yml
-  when: spectax_ran is unreachable or (spectax_on == 'reboot' and spectax_ran.rc | default(1) <= 0)
+  when: spectax_ran is unreachable or spectax_on == 'reboot'
 
 - name: Count the host as back
   ansible.builtin.set_fact:
@@ -52,9 +57,13 @@
     spectax_fetched: "{{ spectax_fetched_path }}"
   when: spectax_fetch.dest is defined
 
+# The first reboot may end Ansible's module, which then gives no `cmd` and a status of its own.
 - name: Note a run that failed
   ansible.builtin.fail:
-    msg: >-
-      {{ 'spectax ended with status %s: %s' % (spectax_ran.rc, spectax_ran.stderr or spectax_ran.msg)
-         if spectax_ran.rc | default(0) > 0 else 'no results: ' ~ spectax_fetch.msg }}
-  when: spectax_ran.rc | default(0) > 0 or spectax_fetched is not defined
+    msg: "spectax ended with status {{ spectax_ran.rc }}: {{ spectax_ran.stderr or spectax_ran.msg }}"
+  when: spectax_ran.cmd is defined and spectax_ran.rc not in ([0, -15] if spectax_on == 'reboot' else [0])
+
+- name: Note a host that gave no results
+  ansible.builtin.fail:
+    msg: "no results: {{ spectax_fetch.msg }}"
+  when: spectax_fetched is not defined

@@ -215,7 +215,7 @@ fn script(entry: &Entry, command: &str, words: &[String]) -> String {
     let kernel = format!("{command} {}{}", entry.image, quoted.collect::<String>());
     // GRUB would wait at its menu if a file did not load.
     let loads = [kernel].into_iter().chain(entry.after.iter().cloned());
-    let loads = loads.map(|line| format!("if {line}; then true; else reboot; fi"));
+    let loads = loads.map(|line| format!("if {line}; then set loaded=1; else reboot; fi"));
     let body: String =
         entry.before.iter().cloned().chain(loads).map(|line| format!("\t{line}\n")).collect();
     format!("menuentry 'spectax (one boot)' --unrestricted --id {ID} {{\n{body}}}\n")

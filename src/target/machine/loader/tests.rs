@@ -41,8 +41,8 @@ fn a_grub_entry_finds_its_disk_saves_no_default_and_keeps_words_as_text() {
 \tinsmod ext2
 \tset root='hd0,gpt1'
 \tsearch --fs-uuid --set=root abc
-\tif linux /vmlinuz-6.1.0 'a=$b;c' 'it'\\''s so'; then true; else reboot; fi
-\tif initrd /ucode.img /initrd.img-6.1.0; then true; else reboot; fi
+\tif linux /vmlinuz-6.1.0 'a=$b;c' 'it'\\''s so'; then set loaded=1; else reboot; fi
+\tif initrd /ucode.img /initrd.img-6.1.0; then set loaded=1; else reboot; fi
 }";
     assert!(machine.get(CUSTOM).contains(expected), "{}", machine.get(CUSTOM));
 }

@@ -69,7 +69,7 @@ impl Steward {
             self.forget()?;
             return Ok(if away { reboot } else { Restored::Untouched });
         };
-        (journal.returning, journal.attempt) = (Some(by), None);
+        (journal.returning, journal.attempt, journal.leaving) = (Some(by), None, None);
         let saved = journal.save(system);
         let switched = self.switch_back(&journal);
         let Some(loader) = &journal.loader else {

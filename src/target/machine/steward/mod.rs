@@ -23,6 +23,7 @@ use super::cmdline;
 use super::loader::{Entry, Loader};
 use super::switches::{self, Snapshot, Values};
 use super::system::System;
+use crate::base::interrupt;
 use crate::plan::{Boot, Setting};
 use crate::target::BootFailed;
 use journal::{Attempt, Home, Journal};
@@ -139,7 +140,12 @@ impl Steward {
                 verb = loader.verb();
             }
         }
-        self.system.run(&["systemctl", verb]).map(drop)
+        self.system.run(&["systemctl", verb]).map(drop).or_else(|error| {
+            // The shutdown may signal systemctl, and us, before it has answered. To report that as
+            // a failure would have the boot disarmed.
+            std::thread::sleep(Duration::from_millis(500));
+            if interrupt::check().is_err() { Ok(()) } else { Err(error) }
+        })
     }
 
     /// Checks that this is the boot that was armed for `boot`, and waits for it to settle.
