@@ -1,6 +1,7 @@
 //! A report for a ticket or a pull request, in GitHub's Markdown.
 
 use super::rows::{Index, by_metric, caveats, grouped, ratios, word};
+use super::shares::{self, Share};
 use crate::analysis::{Comparison, Measurement, Report, Verdict};
 use crate::base::number::{interval, percent, quantity};
 use crate::base::text::plain;
@@ -91,6 +92,7 @@ pub fn render(report: &Report) -> String {
         .iter()
         .map(|next| format!("{}\n\n{}", prose(&next.what), code_block(&next.command)));
     let mut sections = [
+        section("Which mitigation costs what", breakdown(report)),
         section("Changes", changes(report, &index)),
         section("What differs", states(report)),
         section("Ratios to each baseline", ratio_tables(report, &index)),
@@ -101,7 +103,7 @@ pub fn render(report: &Report) -> String {
         section("Method", method(report)),
     ];
     if report.method.across_runs {
-        sections.swap(0, 1);
+        sections.swap(1, 2);
     }
     format!("# spectax report\n\n{summary}{}", sections.concat()).trim_end().to_owned() + "\n"
 }
@@ -148,6 +150,26 @@ fn changes<'a>(report: &'a Report, index: &Index<'a>) -> String {
         .into_iter()
         .map(group)
         .collect()
+}
+
+fn breakdown(report: &Report) -> String {
+    let row = |share: &Share| {
+        let names = [&share.origin.workload, share.name, &share.remark].map(text);
+        let figures = [percent(share.slowdown.change), interval(share.slowdown.interval)];
+        [&names[..], &figures, &[word(share.verdict), text(&share.note)]].concat()
+    };
+    let mut out = String::new();
+    for shares::Table { caption, heading, rows } in shares::tables(&report.breakdown) {
+        let names =
+            ["Workload", heading, "Switched by", ">Slowdown", ">95% interval", "Verdict", "Note"];
+        out += &format!("{} ({}):\n\n", text(&caption), word(rows[0].origin.source));
+        out += &table(&header(&names), rows.iter().map(row));
+    }
+    let risks: String = shares::exposures(&report.breakdown)
+        .iter()
+        .map(|risk| format!("- {}\n", text(risk)))
+        .collect();
+    if risks.is_empty() { out } else { format!("{out}Without that protection:\n\n{risks}\n") }
 }
 
 fn ratio_tables<'a>(report: &'a Report, index: &Index<'a>) -> String {

@@ -12,6 +12,7 @@ mod prometheus;
 pub mod redact;
 mod rows;
 pub mod schedule;
+mod shares;
 pub mod status;
 pub mod table;
 pub mod text;

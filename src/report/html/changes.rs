@@ -4,10 +4,11 @@ use askama::Template;
 
 use super::Room;
 use super::axis::{Axis, range};
-use super::words::{name, transition};
+use super::words::{clipped, name, transition};
 use crate::analysis::{Comparison, Report, Verdict};
 use crate::base::number::{interval, percent};
 use crate::report::rows::{Index, grouped, word};
+use crate::report::shares::{self, Share};
 
 #[derive(Template)]
 #[template(path = "forest.html", whitespace = "minimize")]
@@ -20,18 +21,18 @@ pub struct Forest {
     rows: Vec<Row>,
 }
 
-pub struct Row {
+struct Row {
     /// Two names, each with a line of small print.
-    pub names: [(String, String); 2],
-    pub change: f64,
-    pub interval: Option<[f64; 2]>,
-    pub verdict: Verdict,
+    names: [(String, String); 2],
+    change: f64,
+    interval: Option<[f64; 2]>,
+    verdict: Verdict,
     /// A line across the whole table.
-    pub note: String,
+    note: String,
 }
 
 impl Forest {
-    pub fn new(
+    fn new(
         caption: &str,
         source: String,
         headings: [&'static str; 3],
@@ -119,4 +120,25 @@ pub fn forests<'a>(report: &'a Report, index: &Index<'a>, main: bool, room: &Roo
     };
     let shown = room.take(report.comparisons.iter().filter(|c| c.main == main), |_| 1);
     grouped(shown, |c| (&c.machine, &c.baseline, c.source)).into_iter().map(forest).collect()
+}
+
+/// The same kind of chart, of what each mitigation costs.
+pub fn breakdown(report: &Report, room: &Room) -> Vec<Forest> {
+    let row = |share: Share| Row {
+        names: [
+            (name(&share.origin.workload), String::new()),
+            (name(share.name), name(&share.remark)),
+        ],
+        change: share.slowdown.change,
+        interval: share.slowdown.interval,
+        verdict: share.verdict,
+        note: clipped(share.note.trim(), 2000),
+    };
+    let forest = |table: shares::Table| {
+        let source = word(table.rows[0].origin.source);
+        let rows = room.take(table.rows, |_| 2).into_iter().map(row).collect();
+        let headings = ["Workload", table.heading, "Slowdown"];
+        Forest::new(&table.caption, source, headings, report.method.threshold, rows)
+    };
+    room.few(shares::tables(&report.breakdown)).into_iter().map(forest).collect()
 }

@@ -4,7 +4,6 @@
 mod axis;
 mod changes;
 mod plot;
-mod shares;
 mod states;
 mod sweeps;
 mod values;
@@ -65,6 +64,7 @@ struct Page {
     changes: Vec<Forest>,
     other_changes: Vec<Forest>,
     shares: Vec<Forest>,
+    exposures: Vec<String>,
     ratios: Vec<RatioTable>,
     sweeps: Vec<sweeps::Curves>,
     workloads: Vec<values::Workload>,
@@ -125,7 +125,8 @@ fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
         states: states::States::new(report, room),
         changes: changes::forests(report, index, true, room),
         other_changes: changes::forests(report, index, false, room),
-        shares: shares::forests(report, room),
+        shares: changes::breakdown(report, room),
+        exposures: super::shares::exposures(&report.breakdown),
         ratios: ratio_tables(report, index, room),
         sweeps: sweeps::curves(report, index, &styles, room),
         workloads: values::workloads(report, &styles, room),
