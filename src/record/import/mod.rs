@@ -29,7 +29,7 @@ use crate::base::input::decode;
 use crate::workload::Better;
 
 /// Each format's test of a file's first lines, and its reader. A file that passes none is a table.
-const FORMATS: [(fn(&str) -> bool, Reader); 5] = [
+const FORMATS: [(Detector, Reader); 5] = [
     (hyperfine::detect, hyperfine::read),
     (phoronix::detect, phoronix::read),
     (lebench::detect, lebench::read),
@@ -37,6 +37,7 @@ const FORMATS: [(fn(&str) -> bool, Reader); 5] = [
     (gobench::detect, gobench::read),
 ];
 
+type Detector = fn(&str) -> bool;
 type Reader = fn(&str, &Request) -> Result<Loaded, Fault>;
 
 const HEAD_BYTES: u64 = 64 << 10;
