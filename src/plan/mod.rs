@@ -21,10 +21,10 @@ pub use config::{Boot, Config, Role, Setting};
 pub use configs::Definition;
 pub use draft::Draft;
 pub use file::schema::schema;
-pub use keys::KEYS;
+
 pub use machine::MachineOptions;
 pub use place::{Accel, GuestOptions, On};
-pub use presets::{PRESETS, Preset};
+pub use presets::PRESETS;
 pub use workloads::{Wanted, expand, parse_override};
 
 use crate::workload::Spec;

@@ -3,7 +3,6 @@
 pub mod agent;
 mod bench;
 mod channel;
-#[cfg(target_os = "linux")]
 pub mod init;
 pub mod inspect;
 mod noise;
@@ -17,7 +16,7 @@ use anyhow::{Result, bail};
 
 pub use bench::Bench;
 pub use channel::{Channel, Silence};
-pub use portable::{Portable, portable};
+pub use portable::portable;
 use protocol::{Reply, Request};
 pub use remote::Remote;
 
