@@ -64,6 +64,7 @@ struct Counted {
 
 /// Whose events are counted.
 #[derive(Debug, Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only perf events attach"))]
 enum Attach<'a> {
     /// Programs that the calling thread starts from now on.
     Children,

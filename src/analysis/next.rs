@@ -3,8 +3,8 @@
 use super::{Report, Suggestion, Verdict};
 use crate::base::text::{counted, listed, shell_join};
 use crate::base::units::rough_duration;
-use crate::plan::On;
-use crate::record::{Run, Source};
+use crate::plan::{Accel, On};
+use crate::record::Run;
 use crate::workload::What;
 
 /// The run's own arguments without the options in `drop`, which all take a value, and with `add`.
@@ -82,7 +82,7 @@ pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
         );
         suggest(what, again(run, &configs, &["--on", "vm", "--configs", "auto"]));
     }
-    if run.machines.iter().any(|machine| machine.source == Source::Emulated) {
+    if plan.guest.accel == Some(Accel::Tcg) {
         suggest(
             "For a real CPU's costs, on a machine where KVM works".to_owned(),
             again(run, &["--accel", "--cpu"], &["--accel", "kvm"]),

@@ -117,9 +117,20 @@ impl Experiment<'_> {
             return Err(error);
         }
         interrupt::check()?;
-        configs.iter().try_for_each(|&config| {
-            self.give_up(workload, Some(config), true, &format!("{error:#}"))
-        })
+        let reason = format!("{error:#}");
+        for &config in configs {
+            let name = self.plan.configs[config].name.clone();
+            if !self.recorder.run().seen.contains_key(&name) {
+                let reason = reason.lines().next().map(str::to_owned);
+                self.recorder.append(Line::Check(ConfigCheck {
+                    name,
+                    check: Check::Refused,
+                    reason,
+                }))?;
+            }
+            self.give_up(workload, Some(config), true, &reason)?;
+        }
+        Ok(())
     }
 
     /// Whether the machine is still there afterwards.

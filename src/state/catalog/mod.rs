@@ -10,6 +10,8 @@ mod vulnerabilities;
 
 pub use mechanisms::{MECHANISMS, Mechanism, Paid, mechanism, mechanism_names};
 pub use parameters::{Expect, PARAMETERS, Parameter, is_mitigation_param, parameter_name};
-pub use switches::{SWITCH_FILES, switch_file};
+#[cfg(not(target_os = "macos"))]
+pub use switches::SWITCH_FILES;
+pub use switches::switch_file;
 pub use units::{Arch, UNITS, Unit, VARIANTS, VECTOR_VARIANTS};
 pub use vulnerabilities::{Protection, VECTORS, VULNERABILITIES, vulnerability};

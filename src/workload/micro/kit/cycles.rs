@@ -1,6 +1,8 @@
 //! The counter that cycles are read from. It ticks at a fixed rate, whatever the core's frequency.
 
-pub use arch::{Rate, ticks};
+pub use arch::Rate;
+#[cfg(target_os = "linux")]
+pub use arch::ticks;
 
 use crate::workload::Clock;
 
@@ -70,10 +72,11 @@ mod arch {
     pub const NAME: &str = "generic timer";
 
     /// The counter, after everything before it has finished and before anything after it starts.
+    #[cfg(target_os = "linux")]
     #[inline(always)]
     pub fn ticks() -> u64 {
         let ticks;
-        // SAFETY: Linux and macOS let user code read this register, and nothing else is written.
+        // SAFETY: Linux lets user code read this register, and nothing else is written.
         unsafe { asm!("isb", "mrs {}, cntvct_el0", "isb", out(reg) ticks, options(nostack)) };
         ticks
     }
