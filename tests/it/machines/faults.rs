@@ -42,6 +42,12 @@ fn trials(records: &str) -> Vec<&str> {
     records.lines().filter(|line| line.contains("\"series\"")).collect()
 }
 
+#[track_caller]
+fn assert_did_not_boot(report: &serde_json::Value, config: &str) {
+    let reason = &row(report, "failures", &[("name", config)])["reason"];
+    assert!(reason.as_str().unwrap().contains("did not boot"), "{reason}");
+}
+
 fn assert_home_and_resumes(guest: &Guest) {
     guest.assert_as_found();
     let read = || std::fs::read_to_string(guest.sandbox.path("r.jsonl")).unwrap();
@@ -103,8 +109,7 @@ fn a_configuration_panics_at_boot() {
     for line in [line.as_str(), "run --resume r.jsonl"] {
         let report = guest.sandbox.run(&format!("{line} --yes --format json")).exits(1).json();
         assert_measured(&report, &["pti-off", "pti-on"], 1);
-        let reason = &row(&report, "configs", &[("name", "bad")])["reason"];
-        assert!(reason.as_str().unwrap().contains("did not boot"), "{reason}");
+        assert_did_not_boot(&report, "bad");
         guest.assert_as_found();
     }
     let console = std::fs::read(guest.sandbox.path("console")).unwrap();
@@ -152,5 +157,23 @@ fn the_power_is_cut_under_a_run_on_the_machine() {
     guest.await_home();
     let report = guest.shell("spectax report r.jsonl --format json").exits(0).json();
     assert_measured(&report, &["pti-off", "pti-on"], 1);
+    guest.assert_as_found();
+}
+
+#[test]
+#[ignore = "reboots a guest"]
+fn grub_cannot_load_a_kernel_in_a_run_on_the_machine() {
+    let guest = Guest::new();
+    guest.install_spectax();
+    let started = guest.shell(
+        "image=$(echo /boot/vmlinuz-6.12*); echo damaged >$image; \
+         spectax run getppid --configs pti-off,bad,pti-on --config bad:kernel=$image \
+           --on reboot --blocks 1 --settle 1s --yes -o r.jsonl",
+    );
+    started.says("Rebooting");
+    guest.await_home();
+    let report = guest.shell("spectax report r.jsonl --format json").json();
+    assert_measured(&report, &["pti-off", "pti-on"], 1);
+    assert_did_not_boot(&report, "bad");
     guest.assert_as_found();
 }
