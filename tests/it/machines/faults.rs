@@ -39,7 +39,7 @@ fn log_of(guest: &Guest) -> String {
 }
 
 fn trials(records: &str) -> Vec<&str> {
-    records.lines().filter(|line| line.contains("\"series\"")).collect()
+    records.lines().filter(|line| line.starts_with("{\"trial\":")).collect()
 }
 
 #[track_caller]
