@@ -62,7 +62,11 @@ fn a_host_that_is_down_is_listed_and_the_others_are_reported() {
         "{problems}"
     );
     let report = serde_json::from_str(&read("report.json")).unwrap();
+    // Like machines are pooled, each as one trial.
+    super::assert_pti_measured(&report, 2);
     for (name, guest) in &guests {
+        let report =
+            sandbox.run(&format!("report results/hosts/{name}.jsonl --format json")).json();
         row(&report, "comparisons", &[("machine", name), ("config", "pti-on")]);
         guest.assert_as_found();
     }
