@@ -1,4 +1,4 @@
-"""What the benchmark scripts share. Set SPECTAX to measure a binary other than the release build."""
+"""What the benchmark scripts share. SPECTAX names another binary than the release build."""
 
 import functools
 import json
