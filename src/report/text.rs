@@ -108,15 +108,34 @@ fn about(report: &Report, measurements: &[Measurement]) -> String {
         "  ",
     );
     if let Some((table, active)) = table.zip(row("active mitigations")) {
-        let shown =
-            if active.differs && table.configs.len() <= 4 { table.configs.len() } else { 1 };
-        for (config, value) in table.configs.iter().zip(&active.values).take(shown) {
-            let under = if active.differs { format!(" under {config}") } else { String::new() };
-            text += &paragraph(
-                &format!("Mitigations{under}: {}", value.as_deref().unwrap_or("unknown")),
-                "  ",
-                "    ",
-            );
+        let ids = |index: usize| {
+            active.values[index]
+                .iter()
+                .flat_map(|ids| ids.split(", "))
+                .filter(|id| *id != "none")
+                .collect::<Vec<_>>()
+        };
+        let under =
+            if active.differs { format!(" under {}", table.configs[0]) } else { String::new() };
+        text += &paragraph(
+            &format!("Mitigations{under}: {}", active.values[0].as_deref().unwrap_or("unknown")),
+            "  ",
+            "    ",
+        );
+        for (index, config) in table.configs.iter().enumerate().filter(|(index, _)| {
+            active.values[*index].is_some() && report.breakdown.totals.is_empty()
+        }) {
+            let lacks = |word, from: usize, to: usize| {
+                let missing: Vec<&str> =
+                    ids(from).into_iter().filter(|id| !ids(to).contains(id)).collect();
+                (!missing.is_empty()).then(|| format!("{word} {}", missing.join(", ")))
+            };
+            let changes: Vec<String> =
+                lacks("adds", index, 0).into_iter().chain(lacks("drops", 0, index)).collect();
+            if !changes.is_empty() {
+                text +=
+                    &paragraph(&format!("{config} {}", changes.join(" and ")), "    ", "      ");
+            }
         }
     }
     if let Some(clock) = measurements.iter().find_map(|measurement| measurement.clock.as_ref()) {

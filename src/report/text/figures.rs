@@ -4,12 +4,15 @@ use std::collections::HashMap;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::analysis::{Comparison, Measurement};
+use crate::analysis::{Comparison, Measurement, Verdict};
 use crate::base::number::{figure, interval, percent, quantity};
 use crate::base::text::{WIDTH, counted, paragraph};
 use crate::record::Source;
 use crate::report::table::Table;
 use crate::workload::Better;
+
+/// More than this would bury the main metrics of several workloads.
+const MOST_SIDE_ROWS: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Layout {
@@ -26,6 +29,8 @@ struct Figures<'a> {
     /// By workload, metric and configuration.
     comparisons: HashMap<[&'a str; 3], Vec<&'a Comparison>>,
     several_baselines: bool,
+    /// Side metrics take a line for each workload, not a row for each figure.
+    brief: bool,
 }
 
 pub fn render(measurements: &[Measurement], comparisons: &[&Comparison]) -> String {
@@ -33,11 +38,16 @@ pub fn render(measurements: &[Measurement], comparisons: &[&Comparison]) -> Stri
         return values_only(measurements);
     }
     let several_baselines = comparisons.iter().any(|row| row.baseline != comparisons[0].baseline);
-    let mut figures = Figures { measurements, comparisons: HashMap::new(), several_baselines };
+    let side_rows = measurements.iter().filter(|measurement| !measurement.main).count();
+    let several =
+        measurements.iter().any(|measurement| measurement.workload != measurements[0].workload);
+    let brief = several && side_rows > MOST_SIDE_ROWS;
+    let mut figures =
+        Figures { measurements, comparisons: HashMap::new(), several_baselines, brief };
     for row in comparisons {
         figures.comparisons.entry([&row.workload, &row.metric, &row.config]).or_default().push(row);
     }
-    let wide = measurements.iter().any(|measurement| !measurement.main).then_some(Layout::Wide);
+    let wide = (side_rows > 0 && !figures.brief).then_some(Layout::Wide);
     let layouts = wide.into_iter().chain([true, false].map(|cycles| Layout::Tall { cycles }));
     let fits =
         |text: &String| text.lines().all(|line| line.width() <= WIDTH || !line.starts_with(' '));
@@ -47,7 +57,7 @@ pub fn render(measurements: &[Measurement], comparisons: &[&Comparison]) -> Stri
         .unwrap_or_else(|| figures.table(Layout::Narrow))
 }
 
-impl Figures<'_> {
+impl<'a> Figures<'a> {
     fn table(&self, layout: Layout) -> String {
         let mut table = Table::new("<<>>>><");
         let cycles = matches!(layout, Layout::Wide | Layout::Tall { cycles: true })
@@ -61,54 +71,75 @@ impl Figures<'_> {
             "95% interval",
             "verdict",
         ]);
-        for row in
-            self.measurements.chunk_by(|a, b| (&a.workload, &a.metric) == (&b.workload, &b.metric))
-        {
-            let mut metric = row[0].metric.as_str();
-            if row[0].main {
-                table.heading(paragraph(&heading(row, layout), "", "  "));
-            } else if layout != Layout::Wide {
-                table.heading(paragraph(metric, " ", "  "));
+        for workload in self.measurements.chunk_by(|a, b| a.workload == b.workload) {
+            let rows = workload.chunk_by(|a, b| a.metric == b.metric);
+            let (full, brief): (Vec<_>, Vec<_>) = rows.partition(|row| row[0].main || !self.brief);
+            full.into_iter().for_each(|row| self.add_row(&mut table, row, layout, cycles));
+            if !brief.is_empty() {
+                let figures: Vec<String> = brief.iter().map(|row| self.in_brief(row)).collect();
+                let line = format!("Under {}, also: {}", brief[0][0].config, figures.join("; "));
+                table.heading(paragraph(&line, "  ", "    "));
             }
-            for measurement in row {
-                let lead = if layout == Layout::Wide { std::mem::take(&mut metric) } else { "" };
-                let mut add = |name: String, rest: &[String]| {
-                    let names = match layout {
-                        Layout::Wide => {
-                            [format!("  {}", if name.starts_with(' ') { "" } else { lead }), name]
-                        }
-                        Layout::Tall { .. } => [format!("  {name}"), String::new()],
-                        Layout::Narrow => {
-                            table.heading(paragraph(name.trim_start(), "  ", "  "));
-                            Default::default()
-                        }
-                    };
-                    table.row(names.iter().chain(rest));
-                };
-                let Measurement { workload, metric, config, .. } = measurement;
-                let in_cycles = measurement.cycles.filter(|_| cycles).map_or(String::new(), figure);
-                let values = [quantity(measurement.value, &measurement.unit), in_cycles];
-                match self
-                    .comparisons
-                    .get(&[workload.as_str(), metric, config])
-                    .map_or(&[][..], Vec::as_slice)
-                {
-                    [only] if !self.several_baselines => {
-                        add(config.clone(), &[&values[..], &outcome(only)].concat())
+        }
+        table.render("")
+    }
+
+    fn against(&self, measurement: &'a Measurement) -> &[&'a Comparison] {
+        let Measurement { workload, metric, config, .. } = measurement;
+        self.comparisons.get(&[workload.as_str(), metric, config]).map_or(&[], Vec::as_slice)
+    }
+
+    /// The first configuration's value, and the changes that are clear.
+    fn in_brief(&self, row: &'a [Measurement]) -> String {
+        let clear = row.iter().filter_map(|measurement| self.against(measurement).first());
+        let clear = clear.filter(|row| matches!(row.verdict, Verdict::Slower | Verdict::Faster));
+        let changes: Vec<String> =
+            clear.map(|row| format!("{} {}", row.config, percent(row.change))).collect();
+        let changes =
+            if changes.is_empty() { String::new() } else { format!(" ({})", changes.join(", ")) };
+        format!("{} {}{changes}", row[0].metric, quantity(row[0].value, &row[0].unit))
+    }
+
+    fn add_row(&self, table: &mut Table, row: &'a [Measurement], layout: Layout, cycles: bool) {
+        let mut metric = row[0].metric.as_str();
+        if row[0].main {
+            table.heading(paragraph(&heading(row, layout), "", "  "));
+        } else if layout != Layout::Wide {
+            table.heading(paragraph(metric, " ", "  "));
+        }
+        for measurement in row {
+            let lead = if layout == Layout::Wide { std::mem::take(&mut metric) } else { "" };
+            let mut add = |name: String, rest: &[String]| {
+                let names = match layout {
+                    Layout::Wide => {
+                        [format!("  {}", if name.starts_with(' ') { "" } else { lead }), name]
                     }
-                    all => {
-                        add(config.clone(), &values);
-                        for row in all {
-                            add(
-                                format!("  against {}", row.baseline),
-                                &[&[const { String::new() }; 2][..], &outcome(row)].concat(),
-                            );
-                        }
+                    Layout::Tall { .. } => [format!("  {name}"), String::new()],
+                    Layout::Narrow => {
+                        table.heading(paragraph(name.trim_start(), "  ", "  "));
+                        Default::default()
+                    }
+                };
+                table.row(names.iter().chain(rest));
+            };
+            let config = &measurement.config;
+            let in_cycles = measurement.cycles.filter(|_| cycles).map_or(String::new(), figure);
+            let values = [quantity(measurement.value, &measurement.unit), in_cycles];
+            match self.against(measurement) {
+                [only] if !self.several_baselines => {
+                    add(config.clone(), &[&values[..], &outcome(only)].concat())
+                }
+                all => {
+                    add(config.clone(), &values);
+                    for row in all {
+                        add(
+                            format!("  against {}", row.baseline),
+                            &[&[const { String::new() }; 2][..], &outcome(row)].concat(),
+                        );
                     }
                 }
             }
         }
-        table.render("")
     }
 }
 
