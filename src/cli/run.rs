@@ -9,7 +9,7 @@ use super::Ending;
 use super::output::{note, print, print_json};
 use super::progress::Bar;
 use super::report::Presentation;
-use crate::base::error::usage;
+use crate::base::error::{Interrupted, Usage, usage};
 use crate::base::text::{counted, shell_join};
 use crate::base::units::parse_duration;
 use crate::base::{interrupt, keeper};
@@ -107,7 +107,10 @@ pub fn run(args: Args) -> Result<Ending> {
     let (path, trials) =
         (recorder.path().to_string_lossy().into_owned(), recorder.run().trials.len());
     if let Err(error) = outcome {
-        if trials > 0 || !error.is::<crate::base::error::Usage>() || !recorder.discard_if_new() {
+        // A run that never got going is not worth resuming, unless a machine may be waiting for it.
+        let is_own = recorder.run().plan.as_ref().is_some_and(|plan| plan.on == On::Vm);
+        let false_start = error.is::<Usage>() || (is_own && !error.is::<Interrupted>());
+        if !(false_start && recorder.discard_if_new()) {
             let carry_on = shell_join(["spectax", "run", "--resume", &path]);
             note(&format!(
                 "{} kept in {path}. To carry on:\n  {carry_on}",

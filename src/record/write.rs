@@ -26,8 +26,20 @@ pub struct Recorder {
     path: PathBuf,
     /// This process made the file.
     is_new: bool,
+    /// The run that was the latest before this one.
+    previous: Option<PathBuf>,
     synced: Instant,
     run: Run,
+}
+
+/// Points the link at `path`, or at nothing, and gives where it pointed. It is only a convenience.
+fn make_latest(path: Option<&Path>) -> Option<PathBuf> {
+    let folder = dirs::state().ok()?;
+    let (link, _) = (folder.join(LATEST), fs::create_dir_all(&folder));
+    let previous = fs::read_link(&link).ok();
+    let _ = fs::remove_file(&link);
+    let _ = path.map(|path| std::os::unix::fs::symlink(path, link));
+    previous
 }
 
 impl Recorder {
@@ -63,7 +75,8 @@ impl Recorder {
             Header { format, version: VERSION, spectax, started, command, plan: plan.clone() };
         let line = serde_json::to_vec(&header)?;
         let run = header.into_run(path.display().to_string());
-        let mut recorder = Self { file, path, is_new: !is_device, synced: Instant::now(), run };
+        let mut recorder =
+            Self { file, path, is_new: !is_device, previous: None, synced: Instant::now(), run };
         if let Err(error) = recorder.write(line).and_then(|()| recorder.sync()) {
             // Without its header the file is of no use, and its name would stay taken.
             recorder.discard_if_new();
@@ -84,6 +97,7 @@ impl Recorder {
             file,
             path: path.to_owned(),
             is_new: false,
+            previous: None,
             synced: Instant::now(),
             run: Run::default(),
         };
@@ -117,15 +131,11 @@ impl Recorder {
     }
 
     /// Keeps other runs out, makes the file's name last, and makes it the latest run.
-    fn claim(&self) -> Result<()> {
+    fn claim(&mut self) -> Result<()> {
         self.lock()?;
         let path = std::path::absolute(&self.path)?;
         let _ = path.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
-        if let Ok(folder) = dirs::state() {
-            let _ = fs::create_dir_all(&folder);
-            let _ = fs::remove_file(folder.join(LATEST));
-            let _ = std::os::unix::fs::symlink(path, folder.join(LATEST));
-        }
+        self.previous = make_latest(Some(&path));
         Ok(())
     }
 
@@ -156,7 +166,11 @@ impl Recorder {
 
     /// Removes a file that this process made and that holds no trial, so that its name is free again.
     pub fn discard_if_new(&self) -> bool {
-        self.is_new && self.run.trials.is_empty() && fs::remove_file(&self.path).is_ok()
+        let gone = self.is_new && self.run.trials.is_empty() && fs::remove_file(&self.path).is_ok();
+        if gone && super::latest().is_err() {
+            make_latest(self.previous.as_deref());
+        }
+        gone
     }
 
     pub fn path(&self) -> &Path {

@@ -142,6 +142,11 @@ fn a_plan_file_says_the_same_as_flags() {
     assert_eq!(preview("--plan plan.toml"), preview(flags));
     let report = sandbox.run("run --plan plan.toml --format json").exits(0).json();
     assert_eq!(report["sweeps"][0]["steps"][1]["value"], 1024.0);
+    sandbox.write("plan.toml", format!("baselines = ['default', 'x']\n{plan}"));
+    assert_eq!(
+        preview("--plan plan.toml --configs x,control")["plan"]["baselines"],
+        serde_json::json!(["x"])
+    );
 }
 
 #[test]
@@ -189,6 +194,9 @@ fn bad_usage_names_its_cause_and_leaves_nothing_behind() {
         .flatten()
         .filter(|entry| entry.path().is_file());
     assert_eq!(kept.count(), 0);
+    sandbox.run("run placebo --configs default --blocks 1").exits(0);
+    sandbox.run("run getppid --pin 9999").exits(2);
+    assert!(sandbox.run("report").exits(0).stdout.contains("placebo"), "a false start is no run");
 }
 
 #[test]
