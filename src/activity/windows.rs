@@ -55,10 +55,10 @@ impl Windows {
         let counters = match self.whose {
             Whose::Children => Counters::open(Attach::Children, known),
             Whose::Machine => Counters::open(Attach::Machine, known),
-            Whose::Family(pid) => {
-                let ids: Vec<u32> = process::threads(pid).iter().map(|thread| thread.tid).collect();
-                Counters::open(Attach::Threads(&ids), known)
-            }
+            Whose::Family(pid) => attach_to_all(
+                || process::threads(pid).iter().map(|thread| thread.tid).collect(),
+                |ids| Counters::open(Attach::Threads(ids), known),
+            ),
         };
         let machine = (self.whose == Whose::Machine).then(ledger::machine).flatten();
         self.open =
@@ -99,6 +99,23 @@ impl Windows {
     }
 }
 
+/// A thread that starts between the listing and the attaching inherits no counter, and would never
+/// be counted. So attach again while new ones turn up. The first time is by far the slowest, and
+/// its counters stay open meanwhile, which keeps the tracepoint up.
+fn attach_to_all<T>(mut list: impl FnMut() -> Vec<u32>, mut attach: impl FnMut(&[u32]) -> T) -> T {
+    let mut ids = list();
+    let mut counters = attach(&ids);
+    for _ in 0..2 {
+        let known: std::collections::HashSet<u32> =
+            std::mem::replace(&mut ids, list()).into_iter().collect();
+        if ids.iter().all(|id| known.contains(id)) {
+            break;
+        }
+        counters = attach(&ids);
+    }
+    counters
+}
+
 impl Window {
     fn read(&mut self) -> Counted {
         let mut counted = self.counters.read();
@@ -129,5 +146,14 @@ impl Counted {
             *all.samples.entry(name).or_default() += samples;
         }
         all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_thread_that_starts_while_attaching_is_counted() {
+        let mut listings = [vec![1], vec![1, 2], vec![1, 2]].into_iter();
+        assert_eq!(super::attach_to_all(|| listings.next().unwrap(), <[u32]>::to_vec), [1, 2]);
     }
 }

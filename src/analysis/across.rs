@@ -2,22 +2,23 @@
 
 use super::Side;
 use super::contrast::{by_unit, values};
-use super::gather::{Cell, Observation};
+use super::gather::{Cell, Observation, Row};
 use super::population::{Population, Unit};
 use crate::record::Run;
-use crate::stats::{Estimate, Ratio, typical};
-use crate::workload::{Spec, What};
+use crate::stats::{Estimate, Ratio, percentiles, typical};
+use crate::workload::{Better, Spec, What};
 
 pub const METHOD: &str = "The sides were not interleaved, so each run counts as one trial. With three or more runs a \
     side, the 95% interval comes from the spread between runs. With fewer, it allows for drift: the largest of 3% a \
-    run, the wander within each run, the change in the placebo, and the spread between runs. Verdicts are corrected \
+    run, the wander within each run, the change in the placebo, the spread between runs, \
+    and half of what the best samples disagree with the typical ones. Verdicts are corrected \
     for the number of rows (Holm).";
 
 /// The standard deviation between identical runs that is always allowed for. Back-to-back runs on
 /// a shared virtual machine differ by about this much, and one run a side cannot show less.
 const LEAST_DRIFT: f64 = 0.03;
-/// How far that allowance is trusted, as degrees of freedom.
-const ALLOWANCE_FREEDOM: f64 = 20.0;
+/// How far that allowance is trusted, as degrees of freedom. Drift has heavy tails.
+const ALLOWANCE_FREEDOM: f64 = 6.0;
 const ENOUGH_RUNS: usize = 3;
 
 /// Gives one name to a command, or a built-in workload, of which every run has just one and
@@ -80,7 +81,21 @@ fn wander(run: &[Observation]) -> f64 {
     )
 }
 
-pub fn ratio(population: &Population, base: &Cell, cell: &Cell, placebo: f64) -> Option<Ratio> {
+/// Neighbours can only slow a machine down, so its best samples move less than its typical ones.
+/// This is the logarithm of how far the two are apart; a real change moves both alike.
+fn disturbance(row: &Row, cell: &Cell) -> Option<f64> {
+    let samples = Some(cell.samples()).filter(|samples| samples.len() >= 20)?;
+    let best = percentiles(samples)[if row.better == Some(Better::Higher) { 98 } else { 2 }];
+    Some((typical(&cell.values()) / best).ln()).filter(|gap| gap.is_finite())
+}
+
+pub fn ratio(
+    population: &Population,
+    row: &Row,
+    base: &Cell,
+    cell: &Cell,
+    placebo: f64,
+) -> Option<Ratio> {
     let runs = [base, cell].map(|cell| by_unit(population, cell).into_values().collect::<Vec<_>>());
     let levels = runs
         .each_ref()
@@ -99,6 +114,9 @@ pub fn ratio(population: &Population, base: &Cell, cell: &Cell, placebo: f64) ->
         .map(|run| wander(run))
         .chain(spreads)
         .fold(LEAST_DRIFT.max(placebo), f64::max);
+    let uneven =
+        disturbance(row, base).zip(disturbance(row, cell)).map_or(0.0, |(a, b)| (a - b).abs());
+    let drift = drift.max(uneven / 2.0);
     let shares: f64 = levels.iter().map(|levels| 1.0 / levels.len() as f64).sum();
     let allowance =
         Estimate { center: 0.0, error: drift * shares.sqrt(), freedom: ALLOWANCE_FREEDOM };

@@ -6,7 +6,7 @@ use super::gather::{Cell, Observation, Row};
 use super::population::{Population, Unit};
 use super::{Comparison, Measurement, Options, Point, Report, Spread, Verdict, across};
 use crate::record::Source;
-use crate::stats::{Estimate, Ratio, mean, percentiles, typical};
+use crate::stats::{Estimate, Ratio, counted_percentiles, mean, percentiles, typical};
 use crate::workload::Better;
 
 /// A comparison that still lacks its verdict.
@@ -175,7 +175,7 @@ fn ratio(
     let (mut ratio, paired) = match population.unit {
         Unit::Trial => of_trials(&base.observations, &cell.observations)?,
         Unit::Machine => of_machines(population, base, cell)?,
-        Unit::Run => (across::ratio(population, base, cell, drift)?, false),
+        Unit::Run => (across::ratio(population, row, base, cell, drift)?, false),
     };
     // Small whole numbers agree by chance: rounding alone leaves this much doubt.
     if row.unit == "count" {
@@ -246,12 +246,6 @@ fn measurement(
     value: f64,
     better: Better,
 ) -> Measurement {
-    let counted: Vec<(f64, u64)> = if cell.series.iter().any(|series| !series.histogram.is_empty())
-    {
-        cell.series.iter().flat_map(|series| series.histogram.iter().copied()).collect()
-    } else {
-        cell.series.iter().flat_map(|series| &series.samples).map(|&sample| (sample, 1)).collect()
-    };
     let clock = cell.clock.filter(|_| row.unit == "ns" && population.unit != Unit::Machine);
     let point =
         |o: &Observation| Point { at: o.at.is_finite().then_some(o.at.into()), value: o.value };
@@ -279,9 +273,17 @@ fn measurement(
                 .collect(),
             _ => cell.observations.iter().map(point).collect(),
         },
-        spread: Spread {
-            samples: counted.iter().fold(0, |sum, (_, count)| sum.saturating_add(*count)),
-            percentiles: percentiles(counted),
-        },
+        spread: spread(cell),
     }
+}
+
+fn spread(cell: &Cell) -> Spread {
+    let counted: Vec<(f64, u64)> =
+        cell.series.iter().flat_map(|series| series.histogram.iter().copied()).collect();
+    if counted.is_empty() {
+        let samples = cell.samples();
+        return Spread { samples: samples.len() as u64, percentiles: percentiles(samples) };
+    }
+    let samples = counted.iter().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
+    Spread { samples, percentiles: counted_percentiles(counted) }
 }

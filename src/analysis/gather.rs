@@ -27,6 +27,10 @@ pub struct Cell<'a> {
 }
 
 impl Cell<'_> {
+    pub fn samples(&self) -> Vec<f64> {
+        self.series.iter().flat_map(|series| &series.samples).copied().collect()
+    }
+
     pub fn values(&self) -> Vec<f64> {
         self.observations.iter().map(|observation| observation.value).collect()
     }

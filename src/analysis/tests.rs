@@ -258,3 +258,19 @@ fn compare_leads_with_the_state_and_widens_with_the_placebo() {
     );
     assert_eq!(report.comparisons[0].verdict, Verdict::Inconclusive, "the placebo moved as much");
 }
+
+#[test]
+fn a_run_that_a_neighbour_slowed_for_most_of_its_time_is_no_change() {
+    let jitter = |block: u32| 1.0 + f64::from(block % 5) / 1000.0;
+    let crowded =
+        run(1, 40, |_, _, block| jitter(block) * if block % 10 == 3 { 100.0 } else { 140.0 });
+    let runs = [run(1, 40, |_, _, block| jitter(block) * 100.0), crowded];
+    let sides = runs
+        .into_iter()
+        .zip(["a", "b"])
+        .map(|(run, name)| Side { name: name.into(), runs: vec![run] });
+    assert_eq!(
+        compare(sides.collect(), &OPTIONS).unwrap().comparisons[0].verdict,
+        Verdict::Inconclusive
+    );
+}

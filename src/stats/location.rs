@@ -50,8 +50,23 @@ pub fn typical(values: &[f64]) -> f64 {
     }
 }
 
-/// The minimum, the percentiles from 1 to 99 and the maximum of values that each have a count.
-pub fn percentiles(mut counted: Vec<(f64, u64)>) -> Vec<f64> {
+/// The minimum, the percentiles from 1 to 99 and the maximum. It selects, since a sort of millions
+/// of samples would take most of a report's time.
+pub fn percentiles(mut values: Vec<f64>) -> Vec<f64> {
+    fn place(values: &mut [f64], offset: usize, ranks: &[usize]) {
+        let Some(&rank) = ranks.get(ranks.len() / 2) else { return };
+        let (below, _, above) = values.select_nth_unstable_by(rank - offset, f64::total_cmp);
+        place(below, offset, &ranks[..ranks.partition_point(|&other| other < rank)]);
+        place(above, rank + 1, &ranks[ranks.partition_point(|&other| other <= rank)..]);
+    }
+    let Some(last) = values.len().checked_sub(1) else { return Vec::new() };
+    let ranks: Vec<usize> = (0..=100).map(|percent| (percent * last + 50) / 100).collect();
+    place(&mut values, 0, &ranks);
+    ranks.into_iter().map(|rank| values[rank]).collect()
+}
+
+/// The same, of values that each have a count.
+pub fn counted_percentiles(mut counted: Vec<(f64, u64)>) -> Vec<f64> {
     counted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let last = counted.iter().map(|&(_, count)| count as f64).sum::<f64>() - 1.0;
     let mut found = Vec::new();
@@ -83,11 +98,18 @@ mod tests {
 
     #[test]
     fn percentiles_weigh_by_count() {
-        let found = percentiles(vec![(7.0, 1), (1.0, 60), (2.0, 40)]);
+        let found = counted_percentiles(vec![(7.0, 1), (1.0, 60), (2.0, 40)]);
         assert_eq!(
             (found.len(), found[0], found[59], found[60], found[100]),
             (101, 1.0, 1.0, 2.0, 7.0)
         );
         assert!(percentiles(Vec::new()).is_empty());
+        for count in [1, 2, 37, 1001] {
+            let values: Vec<f64> = (0..count).map(|n| f64::from(n * 7919 % 613)).collect();
+            assert_eq!(
+                percentiles(values.clone()),
+                counted_percentiles(values.iter().map(|&value| (value, 1)).collect())
+            );
+        }
     }
 }

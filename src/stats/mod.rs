@@ -9,5 +9,5 @@ pub mod simulate;
 
 pub use estimate::Estimate;
 pub use holm::holm;
-pub use location::{mean, median, percentiles, trimmed_mean, typical};
+pub use location::{counted_percentiles, mean, median, percentiles, trimmed_mean, typical};
 pub use ratio::Ratio;
