@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use crate::support::{BINARY, Ran, Sandbox, repository};
 
 /// All that an experiment may touch and must put back.
+// The playbook keeps its results in spectax-runs on purpose.
 const FINGERPRINT: &str = "uname -r; cat /proc/cmdline /sys/devices/system/cpu/vulnerabilities/*; \
-    find /boot /efi /etc/systemd /var/lib /var/tmp -maxdepth 3 -name '*spectax*'; \
+    find /boot /efi /etc/systemd /var/lib /var/tmp -maxdepth 3 -name '*spectax*' -not -name spectax-runs; \
     md5sum /boot/grub/grub* /boot/grub/*.cfg; ls -R /efi; ls /sys/firmware/efi/efivars 2>&1 | grep OneShot; \
     cat /sys/devices/system/cpu/smt/control /sys/kernel/kexec_loaded";
 
