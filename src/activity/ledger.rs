@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::launch::Usage;
 use crate::state::process::{family, numbered, proc_field, read_proc};
 
 /// Running totals. Times are in seconds.
@@ -76,19 +77,18 @@ pub fn reaped() -> Tally {
     let used = unsafe {
         let mut used: libc::rusage = std::mem::zeroed();
         libc::getrusage(libc::RUSAGE_CHILDREN, &mut used);
-        used
+        Usage::from(used)
     };
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     // A process's `io` takes in its children's, and a thread's does not.
     let calls = reads_and_writes("self").zip(reads_and_writes("thread-self"));
     Tally {
-        user: seconds(used.ru_utime),
-        system: seconds(used.ru_stime),
-        switches: (used.ru_nvcsw + used.ru_nivcsw) as u64,
-        faults: (used.ru_minflt + used.ru_majflt) as u64,
+        user: used.user.as_secs_f64(),
+        system: used.system.as_secs_f64(),
+        switches: used.context_switches,
+        faults: used.page_faults,
         interrupts: 0,
         reads_and_writes: calls.map(|(all, own)| all.saturating_sub(own)),
-        resident: used.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 },
+        resident: used.peak_bytes,
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Activity, Call, Counted};
 use crate::base::error::usage;
 use crate::base::units::rough_duration;
 use crate::base::{interrupt, keeper};
-use crate::launch::Launcher;
+use crate::launch::{Launcher, exit_of};
 use crate::state::{ThreadState, process};
 
 /// Often enough that the buffers of sampled calls do not fill.
@@ -159,15 +159,6 @@ fn ranked(counted: &Counted) -> Vec<Call> {
         .collect();
     calls.sort_by(|a, b| b.share.total_cmp(&a.share));
     calls
-}
-
-/// Becomes readable when the process ends, on Linux 5.3 and later.
-fn exit_of(pid: u32) -> Option<OwnedFd> {
-    #[cfg(target_os = "linux")]
-    let exit = |pid| rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok();
-    #[cfg(not(target_os = "linux"))]
-    let exit = |_| None;
-    rustix::process::Pid::from_raw(i32::try_from(pid).ok()?).and_then(exit)
 }
 
 fn command(argv: &[String], limit: Option<Duration>) -> Result<Watched> {

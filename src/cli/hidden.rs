@@ -45,7 +45,7 @@ fn count_operations(workload: &str, count: &str) -> Result<()> {
     let allowed_cpus = micro::allowed_cpus();
     let timeout = std::time::Duration::from_secs(600);
     let context =
-        Context { cpu: allowed_cpus.last().copied(), allowed_cpus, timeout, consent: false };
+        Context { cpu: allowed_cpus.last().copied(), allowed_cpus, timeout, ..Context::default() };
     black_box(probe::open(specs.first().context("no workload")?, &context)?.run(count.parse()?)?);
     Ok(())
 }

@@ -1,23 +1,19 @@
 //! Runs a program to its end, timed, in bounded time and memory.
 
-use std::io::{BufRead, PipeReader, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::{Launcher, cannot_start, join};
+use super::output::{LineReader, Output, Stream};
+use super::{Launcher, Switches, cannot_start, join};
 use crate::base::keeper::{self, Duty};
-use crate::base::text::Tail;
-use crate::base::{interrupt, units};
+use crate::base::units;
 use crate::state::ThreadState;
-
-/// A line longer than this reaches the reader in pieces.
-const LONGEST_LINE: usize = 1 << 20;
 
 /// A run that ended with status 0.
 #[derive(Debug, Clone)]
@@ -37,15 +33,6 @@ pub struct Usage {
     pub page_faults: u64,
 }
 
-/// Takes each line of a program's output.
-pub type LineReader<'a> = &'a mut dyn FnMut(Stream, &[u8]);
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Stream {
-    Out,
-    Err,
-}
-
 impl Launcher {
     /// Runs `command` with no input, and ends whatever it leaves in its process group. Any status
     /// but 0, and a timeout, is an error that ends with the tail of its standard error. Without a
@@ -57,17 +44,18 @@ impl Launcher {
         reader: Option<LineReader>,
     ) -> Result<Finished> {
         keeper::start()?;
-        let name = command.get_program().to_string_lossy().into_owned();
         let mut output = Output::attach(&mut command, reader)?;
         let (ended, ending) = std::io::pipe()?;
         let (tell_group, group) = mpsc::channel();
         let deadline = Instant::now() + timeout;
+        // The clock is stopped on a thread that no output keeps busy.
         let (in_time, ran) = std::thread::scope(|scope| {
+            let command = &mut command;
             let waiter = scope.spawn(move || {
                 let _ending = ending;
-                time(command, self.switches.apply()?, &tell_group)
+                time(command, self.switches.apply()?, |group| _ = tell_group.send(group))
             });
-            let in_time = output.read_until(&ended, deadline);
+            let in_time = output.read_until(ended.as_fd(), deadline);
             if !matches!(in_time, Ok(true))
                 && let Ok(group) = group.recv()
             {
@@ -75,19 +63,28 @@ impl Launcher {
             }
             (in_time, join(waiter))
         });
-        let (in_time, (status, finished)) = (in_time?, ran?);
-        output.read_rest();
-        if !in_time {
-            let limit = units::rough_duration(timeout.as_secs_f64());
-            bail!(
-                "`{name}` timed out after {limit} and was killed (--timeout sets the limit){}",
-                output.tail.text()
-            );
+        conclude(&command, output, (!in_time?).then_some(timeout), ran?)
+    }
+
+    /// Like [`Launcher::run`] without a reader. Where it can, it starts no thread, which saves a
+    /// good part of a short program's time: so use one or the other for all that are compared.
+    pub fn run_directly(&self, mut command: Command, timeout: Duration) -> Result<Finished> {
+        static HAS_EXITS: LazyLock<bool> = LazyLock::new(|| exit_of(std::process::id()).is_some());
+        if self.switches != Switches::default() || !*HAS_EXITS {
+            return self.run(command, timeout, None);
         }
-        if !status.success() {
-            bail!("`{name}` failed with {status}{}", output.tail.text());
-        }
-        Ok(finished)
+        keeper::start()?;
+        let mut output = Output::attach(&mut command, None)?;
+        let (deadline, mut in_time) = (Instant::now() + timeout, Ok(true));
+        let ran = time(&mut command, self.switches.apply()?, |group| {
+            let exit =
+                exit_of(group.as_raw_pid().unsigned_abs()).context("cannot watch for its end");
+            in_time = exit.and_then(|exit| output.read_until(exit.as_fd(), deadline));
+            if !matches!(in_time, Ok(true)) {
+                let _ = kill_process_group(group, Signal::KILL);
+            }
+        });
+        conclude(&command, output, (!in_time?).then_some(timeout), ran?)
     }
 
     /// Like [`Launcher::run`], keeping up to 16 MiB of standard output.
@@ -104,17 +101,48 @@ impl Launcher {
     }
 }
 
+/// Becomes readable when the process ends, on Linux 5.3 and later.
+pub fn exit_of(pid: u32) -> Option<OwnedFd> {
+    #[cfg(target_os = "linux")]
+    let exit = |pid| rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok();
+    #[cfg(not(target_os = "linux"))]
+    let exit = |_| None;
+    Pid::from_raw(i32::try_from(pid).ok()?).and_then(exit)
+}
+
+fn conclude(
+    command: &Command,
+    mut output: Output,
+    overrun: Option<Duration>,
+    (status, finished): (ExitStatus, Finished),
+) -> Result<Finished> {
+    output.read_rest();
+    let name = command.get_program().to_string_lossy();
+    if let Some(limit) = overrun {
+        bail!(
+            "`{name}` timed out after {} and was killed (--timeout sets the limit){}",
+            units::rough_duration(limit.as_secs_f64()),
+            output.tail.text()
+        );
+    }
+    if !status.success() {
+        bail!("`{name}` failed with {status}{}", output.tail.text());
+    }
+    Ok(finished)
+}
+
+/// `meanwhile` is given the program's process group, and must not outlast the program.
 fn time(
-    mut command: Command,
+    command: &mut Command,
     inherited: ThreadState,
-    tell_group: &mpsc::Sender<Pid>,
+    meanwhile: impl FnOnce(Pid),
 ) -> Result<(ExitStatus, Finished)> {
     command.process_group(0).stdin(Stdio::null());
     let started = Instant::now();
-    let child = command.spawn().map_err(|error| cannot_start(&command, &error))?;
+    let child = command.spawn().map_err(|error| cannot_start(command, &error))?;
     let group = Pid::from_child(&child);
-    let _ = tell_group.send(group);
     let duty = keeper::entrust(Duty::End { group: group.as_raw_pid(), signal: libc::SIGKILL });
+    meanwhile(group);
     let waited = wait(group);
     let wall = started.elapsed();
     let _ = kill_process_group(group, Signal::KILL);
@@ -134,88 +162,19 @@ fn wait(child: Pid) -> std::io::Result<(ExitStatus, Usage)> {
             return Err(error);
         }
     }
-    let length =
-        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    let usage = Usage {
-        user: length(used.ru_utime),
-        system: length(used.ru_stime),
-        peak_bytes: used.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 },
-        context_switches: (used.ru_nvcsw + used.ru_nivcsw) as u64,
-        page_faults: (used.ru_minflt + used.ru_majflt) as u64,
-    };
-    Ok((ExitStatus::from_raw(status), usage))
+    Ok((ExitStatus::from_raw(status), used.into()))
 }
 
-struct Pipe {
-    stream: Stream,
-    end: PipeReader,
-    line: Vec<u8>,
-    open: bool,
-}
-
-struct Output<'a> {
-    pipes: Vec<Pipe>,
-    reader: Option<LineReader<'a>>,
-    tail: Tail,
-}
-
-impl<'a> Output<'a> {
-    fn attach(command: &mut Command, reader: Option<LineReader<'a>>) -> Result<Self> {
-        let mut pipes = Vec::new();
-        let mut pipe = |stream| -> Result<Stdio> {
-            let (end, far_end) = std::io::pipe()?;
-            rustix::io::ioctl_fionbio(&end, true)?;
-            pipes.push(Pipe { stream, end, line: Vec::new(), open: true });
-            Ok(far_end.into())
-        };
-        command.stdout(if reader.is_some() { pipe(Stream::Out)? } else { Stdio::null() });
-        command.stderr(pipe(Stream::Err)?);
-        Ok(Self { pipes, reader, tail: Tail::default() })
-    }
-
-    /// Whether `ended` closed before the deadline.
-    fn read_until(&mut self, ended: &PipeReader, deadline: Instant) -> Result<bool> {
-        loop {
-            let open: Vec<usize> = (0..self.pipes.len()).filter(|&i| self.pipes[i].open).collect();
-            let fds = open.iter().map(|&i| self.pipes[i].end.as_fd()).chain([ended.as_fd()]);
-            let ready = interrupt::readable(&fds.collect::<Vec<_>>(), deadline)?;
-            if ready.is_empty() || ready.contains(&open.len()) {
-                return Ok(!ready.is_empty());
-            }
-            ready.into_iter().for_each(|i| _ = self.read_once(open[i]));
+impl From<libc::rusage> for Usage {
+    fn from(used: libc::rusage) -> Self {
+        let length =
+            |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        Self {
+            user: length(used.ru_utime),
+            system: length(used.ru_stime),
+            peak_bytes: used.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 },
+            context_switches: (used.ru_nvcsw + used.ru_nivcsw) as u64,
+            page_faults: (used.ru_minflt + used.ru_majflt) as u64,
         }
-    }
-
-    /// What the pipes still hold. Bounded, since a daemon may have kept one and go on writing.
-    fn read_rest(&mut self) {
-        for i in 0..self.pipes.len() {
-            let _ = (0..64).find(|_| !self.read_once(i));
-            let Pipe { stream, line, .. } = &self.pipes[i];
-            if let Some(reader) = self.reader.as_mut().filter(|_| !line.is_empty()) {
-                reader(*stream, line);
-            }
-        }
-    }
-
-    fn read_once(&mut self, index: usize) -> bool {
-        let pipe = &mut self.pipes[index];
-        let mut buffer = [0; 1 << 16];
-        let Ok(count) = pipe.end.read(&mut buffer) else { return false };
-        pipe.open = count > 0;
-        if pipe.stream == Stream::Err {
-            self.tail.push(&buffer[..count]);
-        }
-        if let Some(reader) = &mut self.reader {
-            let mut fresh = &buffer[..count];
-            while fresh.read_until(b'\n', &mut pipe.line).is_ok_and(|taken| taken > 0) {
-                if pipe.line.pop_if(|last| *last == b'\n').is_some()
-                    || pipe.line.len() >= LONGEST_LINE
-                {
-                    reader(pipe.stream, &pipe.line);
-                    pipe.line.clear();
-                }
-            }
-        }
-        pipe.open
     }
 }

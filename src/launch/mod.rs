@@ -5,6 +5,7 @@
 //! as it was, and nothing has to run between `fork` and `exec`.
 
 mod finish;
+mod output;
 mod running;
 mod switches;
 
@@ -15,7 +16,8 @@ use std::process::Command;
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-pub use finish::{Finished, Stream};
+pub use finish::{Finished, Usage, exit_of};
+pub use output::Stream;
 pub use running::Running;
 pub use switches::{Seccomp, Switches};
 

@@ -38,6 +38,7 @@ pub struct Job {
     pub slices: usize,
     pub timeout: Duration,
     pub pin: Option<usize>,
+    pub somewhere: crate::workload::Somewhere,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! One trial of a microbenchmark for each configuration: fresh workers that take turns on one CPU.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
@@ -22,7 +23,8 @@ const MOST_TRIES: u32 = 6;
 /// `count` is the number of operations in a slice: the same for every arm, kept from trial to
 /// trial, and 0 before the first.
 pub fn measure(job: &Job, context: &Context, count: &mut u64) -> Vec<Result<Measured>> {
-    let target = SLICE.max(clock_step() * READINGS);
+    static STEP: LazyLock<Duration> = LazyLock::new(clock_step);
+    let target = SLICE.max(*STEP * READINGS);
     let mut tries = 0;
     loop {
         let (results, length) = take_turns(job, context, count, target);

@@ -89,4 +89,22 @@ pub struct Context {
     pub timeout: Duration,
     /// The user gave `--yes`, or this is a guest of our own that nobody else uses.
     pub consent: bool,
+    pub somewhere: Somewhere,
+}
+
+/// What some configuration of the run sets, on this machine or another. Each makes a program's
+/// start a little dearer, and if one configuration pays for that, all must.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Somewhere {
+    pub switches: bool,
+    pub env: bool,
+}
+
+impl Somewhere {
+    pub fn among<'a>(arms: impl Iterator<Item = &'a Arm>) -> Self {
+        arms.fold(Self::default(), |found, Arm { launcher, .. }| Self {
+            switches: found.switches || launcher.switches != Default::default(),
+            env: found.env || !launcher.env.is_empty(),
+        })
+    }
 }

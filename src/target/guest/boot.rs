@@ -90,11 +90,7 @@ impl Guests {
         loop {
             match channel.receive(LOOK_EVERY) {
                 // QEMU stays alive after this, with its guest stopped for good.
-                Err(_)
-                    if channel.complaints().contains("RIP=")
-                        || channel.complaints().contains("KVM internal error")
-                        || channel.complaints().contains("Code=") =>
-                {
+                Err(_) if is_register_dump(&channel.complaints()) => {
                     return Err(anyhow!("it stopped the guest with an internal error"));
                 }
                 Err(error) if error.is::<Silence>() && started.elapsed() < patience => {}
@@ -122,6 +118,10 @@ impl Guests {
                 .into(),
         }
     }
+}
+
+fn is_register_dump(text: &str) -> bool {
+    ["RIP=", "KVM internal error", "Code="].iter().any(|sign| text.contains(sign))
 }
 
 fn no_kvm(why: &str, detail: &str) -> anyhow::Error {

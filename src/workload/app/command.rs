@@ -10,12 +10,13 @@ use anyhow::{Context as _, Result};
 use crate::base::units::parse_size;
 use crate::launch::Finished;
 use crate::workload::rule::{Rule, Scanner};
-use crate::workload::{App, Arm, Better, Context, Measured, Series};
+use crate::workload::{App, Arm, Better, Context, Measured, Series, Somewhere};
 
 pub struct UserCommand {
     argv: Vec<String>,
     scanner: Scanner,
     timeout: Duration,
+    somewhere: Somewhere,
     /// Its peak memory is hidden by ours, so each configuration has only its warm-up's.
     is_small: bool,
     warmed: Vec<Warmed>,
@@ -33,6 +34,7 @@ pub fn open(argv: &[String], rules: &[Rule], context: &Context) -> Result<Box<dy
         argv: argv.to_vec(),
         scanner: Scanner::new(rules)?,
         timeout: context.timeout,
+        somewhere: context.somewhere,
         is_small: false,
         warmed: Vec::new(),
     }))
@@ -81,9 +83,8 @@ impl UserCommand {
         if let Some(name) = self.argv.first().filter(|_| arm.launcher.wrap.is_empty()) {
             command.arg0(name);
         }
-        // Any change makes std copy the environment inside the timed start. If one configuration
-        // pays for that, all must.
-        if self.warmed.iter().any(|warmed| !warmed.arm.launcher.env.is_empty()) {
+        // Any change makes std copy the environment inside the timed start.
+        if self.somewhere.env {
             command.env_remove("SPECTAX_UNUSED");
         }
         command
@@ -91,6 +92,9 @@ impl UserCommand {
 
     fn run(&mut self, arm: &Arm, command: Command) -> Result<(Finished, Vec<Series>)> {
         let wanted = !self.scanner.is_idle();
+        if !wanted && !self.somewhere.switches {
+            return Ok((arm.launcher.run_directly(command, self.timeout)?, Vec::new()));
+        }
         let mut read = |stream, line: &[u8]| self.scanner.line(stream, line);
         let finished = arm.launcher.run(command, self.timeout, wanted.then_some(&mut read as _));
         // Taken after a failure too, so that nothing of this run's output is left for the next.
