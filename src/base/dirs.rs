@@ -38,7 +38,7 @@ pub fn remove_tree(folder: &Path) {
             .for_each(|entry| unlock(&entry.path()));
     }
     // Root needs no unlocking, and must not follow paths that another user could swap.
-    if fs::remove_dir_all(folder).is_err() && !rustix::process::geteuid().is_root() {
+    if fs::remove_dir_all(folder).is_err() && !super::user::is_root() {
         unlock(folder);
         let _ = fs::remove_dir_all(folder);
     }

@@ -2,13 +2,33 @@
 
 use std::fmt;
 
-/// Bad usage or bad input: exit status 2.
-#[derive(Debug)]
-pub struct Usage(pub String);
+/// Declares an error that is a message, of a type that callers can tell from others.
+macro_rules! error_kind {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $name(pub String);
 
-/// Something this machine cannot run: a listed skip, not a fault.
-#[derive(Debug)]
-pub struct Unavailable(pub String);
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+
+        impl std::error::Error for $name {}
+    };
+}
+pub(crate) use error_kind;
+
+error_kind! {
+    /// Bad usage or bad input: exit status 2.
+    Usage
+}
+
+error_kind! {
+    /// Something this machine cannot run: a listed skip, not a fault.
+    Unavailable
+}
 
 /// The user asked us to stop, with this signal.
 #[derive(Debug)]
@@ -22,26 +42,12 @@ pub fn unavailable(reason: impl Into<String>) -> anyhow::Error {
     Unavailable(reason.into()).into()
 }
 
-impl fmt::Display for Usage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl fmt::Display for Unavailable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 impl fmt::Display for Interrupted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "stopped by signal {}", self.0)
     }
 }
 
-impl std::error::Error for Usage {}
-impl std::error::Error for Unavailable {}
 impl std::error::Error for Interrupted {}
 
 /// A usage error for a wrong name, with the nearest right one.

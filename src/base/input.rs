@@ -26,6 +26,11 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(decode(&bytes))
 }
 
+/// The trimmed text of one of the system's files, which may hold any bytes, if it can be read.
+pub fn read_value(path: impl AsRef<Path>) -> Option<String> {
+    std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
+}
+
 /// UTF-8 or UTF-16 with or without a BOM, else Windows-1252; line ends become `\n`.
 pub fn decode(bytes: &[u8]) -> String {
     let zeroes = |from| bytes.iter().take(64).skip(from).step_by(2).filter(|&&b| b == 0).count();

@@ -8,3 +8,4 @@ pub mod keeper;
 pub mod number;
 pub mod text;
 pub mod units;
+pub mod user;

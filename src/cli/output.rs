@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result};
 
-use crate::base::text::plain_lines;
+pub use crate::base::user::note;
 
 /// The formats of verbs that have only these two.
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -25,9 +25,4 @@ pub fn print(text: &str) -> Result<()> {
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&(serde_json::to_string_pretty(value)? + "\n"))
-}
-
-/// A line for the user that is no part of the result.
-pub fn note(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", plain_lines(text));
 }

@@ -45,7 +45,7 @@ impl ThreadState {
     }
 
     fn read(path: &str) -> Option<Self> {
-        std::fs::read(path).ok().map(|bytes| Self::parse(&String::from_utf8_lossy(&bytes)))
+        crate::base::input::read_value(path).map(|status| Self::parse(&status))
     }
 
     /// Whether speculative store bypass is disabled, which is the mitigation being on.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::base::error::error_kind;
 use crate::plan::{On, Plan, Setting};
 use crate::record::Source;
 use crate::state::State;
@@ -85,14 +86,7 @@ pub struct Visit {
     pub host: Option<State>,
 }
 
-/// The machine did not come up in one setting, and can still be used for the others.
-#[derive(Debug)]
-pub struct BootFailed(pub String);
-
-impl std::fmt::Display for BootFailed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
+error_kind! {
+    /// The machine did not come up in one setting, and can still be used for the others.
+    BootFailed
 }
-
-impl std::error::Error for BootFailed {}

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::protocol;
+use crate::base::error::error_kind;
 use crate::base::text::Tail;
 use crate::base::{interrupt, units};
 use crate::launch::{Launcher, Running};
@@ -31,17 +32,10 @@ pub struct Channel {
     pub grace: Duration,
 }
 
-/// The child is alive and did not answer in time.
-#[derive(Debug)]
-pub struct Silence(String);
-
-impl std::fmt::Display for Silence {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
+error_kind! {
+    /// The child is alive and did not answer in time.
+    Silence
 }
-
-impl std::error::Error for Silence {}
 
 impl Channel {
     pub fn open(

@@ -4,14 +4,11 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use crate::base::input::read_value as read;
 use crate::state::catalog::SWITCH_FILES;
 use crate::state::{State, cmdline, cpuinfo};
 
 const CPU: &str = "/sys/devices/system/cpu";
-
-fn read(path: impl AsRef<Path>) -> Option<String> {
-    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
-}
 
 pub fn fill(state: &mut State) {
     state.cmdline = read("/proc/cmdline").map(|line| cmdline::masked(&line));

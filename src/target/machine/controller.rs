@@ -7,17 +7,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
 
+use super::consent;
 use super::link::{Lost, Order};
 use super::place::Place;
 use super::steward::{Arrival, Carry, Inspection, Restored, Return, Terms, UNIT, guard};
-use super::{consent, is_root, say};
 use crate::base::error::{Interrupted, unavailable, usage};
 use crate::base::text::shell_join;
+use crate::base::user::{is_root, note};
 use crate::plan::machine::BootMethod;
 use crate::plan::{Accel, Boot, On, Plan, Setting, Stop};
 use crate::record::Source;
 use crate::state::State;
-use crate::target::{BootFailed, Outlook, Target, Visit, guest};
+use crate::target::{BootFailed, Outlook, Target, Visit, guest, host_name};
 use crate::worker::observe;
 
 pub struct Controller {
@@ -65,8 +66,7 @@ impl Controller {
 
     fn terms(&self, outlook: &Outlook) -> Result<Terms> {
         let file = std::path::absolute(outlook.file)?;
-        let here = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let here = if self.is_remote() { format!(" on {here}") } else { String::new() };
+        let here = if self.is_remote() { format!(" on {}", host_name()) } else { String::new() };
         // The plan is part of it, so that a file which was edited between boots is not run.
         let mut digest = Sha256::new();
         digest.update(serde_json::to_vec(&self.plan)?);
@@ -112,7 +112,7 @@ impl Controller {
         if arrival == Arrival::Not {
             self.place.ask::<()>(Order::Arm(boot.clone()))?;
             if !self.is_remote() {
-                say(&format!(
+                note(&format!(
                     "Rebooting. The run goes on by itself, and `spectax status` says until when.\n  \
                      Progress: journalctl -u {UNIT}\n  Results:  spectax report {}",
                     self.file
@@ -128,7 +128,7 @@ impl Controller {
             bail!("{} did not make the boot that was asked for", self.name());
         }
         if arrival == Arrival::Busy {
-            say("warning: the machine was not idle in time (--settle), and is measured as it is");
+            note("warning: the machine was not idle in time (--settle), and is measured as it is");
         }
         Ok(())
     }
@@ -139,7 +139,7 @@ impl Controller {
         // A new connection, the default entry, the original kernel, and a last look.
         for _ in 0..5 {
             if std::mem::take(&mut lost) {
-                say(&format!(
+                note(&format!(
                     "Waiting for {}, to restore it. Ctrl-C leaves that to it.",
                     self.name()
                 ));
@@ -151,13 +151,13 @@ impl Controller {
                 // The guard reboots when this process has printed its report and gone.
                 Ok(Restored::Away) if !self.is_remote() => return Ok(()),
                 Ok(Restored::Away) => {
-                    say(&Restored::Away.words());
+                    note(&Restored::Away.words());
                     self.place.reboot()?;
                 }
                 Ok(Restored::Held) => bail!(Restored::Held.words()),
                 Ok(Restored::Untouched) => return Ok(()),
                 Ok(home) => {
-                    say(&home.words());
+                    note(&home.words());
                     return Ok(());
                 }
             }
@@ -209,7 +209,7 @@ impl Target for Controller {
             return Ok(());
         }
         let state = observe(&mut *self.place.site(false)?)?;
-        say(&consent::summary(&self.name(), outlook, &terms, &inspection, &state));
+        note(&consent::summary(&self.name(), outlook, &terms, &inspection, &state));
         if !outlook.yes {
             consent::ask("Go on?")?;
         }

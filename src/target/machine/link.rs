@@ -14,6 +14,7 @@ use serde_json::{Value, to_value};
 
 use super::steward::{Return, Steward, Terms};
 use super::switches::Values;
+use crate::base::error::error_kind;
 use crate::base::interrupt;
 use crate::base::text::Tail;
 use crate::launch::{Launcher, Running};
@@ -95,17 +96,14 @@ pub fn serve(mut steward: Steward) -> Result<()> {
     Ok(())
 }
 
-/// The connection ended, which is what a reboot looks like too.
-#[derive(Debug)]
-pub struct Lost(String);
-
-impl std::fmt::Display for Lost {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "the connection to the host was lost{}", self.0)
-    }
+error_kind! {
+    /// The connection ended, which is what a reboot looks like too.
+    Lost
 }
 
-impl std::error::Error for Lost {}
+fn lost(last_words: &str) -> anyhow::Error {
+    Lost(format!("the connection to the host was lost{last_words}")).into()
+}
 
 pub struct Session {
     input: Arc<Mutex<ChildStdin>>,
@@ -130,7 +128,7 @@ impl Session {
 
     fn ask(&mut self, order: &Order) -> Result<Value> {
         if std::mem::replace(&mut self.out_of_step, true) {
-            return Err(Lost(String::new()).into());
+            return Err(lost(""));
         }
         // A failed write shows as the end of the output, with ssh's own words.
         let _ = protocol::send(&mut *hold(&self.input), order);
@@ -146,7 +144,7 @@ impl Session {
             };
         }
         self.ssh.wait_for(Duration::from_secs(1));
-        Err(Lost(Tail::of_file(self.errors.path()).text()).into())
+        Err(lost(&Tail::of_file(self.errors.path()).text()))
     }
 }
 

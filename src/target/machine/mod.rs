@@ -16,13 +16,14 @@ mod steward;
 mod switches;
 mod system;
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 
 use anyhow::{Result, bail};
 
 use super::Target;
 use crate::base::error::usage;
-use crate::base::{interrupt, text};
+use crate::base::interrupt;
+use crate::base::user::is_root;
 use crate::plan::{MachineOptions, On, Plan};
 use link::Order;
 use steward::{Restored, Return, Steward};
@@ -91,13 +92,4 @@ pub fn serve(args: Vec<String>) -> Result<()> {
         ["guard"] => steward::guard::serve(&steward),
         _ => bail!("this verb is for spectax's own use"),
     }
-}
-
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
-/// A line for the user that is no part of the result.
-fn say(words: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", text::plain_lines(words));
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::base::input::read_value;
 use crate::launch::Launcher;
 
 type Runner = Box<dyn Fn(&[&str]) -> Result<String>>;
@@ -48,8 +49,7 @@ impl System {
 
     /// A file's trimmed text, if it can be read.
     pub fn value(&self, path: &str) -> Option<String> {
-        let bytes = fs::read(self.path(path)).ok()?;
-        Some(String::from_utf8_lossy(&bytes).trim().to_owned())
+        read_value(self.path(path))
     }
 
     /// A file's exact text: `None` only if there is no such file.

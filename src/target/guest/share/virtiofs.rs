@@ -43,7 +43,7 @@ pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Dae
     let help = Command::new(&program).arg("--help").output()?;
     let offers = |flag| String::from_utf8_lossy(&help.stdout).contains(flag);
     // QEMU shipped a daemon in C up to 7.2. Its successor has other flags.
-    let (from_qemu, root) = (!offers("--shared-dir"), geteuid().is_root());
+    let (from_qemu, root) = (!offers("--shared-dir"), crate::base::user::is_root());
     let mut command = Command::new(program);
     let view = if offers("--readonly") {
         command.arg("--readonly");

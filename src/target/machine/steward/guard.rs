@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::super::{cmdline, say};
+use super::super::cmdline;
 use super::journal::{Carry, Journal, Return};
 use super::{Restored, Steward, locks, unit};
+use crate::base::user::note;
 
 /// Set for the runs that the guard starts, which may go on with an experiment but not begin one.
 pub const CARRIED: &str = "SPECTAX_CARRIED";
@@ -15,7 +16,7 @@ pub const CARRIED: &str = "SPECTAX_CARRIED";
 pub fn serve(steward: &Steward) -> Result<()> {
     // Whatever goes wrong before the watch, the watch puts right.
     if let Err(error) = steward.wake().and_then(|carry| carry.map_or(Ok(()), carry_on)) {
-        say(&format!("{error:#}"));
+        note(&format!("{error:#}"));
     }
     loop {
         locks::await_empty_seat(&steward.system)?;
@@ -86,13 +87,13 @@ impl Steward {
             // These parameters may have broken the network, with the controller still waiting.
             attempt.unreached = true;
             if journal.returning.is_none() && journal.save(&self.system).is_ok() {
-                say("No controller has reached this boot: rebooting into the default.");
+                note("No controller has reached this boot: rebooting into the default.");
                 return Ok(true);
             }
         }
         let by = journal.returning.filter(|by| *by == Return::User).unwrap_or(Return::Guard);
         let restored = self.restore_in_step(by)?;
-        say(&restored.words());
+        note(&restored.words());
         Ok(restored == Restored::Away)
     }
 }

@@ -46,7 +46,7 @@ impl Install {
                 )
             })?,
         };
-        let account = rustix::process::geteuid().is_root().then(|| {
+        let account = crate::base::user::is_root().then(|| {
             let users = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
             account(&users, "postgres")
                 .or_else(|| account(&users, "nobody"))
