@@ -6,6 +6,8 @@ pub mod input;
 pub mod interrupt;
 pub mod keeper;
 pub mod number;
+#[cfg(test)]
+pub mod testing;
 pub mod text;
 pub mod units;
 pub mod user;

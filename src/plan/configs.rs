@@ -172,6 +172,8 @@ mod tests {
         let error = |names, definitions| configs(names, definitions).unwrap_err().to_string();
         assert!(error("default,sbsd", &[]).contains("did you mean `ssbd`"));
         assert!(error("x", &["x:bot=nopti"]).contains("did you mean `boot`"));
+        assert!(error("x", &["x:boot=a \"--\""]).contains("no list of kernel parameters"));
+        assert!(error("x", &["x:boot=a=\"b"]).contains("no list of kernel parameters"));
         assert!(error("ssbd,ssbd", &[]).contains("twice"));
         assert!(error("default", &["default:env=A=1"]).contains("fixed meaning"));
     }

@@ -8,6 +8,7 @@ use super::{Boot, Config};
 use crate::base::error::{unknown_name, usage};
 use crate::base::text::shell_join;
 use crate::launch::Seccomp;
+use crate::state::cmdline;
 use crate::workload::parse_flag;
 
 /// Each key with what it does, apart from the run-time switches.
@@ -117,20 +118,14 @@ pub fn split_words(line: &str) -> Result<Vec<String>> {
 }
 
 impl Boot {
-    /// Splits as the kernel does: at spaces that are not inside double quotes.
     fn add(&mut self, line: &str) -> Result<()> {
-        let mut quoted = false;
-        let words = line.split(|c: char| {
-            quoted ^= c == '"';
-            c.is_whitespace() && !quoted
-        });
-        let words: Vec<String> = words.filter(|word| !word.is_empty()).map(str::to_owned).collect();
-        if quoted || words.iter().any(|word| word == "--" || word.contains(char::is_control)) {
+        let unfit = |word: &String| word == "--" || word.contains(char::is_control);
+        if line.matches('"').count() % 2 == 1 || cmdline::unquoted(line).iter().any(unfit) {
             return Err(usage(format!(
                 "`{line}` is no list of kernel parameters: it has an unclosed quote, a control character or `--`"
             )));
         }
-        self.params.extend(words);
+        self.params.extend(cmdline::words(line).into_iter().map(str::to_owned));
         Ok(())
     }
 }

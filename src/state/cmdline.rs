@@ -1,13 +1,25 @@
 //! The kernel command line: its words, and the secrets that people put there.
 
-/// Split as the kernel does: at white space outside double quotes.
+/// Split as the kernel does: at white space, a no-break space included, outside double quotes.
 pub fn words(line: &str) -> Vec<&str> {
     let mut quoted = false;
     let gap = move |c: char| {
         quoted ^= c == '"';
-        c.is_whitespace() && !quoted
+        (c.is_ascii_whitespace() || c == '\u{a0}') && !quoted
     };
     line.split(gap).filter(|word| !word.is_empty()).collect()
+}
+
+/// The words as the kernel acts on them: `"pti=off"` and `pti="off"` are both `pti=off`.
+pub fn unquoted(line: &str) -> Vec<String> {
+    let bare = words(line).into_iter().map(|word| word.replace('"', ""));
+    bare.filter(|word| !word.is_empty()).collect()
+}
+
+/// Those of some unquoted words that set mitigations. What follows `--` is for init.
+pub fn mitigation_params(words: &[String]) -> Vec<String> {
+    let for_kernel = words.iter().take_while(|word| *word != "--");
+    for_kernel.filter(|word| super::is_mitigation_param(word)).cloned().collect()
 }
 
 /// `line` with the values that may be secrets replaced, since result files get passed around.
@@ -41,5 +53,18 @@ mod tests {
                         url=*** ds=*** rootpw=*** quiet";
         assert_eq!(masked(line), expected);
         assert_eq!(masked(expected), expected);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::base::testing::seeded(500))]
+
+        #[test]
+        fn quoted_words_come_back_and_a_secret_never_does(
+            given in proptest::collection::vec("[a-cé=@ .]{1,6}", 0..5),
+        ) {
+            let line: String = given.iter().map(|word| format!("\"{word}\"\t ")).collect();
+            assert_eq!(unquoted(&line), given);
+            assert!(!masked(&format!("{line} my.token=\"x y\" {line}")).contains('x'));
+        }
     }
 }

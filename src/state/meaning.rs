@@ -1,8 +1,8 @@
 //! What the raw facts mean: how well the machine is protected, and what it pays for.
 
-use super::State;
 use super::catalog::{Arch, MECHANISMS, Mechanism, Protection, vulnerability};
 use super::wording::Wording;
+use super::{State, cmdline};
 
 impl State {
     /// From name and text pairs in the wording of the kernel, of `lscpu` or of Phoronix.
@@ -120,8 +120,6 @@ impl State {
 
     /// The words of the kernel command line that set mitigations.
     pub fn mitigation_params(&self) -> Vec<String> {
-        let words = super::cmdline::words(self.cmdline.as_deref().unwrap_or_default());
-        let for_kernel = words.into_iter().take_while(|word| *word != "--");
-        for_kernel.filter(|word| super::is_mitigation_param(word)).map(str::to_owned).collect()
+        cmdline::mitigation_params(&cmdline::unquoted(self.cmdline.as_deref().unwrap_or_default()))
     }
 }

@@ -1,7 +1,7 @@
 //! What a machine is doing about CPU vulnerabilities.
 
 pub mod catalog;
-mod cmdline;
+pub mod cmdline;
 mod compare;
 mod cpuinfo;
 mod dump;

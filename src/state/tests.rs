@@ -3,7 +3,7 @@ use super::samples::{boot, boots, hosts, written};
 use super::*;
 
 fn words(line: &str) -> Vec<String> {
-    line.split_whitespace().map(String::from).collect()
+    cmdline::words(line).into_iter().map(String::from).collect()
 }
 
 /// One line for each state: what is paid for, and every file that is short of mitigated.
@@ -102,7 +102,7 @@ fn every_real_boot_gets_the_right_finding() {
 #[test]
 fn a_request_is_judged_by_the_state() {
     let judge = |dump: &str, line: &str| {
-        let state = State { cmdline: Some(line.to_owned()), ..boot(dump) };
+        let state = State { cmdline: Some(cmdline::masked(line)), ..boot(dump) };
         match verify_boot(&words(line), &state) {
             Finding::Holds => "holds",
             Finding::Unseen(_) => "unseen",
@@ -114,6 +114,9 @@ fn a_request_is_judged_by_the_state() {
     assert_eq!(judge(epyc, "pti=on pti=off"), "holds");
     assert_eq!(judge(epyc, "mitigations=auto,no_guest_host"), "holds");
     assert_eq!(judge(epyc, "transparent_hugepage=never"), "unseen");
+    assert_eq!(judge(epyc, "acpi_osi=\"Windows 2020\" my.token=\"a b\""), "unseen");
+    assert_eq!(judge(epyc, "\"mitigations=off\""), "contradicted");
+    assert_eq!(judge("6.12_epyc_mitigations-off", "mitigations=\"off\""), "holds");
     for line in ["retbleed=ibrs", "mitigations=none", "mitigations=off", "nopti=1", "retbleed=off"]
     {
         assert_eq!(judge(epyc, line), "contradicted", "{line}");
@@ -160,7 +163,12 @@ fn what_is_given_up() {
     };
     assert_eq!(names("spectre_v2=off", &skylake), ["ITS", "Spectre v2"]);
     assert_eq!(names("pti=off pti=on nopcid", &boot("6.12_epyc_default")), [""; 0]);
-    assert_eq!(names("mitigations=off", &skylake).len(), 6);
+    for line in
+        ["mitigations=off", "mitigations=\"off\"", "\"mitigations=off\"", "mitigations=off,x"]
+    {
+        assert_eq!(names(line, &skylake).len(), 6, "{line}");
+    }
+    assert_eq!(names("\"nopti\"", &skylake), ["Meltdown"]);
 }
 
 #[test]
@@ -183,6 +191,8 @@ fn the_catalog_refers_only_to_what_it_holds() {
 }
 
 proptest::proptest! {
+    #![proptest_config(crate::base::testing::seeded(256))]
+
     #[test]
     fn no_text_makes_the_reader_panic(text in "([ >]{0,9}(Vulnerabilities|Mds|é：)?:? {0,3}\\PC{0,9}\n){0,9}") {
         let _ = parse_dump(&text).map(|state| state.active());

@@ -11,7 +11,8 @@ use crate::base::error::nearest;
 
 /// Whether a kernel booted with `params` shows all that they ask for.
 pub fn verify_boot(params: &[String], observed: &State) -> Finding {
-    let words: Vec<&str> = params.iter().flat_map(|param| cmdline::words(param)).collect();
+    let words = cmdline::unquoted(&params.join(" "));
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let (mut contradicted, mut unseen) = (Vec::new(), Vec::new());
     for (index, word) in words.iter().enumerate() {
         let name = parameter_name(word);
@@ -32,9 +33,10 @@ pub fn verify_boot(params: &[String], observed: &State) -> Finding {
 }
 
 fn verify_word(word: &str, all: &[&str], state: &State) -> Finding {
-    let bare = |word: &str| cmdline::masked(word).replace('"', "");
+    // The recorded line has its secrets masked, and a value with spaces is one word.
+    let bare = |word: &str| cmdline::masked(&format!("\"{word}\"")).replace('"', "");
     if let Some(line) = &state.cmdline
-        && !cmdline::words(line).into_iter().any(|booted| bare(booted) == bare(word))
+        && !cmdline::unquoted(line).iter().any(|booted| bare(booted) == bare(word))
     {
         return Finding::Contradicted(format!(
             "`{}` is not on the kernel's command line",
@@ -67,7 +69,7 @@ fn verify_word(word: &str, all: &[&str], state: &State) -> Finding {
 
 fn lookup(word: &str) -> Option<&'static Parameter> {
     let value = word.find('=').map_or("", |at| &word[at..]);
-    let word = parameter_name(word) + &value.replace('"', "");
+    let word = parameter_name(word) + value;
     PARAMETERS.iter().find(|parameter| parameter.words.contains(&word.as_str()))
 }
 
@@ -228,8 +230,10 @@ fn check_file(expect: Expect, file: &str, state: &State) -> Finding {
 /// for each vulnerability. It errs towards naming too many.
 pub fn protection_lost(params: &[String], state: &State) -> Vec<String> {
     let mut files = BTreeSet::new();
-    for word in params.iter().flat_map(|param| cmdline::words(param)) {
-        files.extend(word.strip_prefix("mitigations=").and_then(ended_by).unwrap_or_default());
+    for word in &cmdline::unquoted(&params.join(" ")) {
+        // A newer kernel may act on a value that is unknown here.
+        let ended = |value| ended_by(value).or_else(|| ended_by("off"));
+        files.extend(word.strip_prefix("mitigations=").and_then(ended).unwrap_or_default());
         if word.starts_with("mitigations=") && word.contains("no_") {
             // These weaken in steps, before their last vector goes.
             files.extend(["spectre_v2", "spec_rstack_overflow", "tsa"]);

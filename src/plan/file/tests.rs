@@ -48,11 +48,7 @@ fn values_may_be_typed_in_the_natural_ways() {
 }
 
 proptest::proptest! {
-    #![proptest_config(proptest::prelude::ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(crate::base::testing::seeded(256))]
 
     #[test]
     fn any_mix_of_plan_lines_is_read_or_placed(

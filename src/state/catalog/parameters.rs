@@ -30,9 +30,9 @@ pub struct Parameter {
     pub lowers: &'static [(&'static str, &'static str)],
 }
 
-/// `mds` of `mds=off`. The kernel takes `-` in a name for `_`.
+/// `mds` of `mds=off`. The kernel takes `-` in a name for `_`, and a word may be in quotes.
 pub fn parameter_name(word: &str) -> String {
-    word.split('=').next().unwrap_or_default().replace('-', "_")
+    word.split('=').next().unwrap_or_default().trim_matches('"').replace('-', "_")
 }
 
 /// Whether a word of a kernel command line sets a mitigation, or something that spectax switches

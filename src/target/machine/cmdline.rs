@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::base::error::unavailable;
+use crate::state::cmdline::unquoted;
 use crate::state::is_mitigation_param;
 
 /// On every boot that an experiment asked for. The kernel takes a name with a dot for a module's
@@ -14,23 +15,13 @@ const REBOOT_IN_DRACUT: [&str; 2] = ["rd.shell=0", "rd.emergency=reboot"];
 /// x86 and arm64 cut a line at 2048 bytes, and boot loaders put the image's name in front.
 const LONGEST: usize = 1900;
 
-/// The words as the kernel sees them: double quotes hold spaces together, and are dropped.
+/// GRUB adds backslashes to what its entry says, and would add them again.
 fn split(line: &str) -> Vec<String> {
-    let by_grub = line.starts_with("BOOT_IMAGE=");
-    let (mut words, mut word, mut quoted) = (Vec::new(), String::new(), false);
-    let mut chars = line.chars();
-    while let Some(c) = chars.next() {
-        match c {
-            // GRUB adds these to what its entry says, and would add them again.
-            '\\' if by_grub => word.extend(chars.next().filter(|next| *next != '"')),
-            '"' => quoted = !quoted,
-            c if c.is_ascii_whitespace() && !quoted => words.push(std::mem::take(&mut word)),
-            c => word.push(c),
-        }
+    if !line.starts_with("BOOT_IMAGE=") {
+        return unquoted(line);
     }
-    words.push(word);
-    words.retain(|word| !word.is_empty());
-    words
+    let unescape = |piece: &str| piece.replace("\\\"", "").replace('\\', "");
+    unquoted(&line.split(r"\\").map(unescape).collect::<Vec<_>>().join("\\"))
 }
 
 /// The parameters of a running kernel, less those that its boot loader adds by itself.
@@ -58,14 +49,9 @@ pub fn join(words: &[String]) -> String {
     words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
-/// The words of `home` that are left out when a configuration brings parameters of its own.
-pub fn inherited(home: &[String]) -> Vec<String> {
-    let for_kernel = home.iter().take_while(|word| *word != "--");
-    for_kernel.filter(|word| is_mitigation_param(word)).cloned().collect()
-}
-
 /// The words for one boot. With no `params`, the mitigations stay as `home` has them.
 pub fn for_experiment(home: &[String], params: &[String], dracut: bool) -> Result<Vec<String>> {
+    let params: Vec<String> = params.iter().map(|word| word.replace('"', "")).collect();
     if let Some(bad) = params.iter().find(|word| word.contains(char::is_control) || *word == "--") {
         return Err(unavailable(format!("{bad:?} cannot be a kernel parameter")));
     }
@@ -75,7 +61,7 @@ pub fn for_experiment(home: &[String], params: &[String], dracut: bool) -> Resul
     let kept = for_kernel.iter().filter(|word| params.is_empty() || !is_mitigation_param(word));
     let mut words = vec![MARKER.to_owned()];
     words.extend(kept.cloned());
-    words.extend(params.iter().map(|word| word.replace('"', "")));
+    words.extend_from_slice(&params);
     words.push(REBOOT_ON_PANIC.into());
     words.extend(REBOOT_IN_DRACUT.into_iter().filter(|_| dracut).map(String::from));
     words.extend_from_slice(for_init);
@@ -101,7 +87,8 @@ mod tests {
             line(running, &["pti=on"]).unwrap(),
             "spectax.once=1 root=/dev/sda1 quiet pti=on panic=10 -- nopti"
         );
-        assert_eq!(inherited(&words(running)), ["nopti", "mitigations=off"]);
+        let inherited = crate::state::cmdline::mitigation_params(&words(running));
+        assert_eq!(inherited, ["nopti", "mitigations=off"]);
         assert!(line(running, &[]).unwrap().contains(" nopti mitigations=off "));
     }
 
@@ -115,8 +102,25 @@ mod tests {
 
     #[test]
     fn what_would_break_out_of_an_entry_or_be_cut_off_is_refused() {
-        for bad in ["a\nlinux /other", "--", &"x".repeat(2000)] {
+        for bad in ["a\nlinux /other", "--", "\"--\"", &"x".repeat(2000)] {
             assert!(line("ro", &[bad]).is_err(), "{bad}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::base::testing::seeded(500))]
+
+        #[test]
+        fn words_come_back_through_either_loader(
+            given in proptest::collection::vec(r"[aé= '\\]{1,6}", 0..5),
+        ) {
+            assert_eq!(words(&join(&given)), given);
+            let as_grub_does = |word: &String| {
+                let escaped = word.replace('\\', r"\\").replace('\'', r"\'");
+                if word.contains(' ') { format!(" \"{escaped}\"") } else { format!(" {escaped}") }
+            };
+            let line: String = given.iter().map(as_grub_does).collect();
+            assert_eq!(words(&format!("BOOT_IMAGE=/k{line}")), given);
         }
     }
 }

@@ -25,6 +25,7 @@ use super::switches::{self, Snapshot, Values};
 use super::system::System;
 use crate::base::interrupt;
 use crate::plan::{Boot, Setting};
+use crate::state::cmdline::mitigation_params;
 use crate::target::BootFailed;
 use journal::{Attempt, Home, Journal};
 
@@ -76,7 +77,7 @@ impl Steward {
             refusals: settings.iter().map(refusal).collect(),
             method: journal.loader.as_ref().map(|loader| loader.describe()),
             underway: self.system.has(JOURNAL),
-            inherited: cmdline::inherited(&cmdline::words(&journal.home.cmdline)),
+            inherited: mitigation_params(&cmdline::words(&journal.home.cmdline)),
         })
     }
 
