@@ -2,17 +2,22 @@
 
 use anyhow::Result;
 
-use super::machine::{SWITCH_KEYS, check_switch};
+use super::machine::check_switch;
 use super::presets::{PRESETS, Preset};
 use super::{Boot, Config};
 use crate::base::error::{unknown_name, usage};
 use crate::base::text::shell_join;
 use crate::launch::Seccomp;
+use crate::state::catalog::{SWITCHES, switch};
 use crate::state::cmdline;
 use crate::workload::parse_flag;
 
-/// Each key with what it does, apart from the run-time switches.
-pub const KEYS: &[(&str, &str)] = &[
+/// Each key with what it does.
+pub fn keys() -> impl Iterator<Item = (&'static str, &'static str)> {
+    KEYS.iter().copied().chain(SWITCHES.iter().map(|switch| (switch.key, "A run-time switch")))
+}
+
+const KEYS: &[(&str, &str)] = &[
     ("preset", "Start from this preset, or from several joined by +"),
     ("boot", "Kernel parameters"),
     ("kernel", "Another kernel to boot"),
@@ -60,12 +65,10 @@ impl Config {
                 self.arm.cflags =
                     Some(before.map_or(value.to_owned(), |flags| format!("{flags} {value}")));
             }
-            _ if SWITCH_KEYS.contains(&key) => {
-                self.setting.switches.insert(key.to_owned(), check_switch(key, value)?);
-            }
             _ => {
-                let known = KEYS.iter().map(|(key, _)| *key).chain(SWITCH_KEYS.iter().copied());
-                return Err(unknown_name("configuration key", key, known));
+                let unknown = || unknown_name("configuration key", key, keys().map(|(key, _)| key));
+                let value = check_switch(switch(key).ok_or_else(unknown)?, value)?;
+                self.setting.switches.insert(key.to_owned(), value);
             }
         }
         Ok(())

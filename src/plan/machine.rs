@@ -8,8 +8,9 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{unknown_name, usage};
+use crate::base::error::usage;
 use crate::base::units::parse_duration;
+use crate::state::catalog::Switch;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -101,45 +102,20 @@ impl From<Wait> for String {
     }
 }
 
-/// The configuration keys that are run-time switches.
-pub const SWITCH_KEYS: [&str; 8] = [
-    "smt",
-    "pti_enabled",
-    "ibrs_enabled",
-    "ibpb_enabled",
-    "retp_enabled",
-    "ssbd_enabled",
-    "vmentry_l1d_flush",
-    "nx_huge_pages",
-];
-
 /// `value` as the switch's file shows it once written. Refuses what could not be undone or seen.
-pub fn check_switch(key: &str, value: &str) -> Result<String> {
-    let value = value.trim().to_lowercase();
-    // What is shown for off and for on, and the other values.
-    let (off, on, others): (_, _, &[&str]) = match key {
-        "smt" => ("off", "on", &["2", "4", "8"]),
-        "pti_enabled" => ("0", "1", &[]),
-        "ibpb_enabled" | "retp_enabled" => ("0", "1", &["2"]),
-        "ssbd_enabled" => ("0", "1", &["2", "3"]),
-        "ibrs_enabled" => ("0", "1", &["2", "3", "4"]),
-        "vmentry_l1d_flush" => ("never", "always", &["cond"]),
-        "nx_huge_pages" => ("N", "Y", &[]),
-        _ => return Err(unknown_name("run-time switch", key, SWITCH_KEYS)),
-    };
-    match (key, value.as_str()) {
+pub fn check_switch(switch: &Switch, value: &str) -> Result<String> {
+    let (Switch { key, values, .. }, value) = (switch, value.trim().to_lowercase());
+    match (*key, value.as_str()) {
         ("smt", "forceoff") | ("nx_huge_pages", "never") => {
             Err(usage(format!("{key}={value} cannot be undone without a reboot: use {key}=off")))
         }
         // The kernel takes a number for `smt` as threads per core, and one thread is no SMT.
         ("smt", "1") => Err(usage("smt=1 could mean on, or one thread a core: use on or off")),
-        (_, "0" | "off" | "n" | "no" | "false") | ("vmentry_l1d_flush", "never") => Ok(off.into()),
-        (_, "1" | "on" | "y" | "yes" | "true")
-        | ("vmentry_l1d_flush", "always")
-        | ("nx_huge_pages", "force") => Ok(on.into()),
-        (_, other) if others.contains(&other) => Ok(value),
+        (_, "0" | "off" | "n" | "no" | "false") => Ok(values[0].into()),
+        (_, "1" | "on" | "y" | "yes" | "true") | ("nx_huge_pages", "force") => Ok(values[1].into()),
+        (_, other) if values.contains(&other) => Ok(value),
         _ => {
-            let choices = [&[off, on], others].concat().join(", ");
+            let choices = values.join(", ");
             Err(usage(format!("{key} cannot be set to `{value}`: choose from {choices}")))
         }
     }
@@ -148,6 +124,7 @@ pub fn check_switch(key: &str, value: &str) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::state::catalog::switch;
 
     #[test]
     fn values_become_what_the_kernel_shows() {
@@ -158,8 +135,9 @@ mod tests {
             ("nx_huge_pages", "force", "Y"),
             ("nx_huge_pages", "N", "N"),
             ("vmentry_l1d_flush", "off", "never"),
+            ("vmentry_l1d_flush", "always", "always"),
         ] {
-            assert_eq!(check_switch(key, given).unwrap(), shown);
+            assert_eq!(check_switch(switch(key).unwrap(), given).unwrap(), shown);
         }
     }
 
@@ -171,9 +149,8 @@ mod tests {
             ("nx_huge_pages", "never"),
             ("nx_huge_pages", "auto"),
             ("pti_enabled", "2"),
-            ("pti", "0"),
         ] {
-            assert!(check_switch(key, given).is_err(), "{key}={given}");
+            assert!(check_switch(switch(key).unwrap(), given).is_err(), "{key}={given}");
         }
     }
 

@@ -17,7 +17,7 @@ mod thread;
 mod verify;
 mod wording;
 
-pub use catalog::{Paid, Protection, is_mitigation_param, mechanism, mechanism_names, switch_file};
+pub use catalog::{Paid, Protection, is_mitigation_param, mechanism, mechanism_names};
 pub use compare::Exposure;
 pub use dump::parse_dump;
 pub use model::{Cpu, State};

@@ -66,6 +66,13 @@ fn a_bare_name_from_grep_is_kept_whatever_it_says() {
 }
 
 #[test]
+fn a_modules_other_parameters_are_no_switches() {
+    let folder = "/sys/module/kvm/parameters";
+    let dump = format!("mds:Not affected\n{folder}/halt_poll_ns:200\n{folder}/nx_huge_pages:Y\n");
+    assert_eq!(Vec::from_iter(parse_dump(&dump).unwrap().switches.keys()), ["nx_huge_pages"]);
+}
+
+#[test]
 fn phoronix_wording_means_the_same() {
     let state = State::from_pairs([
         ("mds", "Vulnerable: Clear buffers attempted no microcode; SMT Host state unknown"),

@@ -4,8 +4,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::plan::keys::KEYS;
-use crate::plan::machine::SWITCH_KEYS;
+use crate::plan::keys::keys;
 use crate::workload::app::service::Service;
 use crate::workload::rule::Rule;
 
@@ -51,10 +50,8 @@ shape!(Config, |_| config());
 shape!(Workload, workload);
 
 fn config() -> Schema {
-    let switches = SWITCH_KEYS.iter().map(|key| (*key, "A run-time switch"));
-    let keys = KEYS.iter().copied().chain(switches);
     let properties: Map<String, Value> =
-        keys.map(|(key, help)| (key.to_owned(), json!({"description": help}))).collect();
+        keys().map(|(key, help)| (key.to_owned(), json!({"description": help}))).collect();
     named(json_schema!({"type": "object", "properties": properties, "additionalProperties": false}))
 }
 

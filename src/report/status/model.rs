@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::plan::auto::{Scope, propose};
 use crate::plan::{Config, Role};
-use crate::state::catalog::vulnerability;
+use crate::state::catalog::{switch, vulnerability};
 use crate::state::process::Thread;
 use crate::state::{Paid, Protection, State};
 
@@ -93,12 +93,8 @@ impl Status {
 }
 
 fn runtime(state: &State) -> impl Iterator<Item = Switch> {
-    let fixed =
-        ["notsupported", "notimplemented", "forceoff", "not required", "EPT disabled", "never"];
-    // `never` is an ordinary value of the L1D flush, and final for huge pages.
-    let movable = move |(key, value): &(&String, &String)| {
-        !fixed.contains(&value.as_str()) || (*key == "vmentry_l1d_flush" && *value == "never")
-    };
+    let movable =
+        |(key, value): &(&String, &String)| switch(key).is_some_and(|s| !s.is_stuck(value));
     state.switches.iter().filter(movable).map(|(key, value)| Switch {
         name: key.clone(),
         level: Level::Runtime,

@@ -10,8 +10,6 @@ mod vulnerabilities;
 
 pub use mechanisms::{MECHANISMS, Mechanism, Paid, mechanism, mechanism_names};
 pub use parameters::{Expect, PARAMETERS, Parameter, is_mitigation_param, parameter_name};
-#[cfg(not(target_os = "macos"))]
-pub use switches::SWITCH_FILES;
-pub use switches::switch_file;
+pub use switches::{SWITCHES, Switch, switch};
 pub use units::{Arch, UNITS, Unit, VARIANTS, VECTOR_VARIANTS};
 pub use vulnerabilities::{Protection, VECTORS, VULNERABILITIES, vulnerability};

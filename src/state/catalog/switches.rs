@@ -1,17 +1,50 @@
 //! The files that switch something for a whole machine while it runs.
 
-/// Configuration key and file.
-pub const SWITCH_FILES: [(&str, &str); 8] = [
-    ("smt", "/sys/devices/system/cpu/smt/control"),
-    ("vmentry_l1d_flush", "/sys/module/kvm_intel/parameters/vmentry_l1d_flush"),
-    ("nx_huge_pages", "/sys/module/kvm/parameters/nx_huge_pages"),
-    ("pti_enabled", "/sys/kernel/debug/x86/pti_enabled"),
-    ("ibrs_enabled", "/sys/kernel/debug/x86/ibrs_enabled"),
-    ("retp_enabled", "/sys/kernel/debug/x86/retp_enabled"),
-    ("ibpb_enabled", "/sys/kernel/debug/x86/ibpb_enabled"),
-    ("ssbd_enabled", "/sys/kernel/debug/x86/ssbd_enabled"),
-];
-
-pub fn switch_file(key: &str) -> Option<&'static str> {
-    SWITCH_FILES.iter().find(|(known, _)| *known == key).map(|(_, file)| *file)
+#[derive(Debug)]
+pub struct Switch {
+    /// Its key in a configuration.
+    pub key: &'static str,
+    pub file: &'static str,
+    /// What the file shows for off and for on, and then its other values.
+    pub values: &'static [&'static str],
+    /// Why a kernel may lack it.
+    pub needs: &'static str,
 }
+
+impl Switch {
+    /// Whether a file that reads `value` takes no other until the next boot.
+    pub fn is_stuck(&self, value: &str) -> bool {
+        let stuck =
+            ["forceoff", "notsupported", "notimplemented", "not required", "EPT disabled", "never"];
+        stuck.contains(&value) && !self.values.contains(&value)
+    }
+}
+
+pub fn switch(key: &str) -> Option<&'static Switch> {
+    SWITCHES.iter().find(|switch| switch.key == key)
+}
+
+const fn rhel_7(key: &'static str, file: &'static str, values: &'static [&'static str]) -> Switch {
+    Switch { key, file, values, needs: "only RHEL and CentOS 7 have it, with debugfs mounted" }
+}
+
+#[rustfmt::skip]
+pub const SWITCHES: &[Switch] = &[
+    Switch {
+        key: "smt", file: "/sys/devices/system/cpu/smt/control",
+        values: &["off", "on", "2", "4", "8"], needs: "this kernel has no SMT control",
+    },
+    rhel_7("pti_enabled", "/sys/kernel/debug/x86/pti_enabled", &["0", "1"]),
+    rhel_7("ibrs_enabled", "/sys/kernel/debug/x86/ibrs_enabled", &["0", "1", "2", "3", "4"]),
+    rhel_7("ibpb_enabled", "/sys/kernel/debug/x86/ibpb_enabled", &["0", "1", "2"]),
+    rhel_7("retp_enabled", "/sys/kernel/debug/x86/retp_enabled", &["0", "1", "2"]),
+    rhel_7("ssbd_enabled", "/sys/kernel/debug/x86/ssbd_enabled", &["0", "1", "2", "3"]),
+    Switch {
+        key: "vmentry_l1d_flush", file: "/sys/module/kvm_intel/parameters/vmentry_l1d_flush",
+        values: &["never", "always", "cond"], needs: "it needs the kvm_intel module",
+    },
+    Switch {
+        key: "nx_huge_pages", file: "/sys/module/kvm/parameters/nx_huge_pages",
+        values: &["N", "Y"], needs: "it needs the kvm module",
+    },
+];

@@ -4,7 +4,7 @@ mod fields;
 
 use anyhow::Result;
 
-use super::catalog::VULNERABILITIES;
+use super::catalog::{SWITCHES, VULNERABILITIES};
 use super::wording::Wording;
 use super::{State, ThreadState, cmdline, cpuinfo};
 use crate::base::error::usage;
@@ -123,11 +123,9 @@ fn add_fact(state: &mut State, label: &str, value: &str) {
         }
         _ if label.ends_with("smt/control") => state.smt = text,
         _ if label.ends_with("smt/active") => state.smt_active = Some(value == "1"),
-        _ if label.starts_with("/sys/kernel/debug/x86/")
-            || label.starts_with("/sys/module/kvm") =>
-        {
-            let key = label.rsplit('/').next().unwrap_or_default();
-            state.switches.insert(key.to_owned(), value.to_owned());
+        _ if label.starts_with("/sys/") => {
+            let switch = SWITCHES.iter().find(|switch| switch.file == label);
+            state.switches.extend(switch.map(|switch| (switch.key.to_owned(), value.to_owned())));
         }
         _ if label == "dmesg" || label.starts_with('[') => {
             state.kpti_logged =

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use crate::base::input::read_value as read;
-use crate::state::catalog::SWITCH_FILES;
+use crate::state::catalog::SWITCHES;
 use crate::state::{State, cmdline, cpuinfo};
 
 const CPU: &str = "/sys/devices/system/cpu";
@@ -32,8 +32,8 @@ pub fn fill(state: &mut State) {
         let text = read(entry.path()).unwrap_or_else(|| "Unknown: cannot be read".to_owned());
         state.vulnerabilities.insert(entry.file_name().to_string_lossy().into_owned(), text);
     }
-    for (key, path) in SWITCH_FILES {
-        state.switches.extend(read(path).map(|value| (key.to_owned(), value)));
+    for switch in SWITCHES {
+        state.switches.extend(read(switch.file).map(|value| (switch.key.to_owned(), value)));
     }
     state.hypervisor = hypervisor(state);
     state.container = container();

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::system::System;
 use crate::base::error::unavailable;
-use crate::plan::machine::SWITCH_KEYS;
-use crate::state::switch_file;
+use crate::state::catalog::{SWITCHES, Switch, switch};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 /// Writing one of RHEL 7's switches moves others, so one pass may not be enough.
@@ -17,7 +16,7 @@ const PASSES: usize = 3;
 pub type Values = BTreeMap<String, String>;
 
 fn file(key: &str) -> &'static str {
-    switch_file(key).unwrap_or_default()
+    switch(key).map_or("", |switch| switch.file)
 }
 
 /// Every switch that the running kernel has.
@@ -30,10 +29,10 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn take(system: &System) -> Self {
-        let value = |key: &str| Some((key.to_owned(), system.value(file(key))?));
+        let value = |switch: &Switch| Some((switch.key.to_owned(), system.value(switch.file)?));
         let mut offline = system.list(CPUS);
         offline.retain(|cpu| system.value(&online(cpu)).as_deref() == Some("0"));
-        Self { values: SWITCH_KEYS.into_iter().filter_map(value).collect(), offline }
+        Self { values: SWITCHES.iter().filter_map(value).collect(), offline }
     }
 
     /// Makes the switches read like this again. One whose module has gone is left out.
@@ -64,31 +63,19 @@ impl Snapshot {
 
     /// Why a kernel with these switches cannot take `wanted`, if that shows without writing.
     pub fn refusal(&self, wanted: &Values) -> Option<String> {
-        wanted.iter().find_map(|(key, value)| match self.values.get(key).map(String::as_str) {
-            None => Some(format!("there is no {}: {}", file(key), who_has(key))),
-            Some(now) if now == value => None,
-            Some(
-                now @ ("forceoff" | "notsupported" | "notimplemented" | "not required"
-                | "EPT disabled" | "never"),
-            ) if (key.as_str(), now) != ("vmentry_l1d_flush", "never") => {
-                Some(format!("{key} cannot be switched on this machine: it reads `{now}`"))
+        wanted.iter().find_map(|(key, value)| match (switch(key), self.values.get(key)) {
+            (None, _) => Some(format!("{key} is no run-time switch")),
+            (Some(Switch { file, needs, .. }), None) => {
+                Some(format!("there is no {file}: {needs}"))
             }
-            Some(_) => None,
+            (Some(switch), Some(now)) => (now != value && switch.is_stuck(now))
+                .then(|| format!("{key} cannot be switched on this machine: it reads `{now}`")),
         })
     }
 }
 
 fn online(cpu: &str) -> String {
     format!("{CPUS}/{cpu}/online")
-}
-
-fn who_has(key: &str) -> &'static str {
-    match key {
-        "smt" => "this kernel has no SMT control",
-        "vmentry_l1d_flush" => "it needs the kvm_intel module",
-        "nx_huge_pages" => "it needs the kvm module",
-        _ => "only RHEL and CentOS 7 have it, with debugfs mounted",
-    }
 }
 
 /// Writes `wanted`. Whether the values hold is for the caller to observe.
