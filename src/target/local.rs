@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::guest::Guests;
 use super::{Outlook, Target, Visit};
 use crate::plan::{Plan, Setting};
-use crate::record::Source;
 use crate::state::State;
 use crate::worker::Bench;
 
@@ -54,7 +53,7 @@ impl Target for Local {
             None => Ok(Visit {
                 site: Box::new(Bench::new(self.consent)),
                 name,
-                source: Source::Measured,
+                source: super::source(&State::observe(), None),
                 host: None,
             }),
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::base::error::error_kind;
-use crate::plan::{On, Plan, Setting};
+use crate::plan::{Accel, On, Plan, Setting};
 use crate::record::Source;
 use crate::state::State;
 use crate::worker::Site;
@@ -40,6 +40,15 @@ pub fn visit_time(plan: &Plan) -> Duration {
 
 fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The kind of figure that comes from a machine in `state`, or from its guest under `accel`.
+fn source(state: &State, accel: Option<Accel>) -> Source {
+    if state.is_emulated() || accel == Some(Accel::Tcg) {
+        Source::Emulated
+    } else {
+        Source::Measured
+    }
 }
 
 /// The experiment calls `begin`, then `enter` for every visit, then `end`, whatever happened.
@@ -89,4 +98,18 @@ pub struct Visit {
 error_kind! {
     /// The machine did not come up in one setting, and can still be used for the others.
     BootFailed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_emulator_at_either_level_makes_figures_emulated() {
+        let under = |name: &str| State { hypervisor: Some(name.into()), ..State::default() };
+        assert_eq!(source(&under("KVM"), None), Source::Measured);
+        assert_eq!(source(&under("KVM"), Some(Accel::Tcg)), Source::Emulated);
+        assert_eq!(source(&under("QEMU TCG"), Some(Accel::Kvm)), Source::Emulated);
+        assert_eq!(source(&under("Rosetta"), None), Source::Emulated);
+    }
 }

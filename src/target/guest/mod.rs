@@ -17,7 +17,6 @@ use super::{Outlook, Target, Visit};
 use crate::base::dirs::Scratch;
 use crate::base::error::usage;
 use crate::plan::{Accel, Boot, GuestOptions, Setting};
-use crate::record::Source;
 use crate::state::State;
 use crate::workload::Spec;
 
@@ -90,7 +89,7 @@ impl Guests {
 
     pub fn visit(&mut self, boot: &Boot) -> Result<Visit> {
         let host = State::observe();
-        let source = if self.accel() == Accel::Tcg { Source::Emulated } else { Source::Measured };
+        let source = super::source(&host, self.options.accel);
         Ok(Visit {
             site: Box::new(self.boot(boot)?),
             name: format!("guest of {}", super::host_name()),

@@ -15,8 +15,7 @@ use crate::base::error::{Interrupted, unavailable, usage};
 use crate::base::text::shell_join;
 use crate::base::user::{is_root, note};
 use crate::plan::machine::BootMethod;
-use crate::plan::{Accel, Boot, On, Plan, Setting, Stop};
-use crate::record::Source;
+use crate::plan::{Boot, On, Plan, Setting, Stop};
 use crate::state::State;
 use crate::target::{BootFailed, Outlook, Target, Visit, guest, host_name};
 use crate::worker::observe;
@@ -234,9 +233,8 @@ impl Target for Controller {
         }
         let state = observe(&mut *site)?;
         let name = state.hostname.clone().unwrap_or_else(|| self.name());
-        let emulated = state.is_emulated()
-            || (setting.guest.is_some() && self.plan.guest.accel == Some(Accel::Tcg));
-        let source = if emulated { Source::Emulated } else { Source::Measured };
+        let accel = self.plan.guest.accel.filter(|_| setting.guest.is_some());
+        let source = crate::target::source(&state, accel);
         let Some(boot) = &setting.guest else {
             return Ok(Visit { site, name, source, host: None });
         };

@@ -27,6 +27,9 @@ fn switches_are_written_seen_and_put_back_even_after_kill_9() {
     guest.assert_as_found();
 
     guest.install_spectax();
+    let inside =
+        guest.shell("spectax run getppid --configs default,control --blocks 1 --format json");
+    assert_eq!(row(&inside.exits(0).json(), "comparisons", &[])["source"], "emulated");
     let killed = guest.shell(
         "spectax run --configs default,one --config one:smt=off --blocks 1 --yes -- \
            sh -c 'test $(nproc) = 2 || sleep 800' >log 2>&1 & run=$!; \
