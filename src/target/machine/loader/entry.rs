@@ -30,8 +30,7 @@ impl Entry {
     pub fn choose(entries: &[Self], name: &str) -> Result<Self> {
         let by = |test: &dyn Fn(&Self) -> bool| entries.iter().find(|entry| test(entry)).cloned();
         let found = by(&|entry| entry.release.as_deref() == Some(name))
-            // A loader's paths start at its own partition.
-            .or_else(|| by(&|entry| name.ends_with(&entry.image)))
+            .or_else(|| by(&|entry| name.strip_suffix(&entry.image).is_some_and(is_partition)))
             .or_else(|| by(&|entry| entry.image.ends_with(&format!("/{name}"))));
         found.ok_or_else(|| {
             let mut known: Vec<&str> =
@@ -61,6 +60,12 @@ impl Entry {
         let names = system.list(folder).into_iter();
         names.filter(|name| name.ends_with(".conf")).filter_map(read).collect()
     }
+}
+
+/// A loader's paths start at its own partition: a mount point, or `(hd0,gpt2)` from GRUB. A file
+/// of the same name anywhere else is another kernel.
+fn is_partition(path: &str) -> bool {
+    ["", "/boot", "/efi", "/boot/efi"].contains(&path) || path.ends_with(')')
 }
 
 fn file_name(path: &str) -> &str {

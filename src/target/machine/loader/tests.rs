@@ -58,6 +58,13 @@ fn rhel_7_keeps_its_own_commands_and_an_unknown_kernel_names_the_known() {
 }
 
 #[test]
+fn a_users_own_build_is_not_taken_for_the_installed_kernel_of_its_name() {
+    let chosen = |name| Entry::choose(&[Entry::of_image("/vmlinuz-6.1.0")], name).is_ok();
+    assert!(chosen("/boot/vmlinuz-6.1.0") && chosen("(hd0,gpt2)/vmlinuz-6.1.0"));
+    assert!(chosen("vmlinuz-6.1.0") && !chosen("/home/me/build/vmlinuz-6.1.0"));
+}
+
+#[test]
 fn a_bls_kernel_boots_with_no_new_bls_file() {
     let machine = Standin::with_grub();
     machine.put("/boot/grub/grub.cfg", format!("{HEADER}insmod blscfg\nblscfg\n"));
