@@ -108,11 +108,7 @@ fn runtime(mut config: Config, keys: &[&str]) -> Config {
 
 fn boots(state: &State, alone: bool) -> Vec<Config> {
     let inherited = state.mitigation_params();
-    let all_on = |mut config: Config| {
-        config.setting.boot.params = vec!["mitigations=auto".to_owned()];
-        config
-    };
-    let all_on = all_on(config("all-on", Role::With("all".to_owned())));
+    let all_on = all_on(&inherited);
     // What a parameter does next to this one depends on the kernel, so nothing is built on it.
     if inherited.iter().any(|word| word == "mitigations=off") {
         return vec![all_on];
@@ -140,6 +136,17 @@ fn boots(state: &State, alone: bool) -> Vec<Config> {
         configs.push(all_on);
     }
     configs
+}
+
+/// The kernel's defaults on the same hardware: SMT coming back would pass for a mitigation's gain.
+fn all_on(inherited: &[String]) -> Config {
+    let global = inherited.iter().rfind(|word| word.starts_with("mitigations="));
+    let smt = if global.is_some_and(|word| word.contains(",nosmt")) { ",nosmt" } else { "" };
+    let hardware = ["nosmt", "nopcid", "noinvpcid", "tsx"];
+    let kept = inherited.iter().filter(|word| hardware.contains(&parameter_name(word).as_str()));
+    let mut config = config("all-on", Role::With("all".to_owned()));
+    config.setting.boot.params = kept.cloned().chain([format!("mitigations=auto{smt}")]).collect();
+    config
 }
 
 /// `words` after those of the machine's own parameters that they leave standing.

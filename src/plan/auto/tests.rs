@@ -63,6 +63,13 @@ fn the_machines_own_parameters_stay_unless_they_cannot() {
 }
 
 #[test]
+fn all_on_changes_the_mitigations_and_not_the_hardware() {
+    let words = |line| all_on(&crate::state::cmdline::unquoted(line)).setting.boot.params.join(" ");
+    assert_eq!(words("nosmt mitigations=off tsx=on"), "nosmt tsx=on mitigations=auto");
+    assert_eq!(words("mitigations=auto,nosmt nopti"), "mitigations=auto,nosmt");
+}
+
+#[test]
 fn a_process_gets_only_the_switches_that_its_thread_has() {
     let mut state = samples::boot("6.12_epyc_default");
     let names = |state: &State| -> Vec<String> {
