@@ -98,7 +98,7 @@ impl TryFrom<String> for Wait {
 
 impl From<Wait> for String {
     fn from(wait: Wait) -> Self {
-        format!("{}s", wait.0.as_secs_f64())
+        humantime::format_duration(wait.0).to_string()
     }
 }
 
@@ -161,5 +161,8 @@ mod tests {
         let again: MachineOptions =
             serde_json::from_str(&serde_json::to_string(&options).unwrap()).unwrap();
         assert_eq!((again.settle(), again), (Duration::from_secs(90), options));
+        for length in [Duration::from_millis(1140), Duration::new(366 * 86_400 - 1, 999_999_999)] {
+            assert_eq!(Wait::try_from(String::from(Wait(length))).unwrap(), Wait(length));
+        }
     }
 }
