@@ -37,6 +37,7 @@ pub fn percent(change: f64) -> String {
         size if size >= 99.95 => format!("{percent:+.0}%"),
         size if size >= 0.995 => format!("{percent:+.1}%"),
         size if size >= 0.005 => format!("{percent:+.2}%"),
+        size if size.is_nan() => "unknown".to_owned(),
         _ => "0.00%".to_owned(),
     }
 }
@@ -58,6 +59,7 @@ mod tests {
         assert_eq!(quantity(0.0093, "s"), "9.300 ms");
         assert_eq!(quantity(27_400.0, "conn/s"), "27400 conn/s");
         assert_eq!(percent(2.778), "+278%");
+        assert_eq!(percent(f64::NAN), "unknown");
         assert_eq!(interval(Some([-0.0031, 0.213])), "-0.31% to +21.3%");
     }
 }
