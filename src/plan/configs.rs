@@ -61,7 +61,7 @@ impl Definition {
     }
 }
 
-fn defined(definitions: &[Definition], name: &str) -> bool {
+pub fn defined(definitions: &[Definition], name: &str) -> bool {
     definitions.iter().any(|definition| definition.name == name && !definition.settings.is_empty())
 }
 

@@ -155,6 +155,8 @@ impl Draft {
             _ => auto::Scope::Boot,
         };
         let mut all = auto::propose(state, scope, self.alone);
+        // As with a preset, the user's own definition of a name is the one that counts.
+        all.retain(|config| !configs::defined(&self.definitions, &config.name));
         let others = self
             .names
             .iter()
@@ -191,4 +193,34 @@ fn default_stop(plan: &Plan) -> Stop {
     let for_probes = (2.0 * probes).min(15.0).max(probes / 2.0);
     let for_programs = (6.0 * programs * plan.configs.len() as f64).min(200.0).max(10.0 * commands);
     budget(for_probes + for_programs, if programs > 5.0 { 3 } else { 5 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_definition_replaces_the_derived_configuration_of_its_name() {
+        let definitions = vec![Definition::parse("bare:boot=mitigations=off").unwrap()];
+        let flags = Draft { names: vec!["auto".into()], definitions, ..Draft::default() };
+        let draft = flags.over(Draft { on: Some(On::Vm), ..Draft::default() });
+        let plan = draft.settle(&crate::state::samples::boot("6.12_epyc_default")).unwrap();
+        assert_eq!(plan.config("bare").unwrap().settings(), ["boot=mitigations=off"]);
+    }
+
+    #[test]
+    fn a_resumed_run_takes_the_same_options_or_none_and_ignores_no_other() {
+        let (state, none) = (State::default(), Draft::default);
+        let first = Draft { timeout: Some(TIMEOUT * 2), pin: Some(1), ..none() };
+        let plan = first.settle(&state).unwrap();
+        assert!(plan.is_what(&first, &state).unwrap() && plan.is_what(&none(), &state).unwrap());
+        let machine = MachineOptions { boot_timeout: "1h".parse().ok(), ..Default::default() };
+        for other in [
+            Draft { timeout: Some(TIMEOUT), ..none() },
+            Draft { pin: Some(0), ..none() },
+            Draft { machine, ..none() },
+        ] {
+            assert!(!plan.is_what(&other, &state).unwrap(), "{other:?}");
+        }
+    }
 }

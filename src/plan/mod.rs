@@ -92,6 +92,9 @@ impl Plan {
             && (draft.names.is_empty() || asked.configs == self.configs)
             && (draft.blocks.is_none() && draft.budget.is_none() || asked.stop == self.stop)
             && draft.seed.is_none_or(|seed| seed == self.seed)
+            && draft.timeout.is_none_or(|timeout| timeout == self.timeout)
+            && draft.pin.or(self.pin) == self.pin
+            && asked.machine.or(self.machine.clone()) == self.machine
             && (&asked.on, &asked.guest) == (&self.on, &self.guest))
     }
 
