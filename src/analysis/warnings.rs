@@ -137,6 +137,7 @@ pub fn about_runs(runs: &[&Run]) -> Vec<String> {
                 .cloned(),
         );
         let Some(plan) = &run.plan else { continue };
+        warnings.extend(run.machines.iter().find_map(|on| on.state.as_ref()?.unreported()));
         if !run.complete && !run.gave_up {
             let resume = shell_join(["spectax", "run", "--resume", &run.origin]);
             warnings.push(format!(

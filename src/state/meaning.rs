@@ -86,7 +86,9 @@ impl State {
         if self.says("meltdown", "^Mitigation: PTI") || self.flag("kaiser") == Some(true) {
             return Some(true);
         }
-        let flag = self.flag("pti").filter(|_| self.family() == Some(Arch::X86));
+        // macOS isolates them too, and has no flag for it.
+        let macos = self.kernel_build.as_deref().is_some_and(|build| build.starts_with("Darwin"));
+        let flag = self.flag("pti").filter(|_| self.family() == Some(Arch::X86) && !macos);
         flag.or(self.kpti_logged).or(self.says("meltdown", "^Vulnerable").then_some(false))
     }
 

@@ -5,6 +5,7 @@ pub mod cmdline;
 mod compare;
 mod cpuinfo;
 mod dump;
+mod limits;
 mod meaning;
 mod model;
 mod observe;
@@ -20,6 +21,7 @@ mod wording;
 pub use catalog::{Paid, Protection, is_mitigation_param, mechanism, mechanism_names};
 pub use compare::Exposure;
 pub use dump::parse_dump;
+pub use limits::container;
 pub use model::{Cpu, State};
 #[cfg(target_os = "linux")]
 pub use observe::online_cpus;

@@ -148,6 +148,15 @@ fn forced_kpti_on_arm64_shows_only_in_the_log() {
 }
 
 #[test]
+fn without_sysfs_the_flags_show_pti_on_linux_and_nothing_on_macos() {
+    let old = |flags: &str| parse_dump(&format!("Flags: fpu {flags}")).unwrap();
+    assert_eq!(verify_boot(&words("pti=on"), &old("kaiser")), Finding::Holds);
+    assert_eq!(verify_boot(&words("pti=off"), &old("pcid")), Finding::Holds);
+    let kernel_build = Some("Darwin Kernel Version 17.3.0".to_owned());
+    assert_eq!(State { kernel_build, ..old("pcid") }.pti(), None);
+}
+
+#[test]
 fn only_differences_in_effect_count() {
     let differences = |a: &str, b: &str| boot(a).differences(&boot(b));
     let skylake = "6.12_skylake-server_default";

@@ -2,7 +2,22 @@
 
 use std::process::Stdio;
 
-use crate::support::{Ran, Sandbox, repository, row, shared};
+use crate::support::{BINARY, Ran, Sandbox, repository, row, shared};
+
+const RUN: &str = "run getppid --configs default,seccomp --blocks 2";
+
+/// The JSON of spectax among mounts of its own, which `setup` makes look like another system's.
+fn disguised(setup: &str, line: &str) -> serde_json::Value {
+    let (sandbox, script) = (Sandbox::new(), format!("{setup}; exec \"$0\" {line} --format json"));
+    let mut command = sandbox.program("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-ec", &script, BINARY]);
+    Ran::from(command.output().unwrap()).exits(0).json()
+}
+
+#[track_caller]
+fn assert_warns(output: &serde_json::Value, text: &str) {
+    assert!(output["warnings"].to_string().contains(text), "{:#}", output["warnings"]);
+}
 
 fn from(path: &std::path::Path, format: &str) -> Ran {
     Sandbox::new().run(&format!("status --from '{}' --format {format}", path.display())).exits(0)
@@ -32,6 +47,37 @@ fn lscpu_and_its_own_json_give_the_same_protection_as_sysfs() {
             assert_eq!(read["vulnerabilities"][file]["protection"], entry["protection"], "{file}");
         }
     }
+}
+
+#[test]
+fn a_kernel_with_no_sysfs_folder_is_measured_and_the_gap_is_named() {
+    let setup = "mount -t tmpfs none /sys/devices/system/cpu";
+    let (status, report) = (disguised(setup, "status"), disguised(setup, RUN));
+    assert_eq!(status["vulnerabilities"], serde_json::json!({}));
+    assert!(row(&status, "switches", &[("name", "seccomp")])["refused"].is_null());
+    assert!(row(&report, "comparisons", &[("config", "seccomp")])["change"].is_number());
+    assert_warns(&status, "does not report its vulnerabilities");
+    assert_warns(&report, "does not report its vulnerabilities");
+}
+
+#[test]
+fn a_container_is_measured_and_told_what_takes_its_host() {
+    let setup = "mount -n -t tmpfs none /run; touch /run/.containerenv";
+    let (status, report) = (disguised(setup, "status"), disguised(setup, RUN));
+    assert!(status["state"]["container"].is_string());
+    assert_warns(&status, "take a run on the host");
+    assert_eq!(row(&report, "configs", &[("name", "seccomp")])["check"], "verified");
+}
+
+#[test]
+fn wsl2_is_told_where_its_parameters_are_set() {
+    let sandbox = Sandbox::new();
+    let dump = "/proc/sys/kernel/osrelease:6.6.87.2-microsoft-standard-WSL2\n\
+                meltdown:Mitigation: PTI\nHypervisor vendor: Microsoft\n";
+    let status = from(&sandbox.write("dump", dump), "json").json();
+    assert_eq!(status["active"], serde_json::json!(["pti"]));
+    assert_warns(&status, ".wslconfig");
+    assert_warns(&status, "its host's mitigations");
 }
 
 #[test]

@@ -119,14 +119,7 @@ fn boot(state: &State) -> Vec<Switch> {
 }
 
 fn warnings(state: &State) -> Vec<String> {
-    let mut found = Vec::new();
-    if state.vulnerabilities.is_empty() {
-        found.push(
-            "This system does not report its vulnerabilities: that takes Linux 4.15 or a backport, \
-             with /sys mounted. Unreported does not mean free."
-                .to_owned(),
-        );
-    }
+    let mut found = Vec::from_iter(state.unreported().into_iter().chain(state.borrowed_kernel()));
     let strange = state.vulnerabilities.keys().filter(|file| {
         vulnerability(file).is_none()
             || (state.protection(file) == Protection::Unknown && !state.says(file, "^Unknown"))

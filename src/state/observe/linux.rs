@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::base::input::read_value as read;
 use crate::state::catalog::SWITCHES;
-use crate::state::{State, cmdline, cpuinfo};
+use crate::state::{State, cmdline, container, cpuinfo};
 
 const CPU: &str = "/sys/devices/system/cpu";
 
@@ -36,7 +36,7 @@ pub fn fill(state: &mut State) {
         state.switches.extend(read(switch.file).map(|value| (switch.key.to_owned(), value)));
     }
     state.hypervisor = hypervisor(state);
-    state.container = container();
+    state.container = container(Path::new("/"));
     if cfg!(target_arch = "aarch64") {
         state.kpti_logged = kernel_log().lines().fold(None, cpuinfo::kpti_in_log);
     }
@@ -57,7 +57,7 @@ pub fn online_cpus() -> Vec<u32> {
 }
 
 fn hypervisor(state: &State) -> Option<String> {
-    if state.kernel.as_deref().is_some_and(|release| release.contains("microsoft-standard")) {
+    if state.is_wsl2() {
         return Some("Microsoft (WSL2)".to_owned());
     }
     #[cfg(target_arch = "x86_64")]
@@ -84,16 +84,6 @@ fn hypervisor(state: &State) -> Option<String> {
         signs.iter().any(|sign| product.contains(sign)).then(|| product.replace('\0', ""))
     };
     read("/sys/hypervisor/type").filter(|name| !name.is_empty()).or_else(firmware)
-}
-
-fn container() -> Option<String> {
-    let marks = [
-        ("/run/secrets/kubernetes.io", "kubernetes"),
-        ("/.dockerenv", "docker"),
-        ("/run/.containerenv", "podman"),
-    ];
-    let marked = marks.into_iter().find(|(path, _)| Path::new(path).exists());
-    marked.map(|(_, name)| name.to_owned()).or_else(|| read("/run/systemd/container"))
 }
 
 /// Empty where `dmesg_restrict` forbids it.

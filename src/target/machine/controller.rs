@@ -40,8 +40,8 @@ impl Controller {
             On::Ssh { .. } => any(|setting| setting.boot != Boot::default()),
             _ => plan.on == On::Reboot,
         };
-        if plan.on == On::Reboot && !cfg!(target_os = "linux") {
-            return Err(usage("--on reboot works only on Linux: try --on ssh://HOST"));
+        if !matches!(plan.on, On::Ssh { .. }) && !cfg!(target_os = "linux") {
+            return Err(usage(format!("{}: try --on ssh://HOST", super::LINUX_ONLY)));
         }
         let as_root = reboots || any(|setting| *setting != Setting::default());
         Ok(Self {

@@ -18,7 +18,7 @@ mod system;
 
 use std::io::IsTerminal;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::Target;
 use crate::base::error::usage;
@@ -28,6 +28,8 @@ use crate::plan::{MachineOptions, On, Plan};
 use link::Order;
 use steward::{Restored, Return, Steward};
 use system::System;
+
+const LINUX_ONLY: &str = "reboots and run-time switches work only on Linux";
 
 pub fn open(plan: &Plan) -> Result<Box<dyn Target>> {
     Ok(Box::new(controller::Controller::new(plan)?))
@@ -86,6 +88,7 @@ pub fn restore(
 
 /// The hidden verb `__machine`.
 pub fn serve(args: Vec<String>) -> Result<()> {
+    ensure!(cfg!(target_os = "linux"), LINUX_ONLY);
     let steward = Steward::new(System::real());
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["steward"] => interrupt::install().and_then(|()| link::serve(steward)),

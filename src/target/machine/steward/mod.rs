@@ -23,9 +23,11 @@ use super::cmdline;
 use super::loader::{Entry, Loader};
 use super::switches::{self, Snapshot, Values};
 use super::system::System;
+use crate::base::error::usage;
 use crate::base::interrupt;
 use crate::plan::{Boot, Setting};
 use crate::state::cmdline::mitigation_params;
+use crate::state::{State, container};
 use crate::target::BootFailed;
 use journal::{Attempt, Home, Journal};
 
@@ -204,6 +206,7 @@ impl Steward {
             ),
             None => {
                 let home = Home::now(&self.system)?;
+                self.check_own_kernel(&home, terms)?;
                 ensure!(
                     !cmdline::is_experiment(&home.cmdline),
                     "the machine still runs an earlier experiment's boot: `spectax restore` ends it"
@@ -212,6 +215,18 @@ impl Steward {
                 let loader = (terms.most_boots > 0).then(find).transpose()?;
                 Ok(Journal::new(terms.clone(), home, loader))
             }
+        }
+    }
+
+    /// A container takes its journal and its guard along when it ends, and its host stays changed.
+    fn check_own_kernel(&self, home: &Home, terms: &Terms) -> Result<()> {
+        let (kernel, container) = (Some(home.release.clone()), container(&self.system.path("/")));
+        let here = State { kernel, container, ..State::default() };
+        match here.borrowed_kernel() {
+            Some(why) if here.container.is_some() || terms.most_boots > 0 => {
+                Err(usage(format!("nothing was changed. {why}")))
+            }
+            _ => Ok(()),
         }
     }
 

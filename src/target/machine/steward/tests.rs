@@ -195,6 +195,21 @@ fn a_switch_that_the_kernel_lacks_is_refused_with_nothing_written() {
 }
 
 #[test]
+fn a_container_changes_nothing_of_its_host_and_wsl2_is_not_rebooted() {
+    for (path, text, most_boots, why) in [
+        ("/run/.containerenv", "", 0, "container (podman)"),
+        ("/run/systemd/container", "lxc", 9, "container (lxc)"),
+        ("/proc/sys/kernel/osrelease", "6.6.87.2-microsoft-standard-WSL2", 9, ".wslconfig"),
+    ] {
+        let machine = Standin::with_grub();
+        machine.put(path, text);
+        let before = machine.contents();
+        assert!(claim(&machine, &terms(most_boots)).is_err_and(|e| e.to_string().contains(why)));
+        assert_eq!(machine.contents(), before);
+    }
+}
+
+#[test]
 fn one_experiment_holds_the_machine_even_without_its_controller() {
     let machine = Standin::with_grub();
     let local = Terms { remote: false, ..terms(0) };
