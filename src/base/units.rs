@@ -96,4 +96,22 @@ mod tests {
         assert!(parse_percent("inf").is_err());
         assert_eq!(rough_size(3 << 29), "1.5 GiB");
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::base::testing::seeded(1000))]
+
+        #[test]
+        fn what_is_shown_can_be_typed(power in -3.0..7.4f64, count in 1..1024u64, step in 0..5u32) {
+            let seconds = 10f64.powf(power);
+            let again = parse_duration(&rough_duration(seconds)).unwrap().as_secs_f64();
+            assert!((0.6..1.4).contains(&(again / seconds)));
+            let bytes = count << (10 * step);
+            assert_eq!(parse_size(&rough_size(bytes)).unwrap(), bytes);
+        }
+
+        #[test]
+        fn no_text_makes_a_reader_panic(text in "(-?[0-9]{0,21}[.e]?[0-9]{0,3} ?[smhkGé%İ]?){0,3}") {
+            let _ = (parse_duration(&text), parse_size(&text), parse_percent(&text));
+        }
+    }
 }

@@ -14,11 +14,12 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::analysis::{self, Options, Side};
 use crate::base::input::read_text;
-use crate::plan::{self, Draft};
+use crate::base::units::parse_duration;
+use crate::plan::{self, Definition, Draft, On, Wanted};
 use crate::record::import::{self, Request};
 use crate::report::status::{self, Status};
 use crate::report::{Format, schedule::Preview};
-use crate::state::{State, parse_dump};
+use crate::state::{State, parse_dump, protection_lost, samples, verify_boot};
 
 const QUICK_ROUNDS: u64 = 200;
 const NUMBERS: [&str; 9] =
@@ -104,19 +105,58 @@ fn report_in_every_format(path: &Path) -> Result<String> {
     reports.map(every).collect()
 }
 
+/// The schedule that `--dry-run` shows. Each boot in it is also held against the state.
+fn preview(draft: Draft, state: &State) -> Result<String> {
+    let plan = draft.over(Draft::default()).settle(state)?;
+    for params in plan.configs.iter().map(|config| &config.setting.boot.params) {
+        drop((verify_boot(params, state), protection_lost(params, state)));
+    }
+    Ok(Preview::new(&plan, plan::schedule::forecast(&plan, Default::default())).text())
+}
+
 #[test]
 fn state_dumps() {
     fuzz(&["tests/fixtures/dumps", "tests/fixtures/boots"], |path| {
         let state = parse_dump(&read_text(path, 1 << 20)?)?;
-        Ok(status::text(&Status::new(state, Vec::new(), Vec::new())))
+        let (names, on) = (vec!["auto".into()], Some(On::Vm));
+        let auto = preview(Draft { names, on, seed: Some(1), ..Draft::default() }, &state)?;
+        Ok(auto + &status::text(&Status::new(state, Vec::new(), Vec::new())))
     });
 }
 
 #[test]
 fn plans() {
     fuzz(&["examples", "tests/fixtures/version-1/plan.toml"], |path| {
-        let plan = Draft::default().over(plan::file::read(path)?).settle(&State::default())?;
-        Ok(Preview::new(&plan, plan::schedule::forecast(&plan, Default::default())).text())
+        preview(plan::file::read(path)?, &State::default())
+    });
+}
+
+#[test]
+fn values_of_flags() {
+    let state = samples::boot("6.12_skylake-server_default");
+    fuzz(&["tests/fixtures/fuzz/flags.txt"], |path| {
+        let mut flags = Draft::default();
+        for line in read_text(path, 1 << 20)?.lines() {
+            match line.split_once(' ').unwrap_or_default() {
+                ("workload", text) => flags.workloads.push(Wanted::parse(text)?),
+                ("set", text) => flags.overrides.push(plan::parse_override(text)?),
+                ("config", text) => flags.definitions.push(Definition::parse(text)?),
+                ("configs", text) => flags.names.extend(text.split(',').map(String::from)),
+                ("on", text) => flags.on = Some(On::parse(text)?),
+                ("budget", text) => flags.budget = Some(parse_duration(text)?),
+                _ => {}
+            }
+        }
+        preview(flags, &state)
+    });
+}
+
+#[test]
+fn boot_loaders_files() {
+    fuzz(&["tests/fixtures/fuzz/boot.txt"], |path| {
+        let text = read_text(path, 1 << 20)?;
+        let (cmdline, files) = text.split_once('\n').unwrap_or_default();
+        crate::target::machine::rehearse(cmdline, files).map(|()| String::new())
     });
 }
 

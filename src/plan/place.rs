@@ -150,4 +150,20 @@ mod tests {
             assert!(On::parse(text).is_err(), "{text}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::base::testing::seeded(1000))]
+
+        #[test]
+        fn an_address_is_refused_or_reads_back_and_holds_no_option(
+            text in r"ssh://([-aé@ ]{0,2}@)?(\[[-a:%]{0,3}\]|[-aé;.]{0,3})(:[0-9]{0,6})?/?",
+        ) {
+            if let Ok(on) = On::parse(&text) {
+                let On::Ssh { user, host, .. } = &on else { panic!("{on}") };
+                let unfit = |word: &String| word.starts_with('-') || word.contains([' ', ';']);
+                assert!(!user.iter().chain([host]).any(unfit));
+                assert_eq!(On::parse(&on.to_string()).unwrap(), on);
+            }
+        }
+    }
 }

@@ -88,6 +88,8 @@ pub fn blocks_left(stop: Stop, done: u32, elapsed: f64, block_seconds: f64) -> u
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::{Strategy, prop, proptest};
+
     use super::*;
     use crate::plan::{Draft, On, Wanted};
 
@@ -98,19 +100,38 @@ mod tests {
         draft.settle(&Default::default()).unwrap()
     }
 
-    #[test]
-    fn every_block_holds_every_pair_once_and_repeats_from_its_seed() {
-        for seed in 0..50 {
-            let plan = plan("off,control,off+ssbd,default", On::Vm, seed);
-            let stays = block(&plan, 3);
-            assert_eq!(stays, block(&plan, 3));
-            assert_eq!(stays.len(), 3, "ssbd shares a boot with off, and control does not");
-            let rounds = stays.iter().flat_map(|stay| &stay.rounds);
-            let mut pairs: Vec<_> =
-                rounds.flat_map(|r| r.configs.iter().map(|c| (r.workload, *c))).collect();
+    const NAMES: [&str; 7] = ["off", "control", "off+ssbd", "default", "ssbd", "nopcid", "seccomp"];
+
+    proptest! {
+        #![proptest_config(crate::base::testing::seeded(200))]
+
+        #[test]
+        fn every_block_holds_every_pair_once_and_repeats_from_its_seed(
+            names in prop::sample::subsequence(&NAMES[..], 1..=NAMES.len()).prop_shuffle(),
+            seed: u64,
+            number: u32,
+        ) {
+            let plan = plan(&names.join(","), On::Vm, seed);
+            let stays = block(&plan, number);
+            assert_eq!(stays, block(&plan, number));
+            let mut pairs = Vec::new();
+            for stay in &stays {
+                let setting = &plan.configs[stay.rounds[0].configs[0]].setting;
+                for round in &stay.rounds {
+                    assert!(round.configs.iter().all(|&c| plan.configs[c].setting == *setting));
+                    pairs.extend(round.configs.iter().map(|&config| (round.workload, config)));
+                }
+            }
             pairs.sort_unstable();
-            assert_eq!(pairs, (0..2).flat_map(|w| (0..4).map(move |c| (w, c))).collect::<Vec<_>>());
+            let all = (0..2).flat_map(|w| (0..names.len()).map(move |c| (w, c)));
+            assert_eq!(pairs, Vec::from_iter(all));
         }
+    }
+
+    #[test]
+    fn a_process_switch_shares_a_boot_and_control_does_not() {
+        let plan = plan("off,control,off+ssbd,default", On::Vm, 1);
+        assert_eq!(groups(&plan), [vec![0, 2], vec![1], vec![3]]);
     }
 
     #[test]

@@ -26,6 +26,8 @@ use crate::base::interrupt;
 use crate::base::user::is_root;
 use crate::plan::{MachineOptions, On, Plan};
 use link::Order;
+#[cfg(test)]
+pub use standin::rehearse;
 use steward::{Restored, Return, Steward};
 use system::System;
 

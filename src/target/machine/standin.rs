@@ -8,7 +8,9 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
+use super::steward::{Return, Steward, Terms};
 use super::system::System;
+use crate::plan::Boot;
 
 pub const CMDLINE: &str = "BOOT_IMAGE=/vmlinuz-6.1.0 root=/dev/sda2 ro nopti";
 pub const GRUBENV: &str = "/boot/grub/grubenv";
@@ -107,6 +109,25 @@ impl Standin {
         }
         found
     }
+}
+
+/// Arms a boot on a machine with this command line, whose GRUB menu and BLS entry are `files`.
+/// However far that gets, restoring must leave the machine as it was.
+pub fn rehearse(cmdline: &str, files: &str) -> Result<()> {
+    let machine = Standin::with_grub();
+    machine.put("/proc/cmdline", cmdline);
+    machine.put("/boot/grub/grub.cfg", format!("{HEADER}{files}"));
+    machine.put("/boot/loader/entries/a.conf", files);
+    let before = machine.contents();
+    let mut steward = Steward::new(machine.system());
+    let boot = Boot { params: vec!["pti=off".into()], kernel: None };
+    let armed = steward
+        .claim(&Terms { most_boots: 1, ..Terms::default() })
+        .and_then(|()| steward.arm(&boot));
+    assert_eq!(armed.is_ok(), machine.get(CUSTOM).contains(" 'pti=off' 'panic=10'"));
+    steward.restore(Return::Guard).unwrap();
+    assert_eq!(machine.contents(), before);
+    armed
 }
 
 /// A program with nothing to do here prints the file of its name under `/run/says`.
