@@ -61,7 +61,7 @@ impl Definition {
     }
 }
 
-fn defined(definitions: &[Definition], name: &str) -> bool {
+pub fn defined(definitions: &[Definition], name: &str) -> bool {
     definitions.iter().any(|definition| definition.name == name && !definition.settings.is_empty())
 }
 
@@ -172,6 +172,8 @@ mod tests {
         let error = |names, definitions| configs(names, definitions).unwrap_err().to_string();
         assert!(error("default,sbsd", &[]).contains("did you mean `ssbd`"));
         assert!(error("x", &["x:bot=nopti"]).contains("did you mean `boot`"));
+        assert!(error("x", &["x:boot=a \"--\""]).contains("no list of kernel parameters"));
+        assert!(error("x", &["x:boot=a=\"b"]).contains("no list of kernel parameters"));
         assert!(error("ssbd,ssbd", &[]).contains("twice"));
         assert!(error("default", &["default:env=A=1"]).contains("fixed meaning"));
     }

@@ -1,8 +1,8 @@
 //! What the raw facts mean: how well the machine is protected, and what it pays for.
 
-use super::State;
 use super::catalog::{Arch, MECHANISMS, Mechanism, Protection, vulnerability};
 use super::wording::Wording;
+use super::{State, cmdline};
 
 impl State {
     /// From name and text pairs in the wording of the kernel, of `lscpu` or of Phoronix.
@@ -86,7 +86,9 @@ impl State {
         if self.says("meltdown", "^Mitigation: PTI") || self.flag("kaiser") == Some(true) {
             return Some(true);
         }
-        let flag = self.flag("pti").filter(|_| self.family() == Some(Arch::X86));
+        // macOS isolates them too, and has no flag for it.
+        let macos = self.kernel_build.as_deref().is_some_and(|build| build.starts_with("Darwin"));
+        let flag = self.flag("pti").filter(|_| self.family() == Some(Arch::X86) && !macos);
         flag.or(self.kpti_logged).or(self.says("meltdown", "^Vulnerable").then_some(false))
     }
 
@@ -120,8 +122,6 @@ impl State {
 
     /// The words of the kernel command line that set mitigations.
     pub fn mitigation_params(&self) -> Vec<String> {
-        let words = super::cmdline::words(self.cmdline.as_deref().unwrap_or_default());
-        let for_kernel = words.into_iter().take_while(|word| *word != "--");
-        for_kernel.filter(|word| super::is_mitigation_param(word)).map(str::to_owned).collect()
+        cmdline::mitigation_params(&cmdline::unquoted(self.cmdline.as_deref().unwrap_or_default()))
     }
 }

@@ -1,10 +1,11 @@
 //! What a machine is doing about CPU vulnerabilities.
 
 pub mod catalog;
-mod cmdline;
+pub mod cmdline;
 mod compare;
 mod cpuinfo;
 mod dump;
+mod limits;
 mod meaning;
 mod model;
 mod observe;
@@ -17,9 +18,10 @@ mod thread;
 mod verify;
 mod wording;
 
-pub use catalog::{Paid, Protection, is_mitigation_param, mechanism, mechanism_names, switch_file};
+pub use catalog::{Paid, Protection, is_mitigation_param, mechanism, mechanism_names};
 pub use compare::Exposure;
 pub use dump::parse_dump;
+pub use limits::container;
 pub use model::{Cpu, State};
 #[cfg(target_os = "linux")]
 pub use observe::online_cpus;

@@ -3,7 +3,7 @@ use super::samples::{boot, boots, hosts, written};
 use super::*;
 
 fn words(line: &str) -> Vec<String> {
-    line.split_whitespace().map(String::from).collect()
+    cmdline::words(line).into_iter().map(String::from).collect()
 }
 
 /// One line for each state: what is paid for, and every file that is short of mitigated.
@@ -66,6 +66,13 @@ fn a_bare_name_from_grep_is_kept_whatever_it_says() {
 }
 
 #[test]
+fn a_modules_other_parameters_are_no_switches() {
+    let folder = "/sys/module/kvm/parameters";
+    let dump = format!("mds:Not affected\n{folder}/halt_poll_ns:200\n{folder}/nx_huge_pages:Y\n");
+    assert_eq!(Vec::from_iter(parse_dump(&dump).unwrap().switches.keys()), ["nx_huge_pages"]);
+}
+
+#[test]
 fn phoronix_wording_means_the_same() {
     let state = State::from_pairs([
         ("mds", "Vulnerable: Clear buffers attempted no microcode; SMT Host state unknown"),
@@ -102,7 +109,7 @@ fn every_real_boot_gets_the_right_finding() {
 #[test]
 fn a_request_is_judged_by_the_state() {
     let judge = |dump: &str, line: &str| {
-        let state = State { cmdline: Some(line.to_owned()), ..boot(dump) };
+        let state = State { cmdline: Some(cmdline::masked(line)), ..boot(dump) };
         match verify_boot(&words(line), &state) {
             Finding::Holds => "holds",
             Finding::Unseen(_) => "unseen",
@@ -114,6 +121,9 @@ fn a_request_is_judged_by_the_state() {
     assert_eq!(judge(epyc, "pti=on pti=off"), "holds");
     assert_eq!(judge(epyc, "mitigations=auto,no_guest_host"), "holds");
     assert_eq!(judge(epyc, "transparent_hugepage=never"), "unseen");
+    assert_eq!(judge(epyc, "acpi_osi=\"Windows 2020\" my.token=\"a b\""), "unseen");
+    assert_eq!(judge(epyc, "\"mitigations=off\""), "contradicted");
+    assert_eq!(judge("6.12_epyc_mitigations-off", "mitigations=\"off\""), "holds");
     for line in ["retbleed=ibrs", "mitigations=none", "mitigations=off", "nopti=1", "retbleed=off"]
     {
         assert_eq!(judge(epyc, line), "contradicted", "{line}");
@@ -135,6 +145,15 @@ fn forced_kpti_on_arm64_shows_only_in_the_log() {
     assert_eq!(forced.active(), ["pti"]);
     assert_eq!(verify_boot(&words("kpti=1"), &forced), Finding::Holds);
     assert!(matches!(verify_boot(&words("kpti=1"), &dump("")), Finding::Unseen(_)));
+}
+
+#[test]
+fn without_sysfs_the_flags_show_pti_on_linux_and_nothing_on_macos() {
+    let old = |flags: &str| parse_dump(&format!("Flags: fpu {flags}")).unwrap();
+    assert_eq!(verify_boot(&words("pti=on"), &old("kaiser")), Finding::Holds);
+    assert_eq!(verify_boot(&words("pti=off"), &old("pcid")), Finding::Holds);
+    let kernel_build = Some("Darwin Kernel Version 17.3.0".to_owned());
+    assert_eq!(State { kernel_build, ..old("pcid") }.pti(), None);
 }
 
 #[test]
@@ -160,7 +179,12 @@ fn what_is_given_up() {
     };
     assert_eq!(names("spectre_v2=off", &skylake), ["ITS", "Spectre v2"]);
     assert_eq!(names("pti=off pti=on nopcid", &boot("6.12_epyc_default")), [""; 0]);
-    assert_eq!(names("mitigations=off", &skylake).len(), 6);
+    for line in
+        ["mitigations=off", "mitigations=\"off\"", "\"mitigations=off\"", "mitigations=off,x"]
+    {
+        assert_eq!(names(line, &skylake).len(), 6, "{line}");
+    }
+    assert_eq!(names("\"nopti\"", &skylake), ["Meltdown"]);
 }
 
 #[test]
@@ -183,6 +207,8 @@ fn the_catalog_refers_only_to_what_it_holds() {
 }
 
 proptest::proptest! {
+    #![proptest_config(crate::base::testing::seeded(256))]
+
     #[test]
     fn no_text_makes_the_reader_panic(text in "([ >]{0,9}(Vulnerabilities|Mds|é：)?:? {0,3}\\PC{0,9}\n){0,9}") {
         let _ = parse_dump(&text).map(|state| state.active());

@@ -4,14 +4,11 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use crate::state::catalog::SWITCH_FILES;
-use crate::state::{State, cmdline, cpuinfo};
+use crate::base::input::read_value as read;
+use crate::state::catalog::SWITCHES;
+use crate::state::{State, cmdline, container, cpuinfo};
 
 const CPU: &str = "/sys/devices/system/cpu";
-
-fn read(path: impl AsRef<Path>) -> Option<String> {
-    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
-}
 
 pub fn fill(state: &mut State) {
     state.cmdline = read("/proc/cmdline").map(|line| cmdline::masked(&line));
@@ -35,11 +32,11 @@ pub fn fill(state: &mut State) {
         let text = read(entry.path()).unwrap_or_else(|| "Unknown: cannot be read".to_owned());
         state.vulnerabilities.insert(entry.file_name().to_string_lossy().into_owned(), text);
     }
-    for (key, path) in SWITCH_FILES {
-        state.switches.extend(read(path).map(|value| (key.to_owned(), value)));
+    for switch in SWITCHES {
+        state.switches.extend(read(switch.file).map(|value| (switch.key.to_owned(), value)));
     }
     state.hypervisor = hypervisor(state);
-    state.container = container();
+    state.container = container(Path::new("/"));
     if cfg!(target_arch = "aarch64") {
         state.kpti_logged = kernel_log().lines().fold(None, cpuinfo::kpti_in_log);
     }
@@ -60,7 +57,7 @@ pub fn online_cpus() -> Vec<u32> {
 }
 
 fn hypervisor(state: &State) -> Option<String> {
-    if state.kernel.as_deref().is_some_and(|release| release.contains("microsoft-standard")) {
+    if state.is_wsl2() {
         return Some("Microsoft (WSL2)".to_owned());
     }
     #[cfg(target_arch = "x86_64")]
@@ -87,16 +84,6 @@ fn hypervisor(state: &State) -> Option<String> {
         signs.iter().any(|sign| product.contains(sign)).then(|| product.replace('\0', ""))
     };
     read("/sys/hypervisor/type").filter(|name| !name.is_empty()).or_else(firmware)
-}
-
-fn container() -> Option<String> {
-    let marks = [
-        ("/run/secrets/kubernetes.io", "kubernetes"),
-        ("/.dockerenv", "docker"),
-        ("/run/.containerenv", "podman"),
-    ];
-    let marked = marks.into_iter().find(|(path, _)| Path::new(path).exists());
-    marked.map(|(_, name)| name.to_owned()).or_else(|| read("/run/systemd/container"))
 }
 
 /// Empty where `dmesg_restrict` forbids it.

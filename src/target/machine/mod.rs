@@ -16,17 +16,22 @@ mod steward;
 mod switches;
 mod system;
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::Target;
 use crate::base::error::usage;
-use crate::base::{interrupt, text};
+use crate::base::interrupt;
+use crate::base::user::is_root;
 use crate::plan::{MachineOptions, On, Plan};
 use link::Order;
+#[cfg(test)]
+pub use standin::rehearse;
 use steward::{Restored, Return, Steward};
 use system::System;
+
+const LINUX_ONLY: &str = "reboots and run-time switches work only on Linux";
 
 pub fn open(plan: &Plan) -> Result<Box<dyn Target>> {
     Ok(Box::new(controller::Controller::new(plan)?))
@@ -85,19 +90,11 @@ pub fn restore(
 
 /// The hidden verb `__machine`.
 pub fn serve(args: Vec<String>) -> Result<()> {
+    ensure!(cfg!(target_os = "linux"), LINUX_ONLY);
     let steward = Steward::new(System::real());
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["steward"] => interrupt::install().and_then(|()| link::serve(steward)),
         ["guard"] => steward::guard::serve(&steward),
         _ => bail!("this verb is for spectax's own use"),
     }
-}
-
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
-/// A line for the user that is no part of the result.
-fn say(words: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", text::plain_lines(words));
 }
