@@ -33,6 +33,9 @@ const PRIVATE_PARAMETERS: &str = r"(?:^|\s)(?:root|resume|ip|nfsroot|BOOTIF|BOOT
 /// Keys of a plan whose values are words of ours, which must still parse afterwards.
 const KEYWORDS: [&str; 5] = ["kind", "on", "accel", "better", "boot-method"];
 
+/// After `--on` these are words of ours, even where a host is called the same.
+const PLACES: [&str; 3] = ["local", "vm", "reboot"];
+
 pub struct Redactor {
     forms: Rc<[Regex]>,
     parameters: Rc<Regex>,
@@ -108,6 +111,7 @@ impl Redactor {
             }
         }
         let Some(plan) = &run.plan else { return };
+        self.learn("host", plan.machine.name.as_deref().unwrap_or_default());
         if let On::Ssh { user, host, .. } = &plan.on {
             self.learn("host", host);
             self.learn("user", user.as_deref().unwrap_or_default());
@@ -166,9 +170,11 @@ impl Redactor {
         let hide = |word: &Captures| {
             let (start, end) = (word.get_match().start(), word.get_match().end());
             let is_stand_in = clean[end..].starts_with('#') || clean[..start].ends_with('#');
+            let is_place = PLACES.contains(&&word[0])
+                && ["--on ", "--on="].iter().any(|flag| clean[..start].ends_with(flag));
             self.stand_ins
                 .get(&word[0])
-                .filter(|_| !is_stand_in)
+                .filter(|_| !is_stand_in && !is_place)
                 .map_or(&word[0], String::as_str)
                 .to_owned()
         };
@@ -203,7 +209,11 @@ impl Redactor {
             skipped.iter_mut().chain(failures).flat_map(|skip| [&mut skip.name, &mut skip.reason]);
         let configs =
             configs.iter_mut().flat_map(|c| [&mut c.name].into_iter().chain(&mut c.reason));
-        let texts = [origin].into_iter().chain(command).chain(warnings).chain(notes).chain(configs);
+        let mut after_on = false;
+        let words = command.iter_mut().filter(|word| {
+            !(std::mem::replace(&mut after_on, *word == "--on") && PLACES.contains(&word.as_str()))
+        });
+        let texts = [origin].into_iter().chain(words).chain(warnings).chain(notes).chain(configs);
         texts.for_each(|text| self.text(text));
         for Machine { name, state, host, .. } in machines {
             self.text(name);
