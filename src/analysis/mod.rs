@@ -22,6 +22,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::Result;
 
 pub use model::*;
+pub use next::repeatable;
 
 use crate::base::error::{unknown_name, usage};
 use crate::record::{ConfigCheck, Run, Skip};
@@ -66,12 +67,12 @@ pub fn report(runs: &[Run], options: &Options) -> Result<Report> {
     let mut report =
         build(&runs, &populations, configs, &Options { baselines, ..options.clone() })?;
     report.warnings.extend(duplicates);
-    report.breakdown = breakdown::of(&runs, &report);
+    report.breakdown = breakdown::of(&populations, &report.comparisons);
     if let [run] = runs.as_slice() {
         report.next = next::suggestions(run, &report);
         report.method.command = next::repeat(run);
     }
-    report.summary = summary::sentences(&report, &runs);
+    summary::add_to(&mut report, &runs);
     Ok(report)
 }
 
@@ -106,7 +107,7 @@ pub fn compare(mut sides: Vec<Side>, options: &Options) -> Result<Report> {
     report.warnings.splice(0..0, notes.into_iter().chain(across::warnings(&population)));
     report.method.across_runs = true;
     report.method.description = across::METHOD.to_owned();
-    report.summary = summary::sentences(&report, &runs);
+    summary::add_to(&mut report, &runs);
     Ok(report)
 }
 

@@ -12,6 +12,9 @@ use crate::workload::{Better, Clock};
 pub struct Report {
     /// The answer, in a sentence or a few.
     pub summary: Vec<String>,
+    /// Which of them a page leads with: a `compare` says what changed before what that cost.
+    #[serde(skip)]
+    pub headline: usize,
     pub configs: Vec<ConfigCheck>,
     /// By machine, then workload, then metric with the main one first, then configuration.
     pub measurements: Vec<Measurement>,

@@ -7,11 +7,15 @@ use crate::plan::{Accel, On};
 use crate::record::Run;
 use crate::workload::What;
 
-/// The run's own arguments without the options in `drop`, which all take a value, and with `add`.
-fn again(run: &Run, drop: &[&str], add: &[&str]) -> Option<String> {
-    let (options, command) = run
-        .command
-        .split_at(run.command.iter().position(|word| word == "--").unwrap_or(run.command.len()));
+/// The command line of these arguments, without where its output went.
+pub fn repeatable(arguments: &[String]) -> Option<String> {
+    again(arguments, &[], &[])
+}
+
+/// The same without the options in `drop`, which all take a value, and with `add`.
+fn again(arguments: &[String], drop: &[&str], add: &[&str]) -> Option<String> {
+    let (options, command) = arguments
+        .split_at(arguments.iter().position(|word| word == "--").unwrap_or(arguments.len()));
     let always = ["-o", "--output", "--format"];
     let mut words = vec!["spectax"];
     let mut given = options.iter().map(String::as_str);
@@ -34,7 +38,7 @@ fn again(run: &Run, drop: &[&str], add: &[&str]) -> Option<String> {
 
 /// The command that makes the same trials in the same order.
 pub fn repeat(run: &Run) -> Option<String> {
-    again(run, &["--seed"], &["--seed", &run.plan.as_ref()?.seed.to_string()])
+    again(&run.command, &["--seed"], &["--seed", &run.plan.as_ref()?.seed.to_string()])
 }
 
 pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
@@ -57,12 +61,12 @@ pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
         let budget = rough_duration(typical + report.method.seconds.unwrap_or(0.0));
         suggest(
             format!("About {} more would settle {which}", rough_duration(*typical)),
-            again(run, &["--budget", "--blocks"], &["--budget", &budget]),
+            again(&run.command, &["--budget", "--blocks"], &["--budget", &budget]),
         );
     } else if main().any(|row| row.interval.is_none() && row.verdict == Verdict::Inconclusive) {
         suggest(
             "An interval needs more blocks".to_owned(),
-            again(run, &["--budget", "--blocks"], &["--blocks", "5"]),
+            again(&run.command, &["--budget", "--blocks"], &["--blocks", "5"]),
         );
     }
     let configs = ["--configs", "--config", "--on", "--budget", "--blocks", "--baseline"];
@@ -80,12 +84,12 @@ pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
             "{} can only be switched at boot. To measure that in a guest (or with --on reboot, on this machine)",
             listed(&at_boot, 6)
         );
-        suggest(what, again(run, &configs, &["--on", "vm", "--configs", "auto"]));
+        suggest(what, again(&run.command, &configs, &["--on", "vm", "--configs", "auto"]));
     }
     if plan.guest.accel == Some(Accel::Tcg) {
         suggest(
             "For a real CPU's costs, on a machine where KVM works".to_owned(),
-            again(run, &["--accel", "--cpu"], &["--accel", "kvm"]),
+            again(&run.command, &["--accel", "--cpu"], &["--accel", "kvm"]),
         );
     }
     if plan.on == On::Local

@@ -9,11 +9,14 @@ use crate::record::{Run, Source};
 /// More than this many sentences are no summary.
 const MOST: usize = 6;
 
-pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
+pub fn add_to(report: &mut Report, runs: &[&Run]) {
+    let lead = if report.method.across_runs { what_changed(report) } else { Vec::new() };
+    report.headline = lead.len();
+    report.summary = [lead, findings(report, runs)].concat();
+}
+
+fn findings(report: &Report, runs: &[&Run]) -> Vec<String> {
     let mut sentences = Vec::new();
-    if report.method.across_runs {
-        sentences.extend(what_changed(report));
-    }
     if !report.failures.is_empty() {
         let names: Vec<&String> = report.failures.iter().map(|failure| &failure.name).collect();
         sentences.push(format!("Failed: {}.", listed(&names, 4)));
@@ -64,7 +67,7 @@ pub fn sentences(report: &Report, runs: &[&Run]) -> Vec<String> {
     sentences
 }
 
-/// For each workload of a breakdown, the mitigation that costs it most.
+/// For each workload of a breakdown, the mitigation that costs it most. The largest cost leads.
 fn culprits(breakdown: &Breakdown) -> Vec<String> {
     let all = &breakdown.parts;
     let several = all.iter().any(|part| part.origin.machine != all[0].origin.machine);
@@ -72,13 +75,17 @@ fn culprits(breakdown: &Breakdown) -> Vec<String> {
         let range = interval.map(|[low, high]| format!(" ({} to {})", percent(low), percent(high)));
         percent(change) + &range.unwrap_or_default()
     };
-    let sentence = |parts: &[Part]| {
+    let subject = |parts: &[Part]| {
         let origin = &parts[0].origin;
         let place = if several { format!(" on {}", origin.machine) } else { String::new() };
-        let subject = format!("{}{place}{}", origin.workload, label(origin.source));
-        let mut text = match parts.iter().find(|part| part.verdict == Verdict::Slower) {
+        format!("{}{place}{}", origin.workload, label(origin.source))
+    };
+    let blameless = |subject| format!("No single mitigation was shown to slow down {subject}.");
+    let sentence = |parts: &[Part]| {
+        let (origin, subject) = (&parts[0].origin, subject(parts));
+        let answer = match parts.iter().find(|part| part.verdict == Verdict::Slower) {
             Some(Part { active: true, name, slowdown, .. }) => {
-                format!("The largest cost to {subject} is {name}: {}.", figure(*slowdown))
+                format!("The largest clear cost to {subject} is {name}: {}.", figure(*slowdown))
             }
             Some(Part { name, slowdown, .. }) => {
                 format!("Turning on {name} would slow {subject} by {}.", figure(*slowdown))
@@ -88,19 +95,44 @@ fn culprits(breakdown: &Breakdown) -> Vec<String> {
                 parts[0].name,
                 figure(parts[0].slowdown)
             ),
-            None => format!("No single mitigation was shown to slow {subject} down."),
+            None => blameless(subject),
         };
+        let mut text = String::new();
         for part in parts.iter().filter(|part| part.verdict == Verdict::Faster) {
             text += &format!(" It is faster with {}: {}.", part.name, figure(part.slowdown));
         }
         let total = breakdown.totals.iter().find(|total| total.origin.same_place(origin));
-        text + &total
-            .map_or(String::new(), |all| format!(" All together: {}.", figure(all.slowdown)))
+        text.extend(total.map(|all| format!(" All together: {}.", figure(all.slowdown))));
+        let cheaper = breakdown.variants.iter().find(|row| {
+            row.origin.same_place(origin)
+                && row.gives_up.is_empty()
+                && row.verdict == Verdict::Faster
+        });
+        text.extend(cheaper.map(|row| {
+            let (name, time) = (&row.origin.config, figure(row.slowdown));
+            format!(" Under {name} the kernel reports no less protection, and the time is {time}.")
+        }));
+        (answer, text)
     };
+    let tells =
+        |part: &Part| part.active || matches!(part.verdict, Verdict::Slower | Verdict::Faster);
     let workloads = all.chunk_by(|a, b| a.origin.same_place(&b.origin));
-    let more = workloads.clone().count().saturating_sub(MOST);
+    let (mut told, quiet): (Vec<_>, Vec<_>) = workloads.partition(|parts| parts.iter().any(tells));
+    let cost = |parts: &[Part]| {
+        let largest = parts.iter().find(|part| part.verdict == Verdict::Slower);
+        largest.map_or(0.0, |part| part.slowdown.change)
+    };
+    told.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
+    let more = told.len().saturating_sub(MOST);
     let rest = (more > 0).then(|| format!("The breakdown has {} more.", counted(more, "workload")));
-    workloads.take(MOST).map(sentence).chain(rest).collect()
+    let quiet: Vec<String> = quiet.into_iter().map(subject).collect();
+    let quiet = (!quiet.is_empty()).then(|| blameless(listed(&quiet, MOST)));
+    let mut told = told.into_iter().take(MOST).map(sentence);
+    // The headline stands alone.
+    let first = told.next().into_iter().flat_map(|(answer, text)| [answer, text.trim().to_owned()]);
+    let told =
+        first.filter(|text| !text.is_empty()).chain(told.map(|(answer, text)| answer + &text));
+    told.chain(rest).chain(quiet).collect()
 }
 
 fn label(source: Source) -> &'static str {
@@ -151,10 +183,11 @@ fn verdicts(rows: &[&Comparison]) -> String {
         let most = largest(with(verdict))?;
         let which = if with(verdict).count() == 1 { "" } else { "most in " };
         Some(format!(
-            "{word} in {} of {} ({which}{}, {})",
+            "{word} in {} of {} ({which}{}: {} {})",
             with(verdict).count(),
             counted(rows.len(), "workload"),
             most.workload,
+            most.metric,
             percent(most.change)
         ))
     };

@@ -90,9 +90,18 @@ fn each_verdict_is_reached() {
 
 #[test]
 fn a_rate_that_falls_is_slower() {
-    let mut run = simulated(&mut Simulation::new(3), 1, 20, -0.3);
-    run.trials.iter_mut().for_each(|trial| trial.measured.metrics[0].better = Some(Better::Higher));
-    assert_eq!(analysed(run).comparisons[0].verdict, Verdict::Slower);
+    let mut run = run(2, 20, |workload, config, block| {
+        f64::from(1000 + block) * [[1.0, 0.9], [1.0, 0.7]][workload][config]
+    });
+    for series in run.trials.iter_mut().flat_map(|trial| &mut trial.measured.metrics) {
+        (series.name, series.better) = ("rate".into(), Some(Better::Higher));
+    }
+    let report = analysed(run);
+    assert_eq!(report.comparisons[0].verdict, Verdict::Slower);
+    assert_eq!(
+        report.summary,
+        ["Against a, b is slower in 2 of 2 workloads (most in w1: rate -30.0%)."]
+    );
 }
 
 #[test]

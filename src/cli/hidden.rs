@@ -17,7 +17,7 @@ pub fn run() -> Option<Result<()>> {
     if crate::worker::init::is_init() {
         return Some(crate::worker::init::run());
     }
-    let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let mut words = super::arguments().into_iter();
     let verb = words.next().filter(|verb| verb.starts_with("__"))?;
     let args: Vec<String> = words.collect();
     Some(match (verb.as_str(), args.as_slice()) {

@@ -71,6 +71,11 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// The words after the program's name.
+fn arguments() -> Vec<String> {
+    std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
 fn dispatch(verb: Verb) -> Result<Ending> {
     match verb {
         Verb::Status(args) => status::run(args),

@@ -24,7 +24,7 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+    print(&crate::report::json(value)?)
 }
 
 /// A line for the user that is no part of the result.

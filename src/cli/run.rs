@@ -139,13 +139,11 @@ fn start(args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
     }
     let plan = plan(args)?;
     let target = target::open(&plan)?;
-    let command =
-        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    Ok((Recorder::create(args.output.as_deref(), &plan, command)?, target))
+    Ok((Recorder::create(args.output.as_deref(), &plan, super::arguments())?, target))
 }
 
 fn resume(path: &Path, args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
-    let recorder = Recorder::resume(path)?;
+    let mut recorder = Recorder::open(path)?;
     let plan = recorder.run().plan.clone().unwrap_or_default();
     // Repeating the first command with --resume added is fine. Asking for something else is not.
     let asked = draft(args)?;
@@ -155,7 +153,9 @@ fn resume(path: &Path, args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
             path.display()
         )));
     }
-    Ok((recorder, target::open(&plan)?))
+    let target = target::open(&plan)?;
+    recorder.resume()?;
+    Ok((recorder, target))
 }
 
 fn preview(args: &Args) -> Result<Ending> {

@@ -88,8 +88,8 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Opens a file to carry its run on.
-    pub fn resume(path: &Path) -> Result<Self> {
+    /// Locks and reads a file whose run may be carried on, and changes nothing yet.
+    pub fn open(path: &Path) -> Result<Self> {
         let file = OpenOptions::new().read(true).append(true).open(path);
         let file =
             file.map_err(|error| usage(format!("cannot resume {}: {error}", path.display())))?;
@@ -104,13 +104,18 @@ impl Recorder {
         recorder.lock()?;
         recorder.run =
             super::read::read_from(BufReader::new(&recorder.file), &path.display().to_string())?;
-        recorder.claim()?;
-        if !recorder.run.complete {
-            recorder.run.warnings.clear();
-            recorder.end_torn_line()?;
-            recorder.append(Line::Resume { retry: recorder.run.gave_up })?;
-        }
         Ok(recorder)
+    }
+
+    /// Carries on the run that was opened.
+    pub fn resume(&mut self) -> Result<()> {
+        self.claim()?;
+        if self.run.complete {
+            return Ok(());
+        }
+        self.run.warnings.clear();
+        self.end_torn_line()?;
+        self.append(Line::Resume { retry: self.run.gave_up })
     }
 
     fn end_torn_line(&mut self) -> Result<()> {

@@ -1,10 +1,10 @@
 //! A report for a ticket or a pull request, in GitHub's Markdown.
 
 use super::rows::{Index, by_metric, caveats, grouped, ratios, word};
-use super::shares::{self, Share};
+use super::shares;
 use crate::analysis::{Comparison, Measurement, Report, Verdict};
 use crate::base::number::{interval, percent, quantity};
-use crate::base::text::plain;
+use crate::base::text::{listed, plain};
 
 /// Text that stays text: no markup, link, mention or end of a cell.
 fn text(text: &str) -> String {
@@ -153,23 +153,32 @@ fn changes<'a>(report: &'a Report, index: &Index<'a>) -> String {
 }
 
 fn breakdown(report: &Report) -> String {
-    let row = |share: &Share| {
-        let names = [&share.origin.workload, share.name, &share.remark].map(text);
-        let figures = [percent(share.slowdown.change), interval(share.slowdown.interval)];
-        [&names[..], &figures, &[word(share.verdict), text(&share.note)]].concat()
-    };
     let mut out = String::new();
-    for shares::Table { caption, heading, rows } in shares::tables(&report.breakdown) {
-        let names =
-            ["Workload", heading, "Switched by", ">Slowdown", ">95% interval", "Verdict", "Note"];
-        out += &format!("{} ({}):\n\n", text(&caption), word(rows[0].origin.source));
-        out += &table(&header(&names), rows.iter().map(row));
+    for place in shares::places(&report.breakdown) {
+        out += &format!("### {} ({})\n\n", text(&place.title), word(place.origin.source));
+        out.extend(place.tables.iter().map(share_table));
     }
-    let risks: String = shares::exposures(&report.breakdown)
-        .iter()
-        .map(|risk| format!("- {}\n", text(risk)))
-        .collect();
-    if risks.is_empty() { out } else { format!("{out}Without that protection:\n\n{risks}\n") }
+    out.extend(shares::key(&report.breakdown).map(|key| format!("{key}\n\n")));
+    out
+}
+
+fn share_table(
+    shares::Table { headings: [names, slowdown, share], rows }: &shares::Table,
+) -> String {
+    let slowdown = format!(">{slowdown}");
+    let mut names = header(&[names, &slowdown, ">95% interval", "Verdict"]);
+    if !share.is_empty() {
+        names.extend([format!(">{share}"), ">95% interval".to_owned()]);
+    }
+    names.extend(header(&["How", "Protection"]));
+    let row = |row: &shares::Row| {
+        let mut cells = vec![format!("{}{}", if row.inner { "↳ " } else { "" }, text(&row.name))];
+        cells.extend(row.figures());
+        cells.extend(row.share().into_iter().filter(|_| !share.is_empty()));
+        cells.extend([text(&row.how), text(&row.risks.join(" "))]);
+        cells
+    };
+    table(&names, rows.iter().map(row))
 }
 
 fn ratio_tables<'a>(report: &'a Report, index: &Index<'a>) -> String {
@@ -219,13 +228,11 @@ fn states(report: &Report) -> String {
 fn fleets(report: &Report) -> String {
     let mut out = String::new();
     for fleet in &report.fleets {
-        out += &format!("- {}\n", text(&fleet.name));
-        out.extend(
-            fleet
-                .outliers
-                .iter()
-                .map(|(name, how)| format!("  - **{}**: {}\n", text(name), prose(how))),
-        );
+        let machines = text(&listed(&fleet.machines, 20));
+        out += &format!("- {}. Each of these is one trial: {machines}\n", text(&fleet.name));
+        for (name, how) in &fleet.outliers {
+            out += &format!("  - **Outlier** {}: {}\n", text(name), prose(how));
+        }
     }
     if out.is_empty() { out } else { out + "\n" }
 }

@@ -1,6 +1,5 @@
 //! One file per output format. No statistics happen here.
 
-pub mod breakdown;
 mod csv;
 pub mod estimate;
 pub mod gate;
@@ -15,7 +14,7 @@ pub mod schedule;
 mod shares;
 pub mod status;
 pub mod table;
-pub mod text;
+mod text;
 
 use std::path::Path;
 
@@ -74,8 +73,8 @@ impl Format {
 }
 
 /// JSON allows some characters raw that a terminal would act on. Those are escaped too.
-fn json(report: &Report) -> Result<String> {
-    let text = serde_json::to_string_pretty(report)?;
+pub fn json(value: &impl serde::Serialize) -> Result<String> {
+    let text = serde_json::to_string_pretty(value)?;
     let mut safe = String::with_capacity(text.len() + 1);
     for c in text.chars() {
         match c < '\x7f' || plain(c.encode_utf8(&mut [0; 4])).starts_with(c) {

@@ -106,7 +106,10 @@ pub fn caveats(report: &Report) -> Vec<(&'static str, String)> {
             Check::Mismatch => "Not applied",
             Check::Verified | Check::Same | Check::Unverified => return None,
         };
-        Some((kind, format!("{}: {}", config.name, config.reason.as_deref().unwrap_or(kind))))
+        let reason = config.reason.as_deref().unwrap_or(kind);
+        let mut skips = report.failures.iter().chain(&report.skipped);
+        let said = skips.any(|skip| skip.name == config.name && skip.reason == reason);
+        (!said).then(|| (kind, format!("{}: {reason}", config.name)))
     });
     let failures = report.failures.iter().map(|f| ("Failed", format!("{}: {}", f.name, f.reason)));
     let warnings = report.warnings.iter().map(|warning| ("Warning", warning.clone()));

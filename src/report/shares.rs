@@ -1,96 +1,181 @@
-//! A breakdown as tables: what each mitigation costs, beside what removing it would give up.
+//! A breakdown in rows and words, which the text, Markdown and HTML reports each lay out.
 
-use super::breakdown::gives_up;
-use super::rows::grouped;
+use super::rows::{grouped, word};
 use crate::analysis::Verdict;
 use crate::analysis::breakdown::{Breakdown, Figure, Origin, Part, Total, Variant};
-use crate::base::number::percent;
-use crate::state::Exposure;
+use crate::base::number::{interval, percent};
+use crate::state::{Exposure, Protection, mechanism_names};
 
-pub struct Table<'a> {
-    pub caption: String,
-    /// What each row is.
-    pub heading: &'static str,
-    pub rows: Vec<Share<'a>>,
-}
-
-pub struct Share<'a> {
+/// One workload on one machine.
+pub struct Place<'a> {
     pub origin: &'a Origin,
-    pub name: &'a str,
-    /// How it was switched.
-    pub remark: String,
-    pub slowdown: Figure,
-    pub verdict: Verdict,
-    /// Whole sentences.
-    pub note: String,
+    /// The workload, with the machine where there are several.
+    pub title: String,
+    /// The other ways to mitigate come before the removals. Neither is there if it has no rows.
+    pub tables: Vec<Table>,
 }
 
-fn risk(lead: &str, exposures: &[Exposure]) -> String {
-    let names: Vec<&str> = exposures.iter().map(|exposure| exposure.name).collect();
-    if names.is_empty() {
-        String::new()
-    } else {
-        format!("{lead} protection against {}.", names.join(", "))
+pub struct Table {
+    /// Over the names, the slowdowns and the shares. The last is empty when no row has a share.
+    pub headings: [&'static str; 3],
+    pub rows: Vec<Row>,
+}
+
+#[derive(Default)]
+pub struct Row {
+    pub name: String,
+    /// A short name, where `name` can be too long for a terminal's column.
+    pub id: Option<String>,
+    /// It is counted in the last row above that is not.
+    pub inner: bool,
+    /// The remainder has none.
+    pub slowdown: Option<(Figure, Verdict)>,
+    pub share: Option<Figure>,
+    /// How it was switched, and what else that did.
+    pub how: String,
+    /// The protection that is given up, in whole sentences.
+    pub risks: Vec<String>,
+}
+
+impl Row {
+    /// The slowdown, its interval and the verdict, or empty.
+    pub fn figures(&self) -> [String; 3] {
+        let Some((figure, verdict)) = self.slowdown else { return Default::default() };
+        [percent(figure.change), interval(figure.interval), word(verdict)]
+    }
+
+    /// The share and its interval, or empty. A share that is counted elsewhere is in brackets.
+    pub fn share(&self) -> [String; 2] {
+        let Some(share) = self.share else { return Default::default() };
+        let [value, range] = [percent(share.change), interval(share.interval)];
+        [if self.inner { format!("({value})") } else { value }, range]
+            .map(|text| text.replace('+', ""))
     }
 }
 
-fn variant(variant: &Variant) -> Share<'_> {
-    let Variant { ref origin, slowdown, verdict, .. } = *variant;
-    let (remark, note) = (origin.how.clone(), risk("It gives up", &variant.gives_up));
-    Share { origin, name: &origin.config, remark, slowdown, verdict, note }
+/// What the headings mean, when that needs saying.
+pub fn key(breakdown: &Breakdown) -> Option<&'static str> {
+    breakdown.parts.iter().any(|part| part.active).then_some(
+        "Slowdown is the time with a mitigation over the time without it. Share is how much of the \
+         baseline's time its removal gives back; shares add up, and slowdowns do not.",
+    )
 }
 
-fn part(part: &Part) -> Share<'_> {
-    let Part { ref origin, ref name, slowdown, verdict, .. } = *part;
-    let notes = [
-        (!part.active).then(|| "It is not on: this is what it would cost.".to_owned()),
-        part.within.as_ref().map(|outer| format!("It is also counted in {outer}.")),
-        (!part.replaced_by.is_empty())
-            .then(|| format!("The kernel puts {} in its place.", part.replaced_by.join(", "))),
-        Some(risk("Removing it gives up", &part.gives_up)),
-    ];
-    let note = notes.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    Share { origin, name, remark: origin.how.clone(), slowdown, verdict, note }
+/// Empty for a run that is no breakdown.
+pub fn places(breakdown: &Breakdown) -> Vec<Place<'_>> {
+    let Breakdown { parts, variants, totals } = breakdown;
+    let origins = parts.iter().map(|row| &row.origin).chain(variants.iter().map(|row| &row.origin));
+    let groups = grouped(origins, |origin| (&origin.machine, &origin.workload));
+    let several = groups.iter().any(|group| group[0].machine != groups[0][0].machine);
+    let place = |origin| {
+        let here = |other: &Origin| other.same_place(origin);
+        let variants = variants.iter().filter(|row| here(&row.origin)).map(variant);
+        let parts: Vec<&Part> = parts.iter().filter(|row| here(&row.origin)).collect();
+        let removals = removals(&parts, totals.iter().find(|row| here(&row.origin)));
+        let share = if removals.iter().any(|row| row.share.is_some()) { "Share" } else { "" };
+        let mut tables = vec![
+            Table { headings: ["Other ways to mitigate", "Time", ""], rows: variants.collect() },
+            Table { headings: ["Mitigation", "Slowdown", share], rows: removals },
+        ];
+        tables.retain(|table| !table.rows.is_empty());
+        let on = if several { format!(" on {}", origin.machine) } else { String::new() };
+        Place { origin, title: format!("{}{on}", origin.workload), tables }
+    };
+    groups.iter().map(|group| place(group[0])).collect()
 }
 
-fn total(total: &Total) -> Share<'_> {
-    let Total { ref origin, slowdown, verdict, saving, remainder, .. } = *total;
-    let share = |change: f64| percent(change).replace('+', "");
-    let note = format!(
-        "They take {} of the baseline's time, and the parts add up to {}. {}",
-        share(saving.change),
-        share(saving.change - remainder.change),
-        risk("Removing them gives up", &total.gives_up)
-    );
-    Share { origin, name: "All together", remark: String::new(), slowdown, verdict, note }
-}
-
-/// For each machine: the other ways to mitigate, and then the parts with their totals.
-pub fn tables(breakdown: &Breakdown) -> Vec<Table<'_>> {
-    let variants: Vec<Share> = breakdown.variants.iter().map(variant).collect();
-    let parts = breakdown.parts.iter().map(part).chain(breakdown.totals.iter().map(total));
-    let parts = grouped(parts, |row| (&row.origin.machine, &row.origin.workload));
-    let mut tables = Vec::new();
-    for (what, heading, rows) in [
-        ("Other ways to mitigate", "Variant", variants),
-        ("The cost of each mitigation", "Mitigation", parts.into_iter().flatten().collect()),
-    ] {
-        for rows in grouped(rows, |row| &row.origin.machine) {
-            tables.push(Table {
-                caption: format!("{what}, on {}", rows[0].origin.machine),
-                heading,
-                rows,
-            });
-        }
+/// The parts with those inside them, the remainder and the total, then what is off now.
+fn removals(parts: &[&Part], total: Option<&Total>) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for outer in parts.iter().filter(|part| part.active && part.within.is_none()) {
+        let inner = parts.iter().filter(|inner| inner.within.as_ref() == Some(&outer.mechanism));
+        rows.extend([outer].into_iter().chain(inner).map(|row| part(row)));
     }
-    tables
+    rows.extend(total.into_iter().flat_map(|total| ending(total, parts)));
+    rows.extend(parts.iter().filter(|part| !part.active).map(|row| part(row)));
+    rows
 }
 
-/// A sentence on each vulnerability that the tables name.
-pub fn exposures(breakdown: &Breakdown) -> Vec<String> {
-    let variants = breakdown.variants.iter().flat_map(|row| &row.gives_up);
-    let parts = breakdown.parts.iter().flat_map(|row| &row.gives_up);
-    let all = variants.chain(parts).chain(breakdown.totals.iter().flat_map(|row| &row.gives_up));
-    let groups = grouped(all, |exposure| exposure.vulnerability);
-    groups.iter().map(|group| gives_up(std::slice::from_ref(group[0]))).collect()
+fn variant(variant: &Variant) -> Row {
+    Row {
+        name: variant.origin.config.clone(),
+        slowdown: Some((variant.slowdown, variant.verdict)),
+        how: variant.origin.how.clone(),
+        risks: risks("It", &variant.gives_up, "The kernel reports no less protection."),
+        ..Row::default()
+    }
+}
+
+fn part(part: &Part) -> Row {
+    let id = match part.mechanism.split_once('+') {
+        Some((first, _)) => format!("{first} +"),
+        None => part.mechanism.clone(),
+    };
+    let row = Row {
+        name: part.name.clone(),
+        id: Some(id),
+        inner: part.within.is_some(),
+        slowdown: Some((part.slowdown, part.verdict)),
+        share: part.saving,
+        ..Row::default()
+    };
+    if !part.active {
+        return Row { how: "off now: this is what turning it on would cost".to_owned(), ..row };
+    }
+    let mut how = format!("removed by {}", part.origin.how);
+    if !part.replaced_by.is_empty() {
+        how += &format!(", which brings in {}", mechanism_names(&part.replaced_by.join("+")));
+    }
+    if row.inner {
+        how += "; counted above";
+    }
+    if let Some(alone) = part.alone {
+        how += &format!("; alone {}", percent(alone.change));
+        how.extend(alone.interval.map(|ends| format!(" ({})", interval(Some(ends)))));
+    }
+    let unsaid = "The kernel does not say what removal gives up.";
+    Row { how, risks: risks("Removal", &part.gives_up, unsaid), ..row }
+}
+
+fn ending(total: &Total, parts: &[&Part]) -> [Row; 2] {
+    let named = |lost: &&Exposure| {
+        let mut above = parts.iter().flat_map(|part| &part.gives_up);
+        above.any(|other| other.vulnerability == lost.vulnerability)
+    };
+    let further = total.gives_up.iter().filter(|lost| !named(lost));
+    let mut risks = vec!["Removal gives up the protection of every part.".to_owned()];
+    risks.extend(further.map(|lost| sentence("It also", lost)));
+    let remainder = Row {
+        name: "not explained".to_owned(),
+        share: Some(total.remainder),
+        how: "the whole less its parts".to_owned(),
+        ..Row::default()
+    };
+    let all = Row {
+        name: "all together".to_owned(),
+        slowdown: Some((total.slowdown, total.verdict)),
+        share: Some(total.saving),
+        how: format!("removed as in the configuration {}", total.origin.config),
+        risks,
+        ..Row::default()
+    };
+    [remainder, all]
+}
+
+fn risks(subject: &str, exposures: &[Exposure], otherwise: &str) -> Vec<String> {
+    match exposures {
+        [] => vec![otherwise.to_owned()],
+        _ => exposures.iter().map(|lost| sentence(subject, lost)).collect(),
+    }
+}
+
+/// The vulnerability, its CVEs, and who can then do what.
+fn sentence(subject: &str, exposure: &Exposure) -> String {
+    let Exposure { name, cves, attack, before, .. } = exposure;
+    let cves = if cves.is_empty() { String::new() } else { format!(" ({})", cves.join(", ")) };
+    let already = match before {
+        Protection::Vulnerable => " (the kernel calls it vulnerable even now)",
+        _ => "",
+    };
+    format!("{subject} gives up protection from {name}{cves}: {attack}{already}.")
 }

@@ -1,10 +1,12 @@
 //! The report for a terminal of 80 columns: the answer, the table, then what was not measured.
 
+mod breakdown;
 mod figures;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::analysis::{Comparison, Measurement, Report, StateTable};
+use super::rows::{Index, word};
+use crate::analysis::{Measurement, Report, StateTable};
 use crate::base::text::{listed, paragraph, plain, plain_lines};
 use crate::base::units::rough_duration;
 use crate::record::{Check, Skip};
@@ -20,15 +22,14 @@ pub fn render(report: &Report) -> String {
             ]);
         }
     }
-    sections.push(super::breakdown::text(&report.breakdown));
+    sections.push(breakdown::render(&report.breakdown));
+    let index = Index::new(report);
     for machine in report.measurements.chunk_by(|a, b| a.machine == b.machine) {
-        let comparisons: Vec<&Comparison> =
-            report.comparisons.iter().filter(|row| row.machine == machine[0].machine).collect();
-        sections.extend([about(report, machine), figures::render(machine, &comparisons)]);
+        sections.extend([about(report, machine), figures::render(machine, &index)]);
     }
     sections.push(checks(report));
     sections.push(bullets("Warnings", report.warnings.iter().cloned()));
-    sections.push(skips("Failed", &report.failures));
+    sections.push(titled("Failed", skip_lines(&report.failures)));
     let next = report.next.iter().map(|next| {
         format!(
             "{}      {}\n",
@@ -56,10 +57,6 @@ fn titled(title: &str, body: String) -> String {
 
 fn bullets(title: &str, items: impl Iterator<Item = String>) -> String {
     titled(title, items.map(|item| paragraph(&item, "  - ", "    ")).collect())
-}
-
-fn skips(title: &str, skips: &[Skip]) -> String {
-    titled(title, skip_lines(skips))
 }
 
 /// A reason's later lines are a program's own output, and stay as they were.
@@ -97,11 +94,10 @@ fn about(report: &Report, measurements: &[Measurement]) -> String {
         .filter(|_| !report.method.across_runs);
     let row = |item: &str| table?.rows.iter().find(|row| row.item == item);
     let first = |item: &str| row(item)?.values.first()?.clone();
+    // A group of machines is named after its CPU.
+    let cpu = first("CPU").filter(|cpu| !name.starts_with(cpu));
     let facts: Vec<String> =
-        [first("CPU"), first("kernel").map(|kernel| format!("kernel {kernel}"))]
-            .into_iter()
-            .flatten()
-            .collect();
+        cpu.into_iter().chain(first("kernel").map(|kernel| format!("kernel {kernel}"))).collect();
     let mut text = paragraph(
         &[name.clone(), facts.join(", ")].join(if facts.is_empty() { "" } else { ": " }),
         "",
@@ -171,15 +167,7 @@ fn checks(report: &Report) -> String {
             .collect();
         let meaning = if check == Check::Same { " (as the baseline)" } else { "" };
         (!names.is_empty()).then(|| {
-            paragraph(
-                &format!(
-                    "{}{meaning}: {}",
-                    format!("{check:?}").to_lowercase(),
-                    listed(&names, 30)
-                ),
-                "  ",
-                "    ",
-            )
+            paragraph(&format!("{}{meaning}: {}", word(check), listed(&names, 30)), "  ", "    ")
         })
     };
     titled("Configurations", all.into_iter().filter_map(line).collect())

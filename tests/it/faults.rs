@@ -127,7 +127,12 @@ fn a_write_that_fails_in_mid_line_loses_only_that_trial() {
     let kept = lines_of(&sandbox.path("r.jsonl"), "trial").len();
     assert!((2..80).contains(&kept), "{kept}");
     sandbox.run("report r.jsonl").exits(0);
+    let before = std::fs::read(sandbox.path("r.jsonl")).unwrap();
     sandbox.run("run --resume r.jsonl --blocks 41").exits(2).says("another plan");
+    assert!(
+        std::fs::read(sandbox.path("r.jsonl")).unwrap() == before,
+        "a refusal changed the file"
+    );
     resume_completes(&sandbox, 40);
     sandbox.run("run getppid -o /dev/full").exits(1).says("No space left");
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Ran, Sandbox, repository, row};
 
@@ -25,6 +25,46 @@ fn table(workload: &str, config: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("t.csv", writer.into_inner().unwrap());
     sandbox
+}
+
+/// The result of `--on vm --configs auto` on the host `vm`, known as `name`. Of 200 ns times
+/// `scale`, PTI takes 60 and IBRS 30, of which `stuff` saves 20, and 10 are not explained.
+fn breakdown(name: &str, scale: f64) -> String {
+    let (pti, ibrs, off) = ("Mitigation: PTI", "Mitigation: IBRS", "Vulnerable");
+    let stuff = ["Mitigation: Retpolines", "Mitigation: Stuffing"];
+    let design = [
+        ("default", Value::Null, "", pti, [ibrs; 2], 200.0),
+        ("without-pti", json!({"without": "pti"}), "pti=off", off, [ibrs; 2], 140.0),
+        ("without-v2", json!({"without": "ibrs"}), "spectre_v2=off", pti, [off; 2], 170.0),
+        ("bare", json!("bare"), "pti=off spectre_v2=off", off, [off; 2], 100.0),
+        ("lax", json!({"variant": "ibrs"}), "retbleed=off", pti, [stuff[0], off], 175.0),
+        ("stuff", json!({"variant": "ibrs"}), "retbleed=stuff", pti, stuff, 180.0),
+    ];
+    let (mut configs, mut lines) = (Vec::new(), Vec::new());
+    for (machine, (config, role, boot, meltdown, [v2, retbleed], time)) in design.iter().enumerate()
+    {
+        let params: Vec<&str> = boot.split_whitespace().collect();
+        configs
+            .push(json!({"name": config, "role": role, "setting": {"boot": {"params": params}}}));
+        let files = json!({"meltdown": meltdown, "spectre_v2": v2, "retbleed": retbleed});
+        let state = json!({"hostname": "vm", "cpu": {"name": "Xeon"}, "vulnerabilities": files});
+        lines.push(json!({"machine": {"name": name, "source": "measured", "state": state}}));
+        lines.push(json!({"check": {"name": config, "check": "verified"}}));
+        for block in 0..4 {
+            let value = time * scale * (1.0 + 1e-6 * ((block + machine) % 4) as f64);
+            let metrics =
+                json!([{"name": "time", "unit": "ns", "better": "lower", "samples": [value]}]);
+            lines.push(
+                json!({"trial": {"workload": "getppid", "config": config, "machine": machine,
+                "block": block, "metrics": metrics}}),
+            );
+        }
+    }
+    let header = json!({"format": "spectax-result", "version": 1, "spectax": "0.1.0",
+        "started": "2018-01-03T12:00:00Z", "command": ["run", "--on", "vm", "--machine-name", name],
+        "plan": {"configs": configs, "machine": {"name": name}}});
+    let end = json!({"end": {"complete": true}});
+    [header].iter().chain(&lines).chain([&end]).map(|line| format!("{line}\n")).collect()
 }
 
 const MARKUP: &str =
@@ -122,6 +162,61 @@ fn the_page_of_a_real_run_has_its_sweep_state_and_command_and_prints() {
 }
 
 #[test]
+fn a_breakdown_in_markdown_has_each_saving_beside_what_it_gives_up() {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.jsonl", breakdown("db7", 1.0));
+    let markdown = sandbox.run("report r.jsonl --format markdown").exits(0).stdout;
+    insta::assert_snapshot!(markdown.split_once("## Changes").unwrap().0);
+}
+
+#[test]
+fn the_page_of_a_fleet_draws_its_breakdown_to_scale_and_names_the_outlier() {
+    let sandbox = Sandbox::new();
+    for (name, scale) in [("db1", 1.0), ("db2", 1.01), ("db3", 0.99), ("<db4>", 2.0)] {
+        sandbox.write(&format!("{name}.jsonl"), breakdown(name, scale));
+    }
+    sandbox.run("report . -o report.html").exits(0);
+    for view in views(&sandbox) {
+        let mut text = view["text"].as_str().unwrap();
+        for wanted in [
+            "retbleed=stuff",
+            "The kernel reports no less protection.",
+            "retbleed=off",
+            "30.0% of the time",
+            "+42.9% to +42.9%",
+            "Meltdown (CVE-2017-5754): a process can read kernel memory.",
+            "not explained",
+            "5.0% of the time",
+            "all together",
+            "+100%",
+            "<db4>: Its time in getppid is +99% from the group's median.",
+        ] {
+            text = text.split_once(wanted).unwrap_or_else(|| panic!("no {wanted} in {text}")).1;
+        }
+        let offset = |row: usize| view["shares"][row].as_f64().unwrap();
+        let pti = offset(2) / offset(4);
+        assert!(offset(0) < 0.0 && (pti - 60.0 / 140.0).abs() < 0.01, "{}", view["shares"]);
+    }
+}
+
+#[test]
+fn a_comparison_leads_with_its_largest_change_and_says_how_to_repeat_it() {
+    let sandbox = Sandbox::new();
+    for (name, scale) in [("a", 1.0), ("b", 3.0), ("c", 1.5)] {
+        sandbox.write(name, breakdown("db7", scale));
+    }
+    sandbox.run("compare a 'new one=b' c -o r.html --threshold 0.5%").exits(0);
+    let page = std::fs::read_to_string(sandbox.path("r.html")).unwrap();
+    for wanted in [
+        "<h1>getppid is slower under new one than under a: time +200%",
+        "<pre>spectax compare a &#39;new one=b&#39; c --threshold 0.5%</pre>",
+        "±0.5% is negligible",
+    ] {
+        assert!(page.contains(wanted), "no {wanted} in {page}");
+    }
+}
+
+#[test]
 fn a_page_of_very_many_rows_stays_small_and_says_so() {
     let sandbox = Sandbox::new();
     let name = "<&>".repeat(100);
@@ -138,6 +233,9 @@ fn no_format_passes_an_escape_sequence_on() {
         let ran = sandbox.run(&format!("report t.csv --format {format} --fail-above 1%")).exits(3);
         assert!(!(ran.stdout + &ran.stderr).contains(['\x1b', '\u{9b}', '\u{202e}']), "{format}");
     }
+    let preview = sandbox.run("run --dry-run --format json -- echo \u{9b}").exits(0);
+    assert!(!preview.stdout.contains('\u{9b}'));
+    assert_eq!(preview.json()["plan"]["workloads"][0]["argv"][1], "\u{9b}");
 }
 
 #[test]
@@ -273,6 +371,23 @@ fn redaction_leaves_no_host_user_or_path_in_any_format() {
     }
     let hidden = sandbox.run(&format!("report '{file}' --redact --format json")).exits(0).json();
     assert_eq!(hidden["comparisons"][0]["change"], open.json()["comparisons"][0]["change"]);
+}
+
+#[test]
+fn redaction_hides_a_given_machine_name_and_spares_the_place() {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.jsonl", breakdown("db7", 1.0));
+    let hidden = sandbox.run("report r.jsonl --redact --format json").exits(0);
+    assert!(!hidden.stdout.contains("db7"), "{}", hidden.stdout);
+    let command = &hidden.json()["method"]["command"];
+    assert_eq!(command, "spectax run --on vm --machine-name 'host#2' --seed 0");
+}
+
+#[test]
+fn a_refused_configuration_is_noted_once() {
+    let file = repository("tests/fixtures/version-1/result.jsonl");
+    let ran = Sandbox::new().run(&format!("report '{}' --format csv", file.display())).exits(0);
+    assert_eq!(ran.stderr.matches("no-such-prefix").count(), 1, "{}", ran.stderr);
 }
 
 #[test]

@@ -10,50 +10,48 @@ pub mod simulated;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use arm::Arm;
 pub use model::{Breakdown, Figure, Origin, Part, Total, Variant};
 
-use super::{Comparison, Report, Verdict};
-use crate::plan::{Config, Plan, Role};
-use crate::record::Run;
+use super::population::{Member, Population};
+use super::{Comparison, Verdict};
+use crate::plan::{Config, Role};
 use crate::state::mechanism_names;
 use crate::stats::{Estimate, Ratio};
 use crate::workload::Better;
 
 /// Empty unless the run's configurations have roles. It takes the report's comparisons as they
 /// are, so that both give the same figures and verdicts.
-pub fn of(runs: &[&Run], report: &Report) -> Breakdown {
+pub(super) fn of(populations: &[Population], comparisons: &[Comparison]) -> Breakdown {
+    let by_name: HashMap<_, _> = populations.iter().map(|one| (&one.name, one)).collect();
+    let rows: Vec<&Comparison> = comparisons.iter().filter(|row| row.main).collect();
+    let groups = rows.chunk_by(|a, b| (&a.machine, &a.workload) == (&b.machine, &b.workload));
     let mut breakdown = Breakdown::default();
-    if runs.iter().any(|run| run.plan.as_ref().is_some_and(Plan::is_breakdown)) {
-        let rows: Vec<&Comparison> = report.comparisons.iter().filter(|row| row.main).collect();
-        let groups = rows.chunk_by(|a, b| (&a.machine, &a.workload) == (&b.machine, &b.workload));
-        for workload in groups.filter_map(|rows| gather(runs, report, rows)) {
-            workload.add_to(&mut breakdown);
-        }
+    for workload in groups.filter_map(|rows| gather(by_name.get(&rows[0].machine)?, rows)) {
+        workload.add_to(&mut breakdown);
     }
     breakdown
 }
 
-/// `rows` are the comparisons of one workload on one machine.
-fn gather(runs: &[&Run], report: &Report, rows: &[&Comparison]) -> Option<Workload> {
-    let Comparison { machine, workload, .. } = rows.first()?;
-    // A fleet's machines are alike, so any of them gives the states.
-    let fleet = report.fleets.iter().find(|fleet| fleet.name == *machine);
-    let machine = fleet.and_then(|fleet| fleet.machines.first()).unwrap_or(machine);
-    let mut holders = runs.iter().filter_map(|run| {
-        let plan = run.plan.as_ref().filter(|plan| plan.is_breakdown())?;
+/// `rows` are the comparisons of one workload in `population`.
+fn gather(population: &Population, rows: &[&Comparison]) -> Option<Workload> {
+    let workload = &rows.first()?.workload;
+    // Its members are alike, so any of them gives the states.
+    let (run, machine, plan, baseline, base) = population.members.iter().find_map(|member| {
+        let plan = member.run.plan.as_ref().filter(|plan| plan.is_breakdown())?;
         let baseline = &plan.configs.first()?.name;
-        Some((*run, plan, baseline, Arm::of(run, machine, workload, baseline)?))
-    });
-    let (run, plan, baseline, base) = holders.next()?;
+        let base = Arm::of(member.run, member.machine, workload, baseline)?;
+        Some((member.run, member.machine, plan, baseline, base))
+    })?;
     let case = |row: &&Comparison| {
         let config = plan.config(&row.config).filter(|_| row.baseline == *baseline)?;
         let (role, arm) = (config.role.clone()?, Arm::of(run, machine, workload, &config.name)?);
         Some(Case { row: (*row).clone(), how: how(config), role, arm })
     };
-    let pooled = fleet.is_some() || holders.next().is_some();
+    let measured_it = |member: &&Member| member.run.trials.iter().any(|t| t.workload == *workload);
+    let pooled = population.members.iter().filter(measured_it).nth(1).is_some();
     Some(Workload { base, cases: rows.iter().filter_map(case).collect(), pooled })
 }
 

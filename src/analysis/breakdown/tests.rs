@@ -1,10 +1,13 @@
 use super::simulated::{add_trial, nanoseconds, run, state};
 use super::*;
-use crate::analysis::{Options, report};
+use crate::analysis::{Options, Report, report};
+use crate::record::Run;
+use crate::report::Format;
 use crate::stats::simulate::Simulation;
 use crate::workload::Series;
 
 const ALL: &[&str] = &["pti", "verw", "ibrs"];
+const OPTIONS: Options = Options { baselines: Vec::new(), better: None, threshold: 0.01 };
 
 /// The true time. PTI and VERW overlap, so the parts do not add up to the whole.
 fn time(on: &[&str]) -> f64 {
@@ -28,7 +31,7 @@ fn design() -> Vec<(&'static str, Option<Role>, &'static [&'static str])> {
 }
 
 /// `trial` gives the series for a configuration's index, its true time and a block, or none.
-fn broken_down(blocks: u32, mut trial: impl FnMut(usize, f64, u32) -> Option<Series>) -> Breakdown {
+fn measured(blocks: u32, mut trial: impl FnMut(usize, f64, u32) -> Option<Series>) -> Run {
     let mut run =
         run(design().into_iter().map(|(name, role, on)| (name, role, state(on))).collect());
     for block in 0..blocks {
@@ -39,8 +42,11 @@ fn broken_down(blocks: u32, mut trial: impl FnMut(usize, f64, u32) -> Option<Ser
             }
         }
     }
-    let options = Options { baselines: Vec::new(), better: None, threshold: 0.01 };
-    report(&[run], &options).unwrap().breakdown
+    run
+}
+
+fn broken_down(blocks: u32, trial: impl FnMut(usize, f64, u32) -> Option<Series>) -> Breakdown {
+    report(&[measured(blocks, trial)], &OPTIONS).unwrap().breakdown
 }
 
 fn part<'a>(breakdown: &'a Breakdown, mechanism: &str) -> &'a Part {
@@ -77,7 +83,48 @@ fn a_swap_is_named_and_is_not_counted_twice() {
     assert_eq!(swap.replaced_by, ["retpoline"]);
     assert_eq!(swap.within.as_deref(), Some("ibrs+rsb-fill"));
     assert_eq!(swap.gives_up.iter().map(|lost| lost.name).collect::<Vec<_>>(), ["Retbleed"]);
-    insta::assert_snapshot!(crate::report::breakdown::text(&found));
+    let text = Format::Text.render(&Report { breakdown: found, ..Report::default() }).unwrap();
+    insta::assert_snapshot!(text.split_once("\nFrom").unwrap().0);
+}
+
+#[test]
+fn one_host_in_two_states_has_a_breakdown_for_each() {
+    let mut runs = [0.0, 40.0].map(|more| {
+        measured(4, |index, time, block| Some(nanoseconds((time + more) * jitter(index, block))))
+    });
+    for state in runs[1].machines.iter_mut().flat_map(|machine| &mut machine.state) {
+        state.vulnerabilities.insert("srbds".into(), "Not affected".into());
+    }
+    runs.iter_mut()
+        .flat_map(|run| &mut run.machines)
+        .flat_map(|m| &mut m.state)
+        .for_each(|state| state.cpu.name = Some("Test CPU".into()));
+    let totals = report(&runs, &OPTIONS).unwrap().breakdown.totals;
+    assert_eq!(totals.len(), 2);
+    for (total, truth) in totals.iter().zip([208.0 / 100.0, 248.0 / 140.0]) {
+        assert!((1.0 + total.slowdown.change - truth).abs() < 1e-3, "{total:?}");
+        assert!(total.remainder.interval.is_some());
+    }
+}
+
+#[test]
+fn the_summary_leads_with_the_largest_cost() {
+    let with = Some(Role::With("pti".into()));
+    let mut run = run(vec![("default", None, state(&[])), ("on", with, state(&["pti"]))]);
+    for (workload, factor) in [("idle", 1.0), ("light", 1.1), ("calm", 1.0), ("heavy", 2.0)] {
+        for (index, block) in (0..8).map(|n| (n % 2, n as u32 / 2)) {
+            let time = [100.0, 100.0 * factor][index] * jitter(index, block);
+            add_trial(&mut run, workload, index, block, nanoseconds(time));
+        }
+    }
+    assert_eq!(
+        report(&[run], &OPTIONS).unwrap().summary,
+        [
+            "Turning on page-table isolation would slow heavy by +100% (+100% to +100%).",
+            "Turning on page-table isolation would slow light by +10.0% (+10.0% to +10.0%).",
+            "No single mitigation was shown to slow down idle and calm."
+        ]
+    );
 }
 
 #[test]

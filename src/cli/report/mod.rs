@@ -10,7 +10,7 @@ use anyhow::Result;
 pub use presentation::Presentation;
 
 use super::{Ending, output};
-use crate::analysis::{Report, Side};
+use crate::analysis::{self, Report, Side};
 use crate::base::error::usage;
 use crate::record::import::{self, Loaded, Request, TableOptions};
 use crate::{plan, record};
@@ -126,6 +126,10 @@ pub fn compare(args: CompareArgs) -> Result<Ending> {
         name,
         runs: runs.by_ref().take(paths.len()).collect(),
     };
-    let report = common.presentation.compare(named.into_iter().map(side).collect())?;
+    let mut report = common.presentation.compare(named.into_iter().map(side).collect())?;
+    // It is little more than the names of files.
+    if !common.presentation.redact {
+        report.method.command = analysis::repeatable(&super::arguments());
+    }
     common.presentation.deliver(&report, &sink)
 }

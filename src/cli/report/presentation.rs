@@ -36,7 +36,7 @@ pub struct Presentation {
     fail_above: Option<f64>,
     /// Leave host names, user names and paths out of the report
     #[arg(long)]
-    redact: bool,
+    pub(super) redact: bool,
 }
 
 /// Where a report goes, and in what form.

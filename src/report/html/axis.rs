@@ -53,7 +53,7 @@ fn round_ratios(low: f64, high: f64, most: usize) -> Vec<f64> {
 }
 
 /// A figure without the zeros that end its fraction: `1.500 ms` gives `1.5 ms`.
-fn short(value: f64, unit: &str) -> String {
+pub fn short(value: f64, unit: &str) -> String {
     let text = quantity(value, unit);
     let (number, unit) = text.split_at(text.find(' ').unwrap_or(text.len()));
     match number.contains('.') && !number.contains('e') {

@@ -4,15 +4,17 @@ use askama::Template;
 
 use super::Room;
 use super::axis::{Axis, range};
-use super::words::{clipped, name, transition};
+use super::words::{name, transition};
+use crate::analysis::breakdown::Figure;
 use crate::analysis::{Comparison, Report, Verdict};
 use crate::base::number::{interval, percent};
 use crate::report::rows::{Index, grouped, word};
-use crate::report::shares::{self, Share};
+use crate::report::shares;
 
 #[derive(Template)]
 #[template(path = "forest.html", whitespace = "minimize")]
 pub struct Forest {
+    /// Empty for one that goes on from the one above.
     caption: String,
     source: String,
     headings: [&'static str; 3],
@@ -24,11 +26,11 @@ pub struct Forest {
 struct Row {
     /// Two names, each with a line of small print.
     names: [(String, String); 2],
-    change: f64,
-    interval: Option<[f64; 2]>,
-    verdict: Verdict,
-    /// A line across the whole table.
-    note: String,
+    /// It belongs to the row above.
+    inner: bool,
+    change: Option<(Figure, Verdict)>,
+    /// Lines across the whole table.
+    notes: Vec<String>,
 }
 
 impl Forest {
@@ -39,10 +41,11 @@ impl Forest {
         threshold: f64,
         rows: Vec<Row>,
     ) -> Self {
-        let (low, high) = range(rows.iter().map(|row| row.change).chain([-threshold, threshold]));
+        let figures = || rows.iter().filter_map(|row| Some(row.change?.0));
+        let (low, high) = range(figures().map(|it| it.change).chain([-threshold, threshold]));
         // One wild interval should not squeeze every other row. It runs off the edge instead.
         let reach = high - low;
-        let ends = rows.iter().filter_map(|row| row.interval).flatten();
+        let ends = figures().filter_map(|it| it.interval).flatten();
         let ends = ends.map(|end| end.clamp(low - reach, high + reach));
         let axis = Axis::of_changes(range(ends.chain([low, high])));
         Self { caption: name(caption), source, headings, axis, threshold, rows }
@@ -59,8 +62,8 @@ impl Forest {
     }
 
     /// An end that ran off the chart gets no cap.
-    fn caps(&self, row: &Row) -> Vec<f64> {
-        let ends = row.interval.into_iter().flatten().map(|end| self.axis.at(end));
+    fn caps(&self, figure: &Figure) -> Vec<f64> {
+        let ends = figure.interval.into_iter().flatten().map(|end| self.axis.at(end));
         ends.filter(|at| *at > 0.0 && *at < 100.0).collect()
     }
 
@@ -68,16 +71,16 @@ impl Forest {
         self.span(-self.threshold, self.threshold)
     }
 
-    fn bar(&self, row: &Row) -> (f64, f64) {
-        self.span(0.0, row.change)
+    fn bar(&self, figure: &Figure) -> (f64, f64) {
+        self.span(0.0, figure.change)
     }
 
-    fn place(&self, row: &Row) -> f64 {
-        self.axis.at(row.change)
+    fn place(&self, figure: &Figure) -> f64 {
+        self.axis.at(figure.change)
     }
 
-    fn whisker(&self, row: &Row) -> Option<(f64, f64)> {
-        row.interval.map(|[low, high]| (self.axis.at(low), self.axis.at(high)))
+    fn whisker(&self, figure: &Figure) -> Option<(f64, f64)> {
+        figure.interval.map(|[low, high]| (self.axis.at(low), self.axis.at(high)))
     }
 
     /// The first name is shown once for the rows that share it.
@@ -88,8 +91,9 @@ impl Forest {
 
 impl Row {
     fn figures(&self) -> (String, String, String) {
-        let interval = self.interval.map_or("no interval".to_owned(), |_| interval(self.interval));
-        (percent(self.change), interval, word(self.verdict))
+        let Some((figure, verdict)) = self.change else { return Default::default() };
+        let range = figure.interval.map_or("no interval".to_owned(), |ends| interval(Some(ends)));
+        (percent(figure.change), range, word(verdict))
     }
 }
 
@@ -101,10 +105,9 @@ pub fn forests<'a>(report: &'a Report, index: &Index<'a>, main: bool, room: &Roo
         let metric = name(&format!("{}, {} is better", c.metric, word(c.better)));
         Row {
             names: [(name(&c.workload), metric), (name(&c.config), values.unwrap_or_default())],
-            change: c.change,
-            interval: c.interval,
-            verdict: c.verdict,
-            note: String::new(),
+            inner: false,
+            change: Some((Figure { change: c.change, interval: c.interval }, c.verdict)),
+            notes: Vec::new(),
         }
     };
     let one_machine = report.comparisons.windows(2).all(|pair| pair[0].machine == pair[1].machine);
@@ -124,21 +127,32 @@ pub fn forests<'a>(report: &'a Report, index: &Index<'a>, main: bool, room: &Roo
 
 /// The same kind of chart, of what each mitigation costs.
 pub fn breakdown(report: &Report, room: &Room) -> Vec<Forest> {
-    let row = |share: Share| Row {
-        names: [
-            (name(&share.origin.workload), String::new()),
-            (name(share.name), name(&share.remark)),
-        ],
-        change: share.slowdown.change,
-        interval: share.slowdown.interval,
-        verdict: share.verdict,
-        note: clipped(share.note.trim(), 2000),
+    let row = |row: shares::Row| {
+        let share = match (row.share, row.share()) {
+            (None, _) => Default::default(),
+            (Some(Figure { interval, .. }), [value, range]) => {
+                (value + " of the time", interval.map_or("no interval".to_owned(), |_| range))
+            }
+        };
+        Row {
+            names: [(name(&row.name), name(&row.how)), share],
+            inner: row.inner,
+            change: row.slowdown,
+            notes: row.risks,
+        }
     };
-    let forest = |table: shares::Table| {
-        let source = word(table.rows[0].origin.source);
-        let rows = room.take(table.rows, |_| 2).into_iter().map(row).collect();
-        let headings = ["Workload", table.heading, "Slowdown"];
-        Forest::new(&table.caption, source, headings, report.method.threshold, rows)
-    };
-    room.few(shares::tables(&report.breakdown)).into_iter().map(forest).collect()
+    let weight = |place: &shares::Place| place.tables.iter().map(|it| 3 * it.rows.len()).sum();
+    let mut forests = Vec::new();
+    for mut place in room.take(shares::places(&report.breakdown), weight) {
+        for shares::Table { headings: [names, slowdown, share], rows } in place.tables {
+            forests.push(Forest::new(
+                &std::mem::take(&mut place.title),
+                word(place.origin.source),
+                [names, share, slowdown],
+                report.method.threshold,
+                room.few(rows.into_iter().map(row)),
+            ));
+        }
+    }
+    forests
 }

@@ -64,7 +64,7 @@ struct Page {
     changes: Vec<Forest>,
     other_changes: Vec<Forest>,
     shares: Vec<Forest>,
-    exposures: Vec<String>,
+    shares_key: Option<&'static str>,
     ratios: Vec<RatioTable>,
     sweeps: Vec<sweeps::Curves>,
     workloads: Vec<values::Workload>,
@@ -105,18 +105,15 @@ pub fn render(report: &Report) -> Result<String> {
 }
 
 fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
-    // A comparison says what changed before it says what that cost.
-    let summary = &report.summary;
-    let split =
-        if report.method.across_runs { summary.split_last() } else { summary.split_first() };
-    let (answer, summary) = split.map_or(("spectax report", &[][..]), |(one, rest)| (one, rest));
+    let answer = report.summary.get(report.headline).map_or("spectax report", String::as_str);
+    let summary = report.summary.iter().filter(|sentence| *sentence != answer);
     let (skipped, caveats): (Vec<_>, Vec<_>) =
         caveats(report).into_iter().partition(|(kind, _)| *kind == "Skipped");
     let styles = plot::Styles::new(report);
     Page {
         title: name(&answer.replace('`', "")),
         answer: Prose::new(answer),
-        summary: room.few(summary.iter().map(|text| Prose::new(text))),
+        summary: room.few(summary.map(|text| Prose::new(text))),
         sources: sources(report),
         facts: facts(report),
         caveats: room.few(caveats.iter().map(|(kind, text)| (*kind, Prose::new(text)))),
@@ -126,7 +123,7 @@ fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
         changes: changes::forests(report, index, true, room),
         other_changes: changes::forests(report, index, false, room),
         shares: changes::breakdown(report, room),
-        exposures: super::shares::exposures(&report.breakdown),
+        shares_key: super::shares::key(&report.breakdown),
         ratios: ratio_tables(report, index, room),
         sweeps: sweeps::curves(report, index, &styles, room),
         workloads: values::workloads(report, &styles, room),
@@ -136,7 +133,7 @@ fn page<'a>(report: &'a Report, index: &Index<'a>, room: &Room) -> Page {
             report.next.iter().map(|next| (Prose::new(&next.what), plain(&next.command).into())),
         ),
         method: Prose::new(&report.method.description),
-        threshold: format!("{}%", crate::base::number::figure(report.method.threshold * 100.0)),
+        threshold: axis::short(report.method.threshold * 100.0, "") + "%",
         command: report.method.command.as_deref().map(|command| words::clipped(command, 100_000)),
         files: room.few(report.method.files.iter().map(|file| name(file))),
         cut: room.cut.get(),

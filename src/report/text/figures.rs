@@ -1,13 +1,12 @@
 //! The table of one machine's values and changes, laid out to fit.
 
-use std::collections::HashMap;
-
 use unicode_width::UnicodeWidthStr;
 
 use crate::analysis::{Comparison, Measurement, Verdict};
 use crate::base::number::{figure, interval, percent, quantity};
 use crate::base::text::{WIDTH, counted, paragraph};
 use crate::record::Source;
+use crate::report::rows::{Index, word};
 use crate::report::table::Table;
 use crate::workload::Better;
 
@@ -26,27 +25,21 @@ enum Layout {
 
 struct Figures<'a> {
     measurements: &'a [Measurement],
-    /// By workload, metric and configuration.
-    comparisons: HashMap<[&'a str; 3], Vec<&'a Comparison>>,
+    index: &'a Index<'a>,
     several_baselines: bool,
     /// Side metrics take a line for each workload, not a row for each figure.
     brief: bool,
 }
 
-pub fn render(measurements: &[Measurement], comparisons: &[&Comparison]) -> String {
-    if comparisons.is_empty() {
-        return values_only(measurements);
-    }
-    let several_baselines = comparisons.iter().any(|row| row.baseline != comparisons[0].baseline);
+pub fn render<'a>(measurements: &'a [Measurement], index: &'a Index<'a>) -> String {
+    let mut comparisons = measurements.iter().flat_map(|m| index.comparisons(m));
+    let Some(first) = comparisons.next() else { return values_only(measurements) };
+    let several_baselines = comparisons.any(|row| row.baseline != first.baseline);
     let side_rows = measurements.iter().filter(|measurement| !measurement.main).count();
     let several =
         measurements.iter().any(|measurement| measurement.workload != measurements[0].workload);
     let brief = several && side_rows > MOST_SIDE_ROWS;
-    let mut figures =
-        Figures { measurements, comparisons: HashMap::new(), several_baselines, brief };
-    for row in comparisons {
-        figures.comparisons.entry([&row.workload, &row.metric, &row.config]).or_default().push(row);
-    }
+    let figures = Figures { measurements, index, several_baselines, brief };
     let wide = (side_rows > 0 && !figures.brief).then_some(Layout::Wide);
     let layouts = wide.into_iter().chain([true, false].map(|cycles| Layout::Tall { cycles }));
     let fits =
@@ -84,14 +77,9 @@ impl<'a> Figures<'a> {
         table.render("")
     }
 
-    fn against(&self, measurement: &'a Measurement) -> &[&'a Comparison] {
-        let Measurement { workload, metric, config, .. } = measurement;
-        self.comparisons.get(&[workload.as_str(), metric, config]).map_or(&[], Vec::as_slice)
-    }
-
     /// The first configuration's value, and the changes that are clear.
     fn in_brief(&self, row: &'a [Measurement]) -> String {
-        let clear = row.iter().filter_map(|measurement| self.against(measurement).first());
+        let clear = row.iter().filter_map(|m| self.index.comparisons(m).first());
         let clear = clear.filter(|row| matches!(row.verdict, Verdict::Slower | Verdict::Faster));
         let changes: Vec<String> =
             clear.map(|row| format!("{} {}", row.config, percent(row.change))).collect();
@@ -125,7 +113,7 @@ impl<'a> Figures<'a> {
             let config = &measurement.config;
             let in_cycles = measurement.cycles.filter(|_| cycles).map_or(String::new(), figure);
             let values = [quantity(measurement.value, &measurement.unit), in_cycles];
-            match self.against(measurement) {
+            match self.index.comparisons(measurement) {
                 [only] if !self.several_baselines => {
                     add(config.clone(), &[&values[..], &outcome(only)].concat())
                 }
@@ -148,11 +136,7 @@ fn has_cycles(measurements: &[Measurement]) -> bool {
 }
 
 fn outcome(comparison: &Comparison) -> [String; 3] {
-    [
-        percent(comparison.change),
-        interval(comparison.interval),
-        format!("{:?}", comparison.verdict).to_lowercase(),
-    ]
+    [percent(comparison.change), interval(comparison.interval), word(comparison.verdict)]
 }
 
 /// For a workload, from its main metric's row.
@@ -173,7 +157,7 @@ fn heading(row: &[Measurement], layout: Layout) -> String {
 }
 
 fn label(source: Source) -> Option<String> {
-    (source != Source::Measured).then(|| format!("{source:?}").to_lowercase())
+    (source != Source::Measured).then(|| word(source))
 }
 
 /// With nothing to compare, a line for each figure is enough.
