@@ -83,7 +83,7 @@ impl Session {
                 }
                 // Another worker has just had the CPU: win back its caches and predictors first.
                 if count >= 16 {
-                    probe.run(count / 16)?;
+                    probe.lead_in(count / 16)?;
                 }
                 let took = run(probe.as_mut(), count + (count as f64 * self.extra).round() as u64)?;
                 // A millionth is finer than any slice is timed, and keeps the file short.

@@ -35,6 +35,11 @@ pub trait Probe {
     /// Does the operation `count` times, and gives the time that this took.
     fn run(&mut self, count: u64) -> Result<Duration>;
 
+    /// The operations just before a slice. A probe that keeps figures of its own leaves them out.
+    fn lead_in(&mut self, count: u64) -> Result<()> {
+        self.run(count).map(drop)
+    }
+
     /// Called once when the warm-up is over, for a probe that keeps figures of its own.
     fn warmed_up(&mut self) {}
 
@@ -89,4 +94,31 @@ pub struct Context {
     pub timeout: Duration,
     /// The user gave `--yes`, or this is a guest of our own that nobody else uses.
     pub consent: bool,
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::base::error::Unavailable;
+
+    #[test]
+    fn a_probes_own_figures_leave_out_the_warm_up_and_the_lead_in() {
+        for name in ["packets", "cpu", "index-mask", "counters"] {
+            let Some(Entry { kind: Kind::Probe(open), params, .. }) = find(name) else { panic!() };
+            let opened = open(&Args::new(params, &Default::default()), &Context::default());
+            let mut probe = match opened {
+                Err(error) if error.is::<Unavailable>() => continue,
+                opened => opened.unwrap(),
+            };
+            probe.run(2).unwrap();
+            probe.warmed_up();
+            probe.lead_in(1).unwrap();
+            probe.run(2).unwrap();
+            for series in probe.finish(vec![1.0]).unwrap().metrics {
+                let timings: u64 = series.histogram.iter().map(|(_, times)| times).sum();
+                assert_eq!(series.samples.len(), 1, "{name}: {}", series.name);
+                assert!(series.histogram.is_empty() || timings == 2, "{name}: {timings}");
+            }
+        }
+    }
 }

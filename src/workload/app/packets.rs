@@ -71,6 +71,11 @@ impl Probe for Packets {
         Ok(sending + receiving)
     }
 
+    fn lead_in(&mut self, count: u64) -> Result<()> {
+        let kept = self.rates.len();
+        self.run(count).map(|_| self.rates.truncate(kept))
+    }
+
     fn warmed_up(&mut self) {
         self.rates.clear();
     }

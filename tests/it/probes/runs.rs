@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{BINARY, Ran, Sandbox, repository, row};
+use crate::support::{BINARY, Ran, Sandbox, lines_of, repository, row};
 
 const ONCE: &str = "--configs default --blocks 1 --format json";
 
@@ -41,6 +41,15 @@ fn a_helper_splits_its_time_and_the_distribution_is_kept() {
     assert!(value("hop") > 0.0 && value("hop") < value("median"));
     let file = std::fs::read_to_string(sandbox.path("r.jsonl")).unwrap();
     assert!(file.contains("\"histogram\":[[") && file.contains("time-stamp counter"));
+}
+
+#[test]
+fn a_primitive_has_one_plain_sample_for_each_slice() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("run index-mask {ONCE} -o r.jsonl")).exits(0);
+    let metrics = &lines_of(&sandbox.path("r.jsonl"), "trial")[0]["metrics"];
+    let [time, plain] = [0, 1].map(|index| metrics[index]["samples"].as_array().unwrap().len());
+    assert_eq!(plain, time);
 }
 
 #[test]

@@ -109,6 +109,11 @@ impl Probe for Cpu {
         Ok(times.iter().map(|core| core.iter().sum()).max().unwrap_or_default())
     }
 
+    fn lead_in(&mut self, count: u64) -> Result<()> {
+        let kept = self.rates.len();
+        self.run(count).map(|_| self.rates.truncate(kept))
+    }
+
     fn warmed_up(&mut self) {
         self.rates.clear();
     }

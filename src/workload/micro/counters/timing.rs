@@ -143,6 +143,10 @@ impl<P: Path> Probe for Timing<P> {
         Ok(started.elapsed())
     }
 
+    fn lead_in(&mut self, count: u64) -> Result<()> {
+        (0..count).try_for_each(|_| self.path.once().map(drop))
+    }
+
     fn warmed_up(&mut self) {
         self.spreads = Spreads::default();
     }

@@ -89,8 +89,8 @@ impl Twins {
 
 struct Primitive {
     twins: Twins,
-    /// Each batch so far: its length, and the plain twin's nanoseconds per operation beside it.
-    plain: Vec<(u64, f64)>,
+    /// The plain twin's nanoseconds per operation, beside each slice.
+    plain: Vec<f64>,
 }
 
 fn open(name: &str) -> Result<Box<dyn Probe>> {
@@ -124,16 +124,21 @@ impl Probe for Primitive {
         // A few turns of a short loop would take less time than reading the clock does.
         let plain_count = count.max(20_000);
         let plain = self.time(self.twins.plain, plain_count)?;
-        self.plain.push((count, plain.as_nanos() as f64 / plain_count as f64));
+        self.plain.push(plain.as_nanos() as f64 / plain_count as f64);
         self.time(self.twins.guarded, count)
     }
 
+    fn lead_in(&mut self, count: u64) -> Result<()> {
+        let kept = self.plain.len();
+        self.run(count).map(|_| self.plain.truncate(kept))
+    }
+
+    fn warmed_up(&mut self) {
+        self.plain.clear();
+    }
+
     fn finish(&mut self, slices: Vec<f64>) -> Result<Measured> {
-        // The slices are the last batches of full length; shorter ones only warm up.
-        let full = self.plain.last().map(|(length, _)| *length);
-        let batches = self.plain.iter().filter(|(length, _)| Some(*length) == full);
-        let mut plain: Vec<f64> = batches.rev().take(slices.len()).map(|(_, time)| *time).collect();
-        plain.reverse();
+        let plain = std::mem::take(&mut self.plain);
         let added = slices.iter().zip(&plain).map(|(guarded, plain)| guarded - plain).collect();
         let metrics = [("time", slices), ("plain", plain), ("added", added)];
         Ok(Measured::of(metrics.map(|(name, samples)| nanoseconds(name, samples)).into()))
@@ -161,12 +166,9 @@ mod tests {
     }
 
     #[test]
-    fn what_is_added_is_paired_by_slice_and_leaves_out_the_warm_up() {
+    fn what_is_added_is_paired_by_slice() {
         let twins = arch::twins("index-mask").unwrap();
-        let mut probe = Primitive {
-            twins,
-            plain: vec![(32, 99.0), (2, 98.0), (32, 1.0), (2, 97.0), (32, 4.0)],
-        };
+        let mut probe = Primitive { twins, plain: vec![1.0, 4.0] };
         let metrics = probe.finish(vec![3.0, 3.5]).unwrap().metrics;
         let samples: Vec<_> = metrics.into_iter().map(|series| series.samples).collect();
         assert_eq!(samples, [[3.0, 3.5], [1.0, 4.0], [2.0, -0.5]]);
