@@ -73,7 +73,12 @@ pub fn scale(args: &Args, memory: u64) -> Result<u64> {
 
 /// Each as `name=value`.
 pub fn settings(args: &Args) -> Result<Vec<String>> {
-    let text = args.optional("settings").unwrap_or_default().replace(';', " ");
+    // A semicolon parts two settings, unless it is quoted.
+    let quoted_or_semicolon = regex::Regex::new(r#"(?s)('[^']*'|"(?:\\.|[^"\\])*"|\\.)|;"#)?;
+    let text = quoted_or_semicolon
+        .replace_all(args.optional("settings").unwrap_or_default(), |found: &regex::Captures| {
+            found.get(1).map_or(" ", |quoted| quoted.as_str()).to_owned()
+        });
     let words = shlex::split(&text).ok_or_else(|| usage("settings: a quote is not closed"))?;
     for word in &words {
         let Some((name, _)) = word.split_once('=').filter(|(name, _)| !name.is_empty()) else {
@@ -107,6 +112,7 @@ mod tests {
     fn settings_cannot_open_the_server() {
         let of = |text| settings(&args("settings", text)).ok();
         assert_eq!(of("jit=off; search_path='a, b'").unwrap(), ["jit=off", "search_path=a, b"]);
+        assert_eq!(of(r#"a='x; y';b="\";";c=\;"#).unwrap(), ["a=x; y", "b=\";", "c=;"]);
         for text in ["Listen-Addresses=*", "data_directory=/srv", "jit = off", "a='"] {
             assert_eq!(of(text), None, "{text}");
         }
