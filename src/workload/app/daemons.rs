@@ -73,7 +73,8 @@ fn find(argv: &[String]) -> Option<(&'static str, &'static str)> {
 }
 
 fn in_script(arguments: &[String]) -> Option<(&'static str, &'static str)> {
-    let flag = arguments.iter().position(|word| word.starts_with('-') && word.ends_with('c'))?;
+    let short = |word: &str| word.starts_with('-') && !word.starts_with("--");
+    let flag = arguments.iter().position(|word| short(word) && word.contains('c'))?;
     arguments.get(flag + 1)?.split(['\n', ';', '&', '|', '(', ')']).find_map(|command| {
         let words = shlex::split(command)
             .unwrap_or_else(|| command.split_whitespace().map(String::from).collect());
@@ -94,6 +95,7 @@ mod tests {
         assert_eq!(client("/usr/bin/docker run --rm x"), Some("docker"));
         assert_eq!(client("sudo -u postgres env A=1 pgbench -S"), Some("pgbench"));
         assert_eq!(client("bash -ec 'cd /x && N=1 wrk http://localhost | tail'"), Some("wrk"));
+        assert_eq!(client("bash --norc -ce 'docker run x'"), Some("docker"));
         assert_eq!(client("systemd-run --wait make"), Some("systemd-run"));
     }
 
