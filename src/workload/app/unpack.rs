@@ -134,7 +134,8 @@ impl App for Unpack {
         fs::create_dir(&target)?;
         let mut command = arm.launcher.command(&self.program);
         command.args(if self.zip { ["-q", "-o"] } else { ["--no-same-owner", "-xf"] });
-        command.arg(&self.archive).current_dir(&target).env_remove("TAR_OPTIONS");
+        command.arg(&self.archive).current_dir(&target);
+        command.env_remove("TAR_OPTIONS").envs(&arm.launcher.env);
         let finished = arm.launcher.run(command, self.timeout, None)?;
         if let Some(files) = self.files {
             let found = tree::list(&target)?.iter().filter(|(_, meta)| meta.is_file()).count();

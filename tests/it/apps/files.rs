@@ -23,6 +23,19 @@ fn every_build_is_clean_and_gets_its_compiler() {
 }
 
 #[test]
+fn a_configurations_variables_win_over_those_of_the_workload() {
+    let sandbox = Sandbox::new();
+    let log = open_log(&sandbox);
+    let note = format!(r#"echo "$JOBS $TAR_OPTIONS" >>{log}; exec "$@""#);
+    let note = script(&sandbox, "note", &note);
+    let config =
+        format!("--config x:env=JOBS=77 --config x:env=TAR_OPTIONS=-m --config x:wrap={note}");
+    sandbox.run(&format!("run build unpack --set files=1 {config} --configs x {ONCE}")).exits(0);
+    // A warm-up and a trial of each.
+    assert_eq!(fs::read_to_string(log).unwrap(), "77 -m\n".repeat(4));
+}
+
+#[test]
 fn the_users_tree_is_built_in_a_copy() {
     let sandbox = Sandbox::new();
     let log = open_log(&sandbox);

@@ -163,11 +163,10 @@ impl Build {
         command.env("JOBS", self.jobs.to_string()).env("CCACHE_DISABLE", "1");
         let generated = self.answer.map(|_| ["CC", "CFLAGS"]).into_iter().flatten();
         for name in generated.chain(["MAKEFLAGS", "MFLAGS", "MAKELEVEL"]) {
-            if !arm.launcher.env.contains_key(name) {
-                command.env_remove(name);
-            }
+            command.env_remove(name);
         }
-        command.envs(support::compiler_variables(arm));
+        // The configuration has the last word, or it would read as costing nothing.
+        command.envs(&arm.launcher.env).envs(support::compiler_variables(arm));
         command
     }
 
@@ -214,7 +213,8 @@ impl App for Build {
         let mut measured = Measured::of(process_metrics(&finished));
         measured.thread = Some(finished.inherited);
         measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
-        measured.facts.insert("jobs".into(), self.jobs.to_string());
+        let jobs = arm.launcher.env.get("JOBS").cloned();
+        measured.facts.insert("jobs".into(), jobs.unwrap_or_else(|| self.jobs.to_string()));
         measured.warnings.extend(super::daemons::script_warning(&self.script));
         Ok(measured)
     }
