@@ -2,6 +2,7 @@
 
 pub mod app;
 mod entry;
+mod host;
 mod measured;
 pub mod micro;
 mod params;

@@ -15,7 +15,7 @@ use super::support::{self, disk, tree};
 use crate::base::dirs::Scratch;
 use crate::base::error::usage;
 use crate::base::interrupt;
-use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type};
+use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type, host};
 
 pub const ENTRY: Entry = Entry {
     name: "unpack",
@@ -146,7 +146,7 @@ impl App for Unpack {
         tree::remove(&target)?;
         let mut measured = Measured::of(process_metrics(&finished));
         measured.thread = Some(finished.inherited);
-        measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
+        measured.facts.insert("file-system".into(), host::file_system(self.scratch.path()));
         measured.warnings.extend(support::unused_compiler(arm, "unpack"));
         Ok(measured)
     }

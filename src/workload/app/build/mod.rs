@@ -14,7 +14,7 @@ use super::support::{self, disk, tree};
 use crate::base::dirs::Scratch;
 use crate::base::error::usage;
 use crate::launch::Launcher;
-use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type};
+use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type, host};
 
 pub const ENTRY: Entry = Entry {
     name: "build",
@@ -212,7 +212,7 @@ impl App for Build {
         tree::remove(&work)?;
         let mut measured = Measured::of(process_metrics(&finished));
         measured.thread = Some(finished.inherited);
-        measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
+        measured.facts.insert("file-system".into(), host::file_system(self.scratch.path()));
         let jobs = arm.launcher.env.get("JOBS").cloned();
         measured.facts.insert("jobs".into(), jobs.unwrap_or_else(|| self.jobs.to_string()));
         measured.warnings.extend(super::daemons::script_warning(&self.script));

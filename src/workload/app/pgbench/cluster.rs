@@ -18,6 +18,7 @@ use crate::base::interrupt;
 use crate::launch::Launcher;
 use crate::workload::app::support::server::Server;
 use crate::workload::app::support::{disk, tree};
+use crate::workload::host;
 
 /// The tables and indexes of one unit of scale.
 pub const BYTES_PER_SCALE: u64 = 15 << 20;
@@ -51,7 +52,7 @@ impl Shape {
     }
 
     pub fn fits_in_memory(&self) -> bool {
-        self.scale * BYTES_PER_SCALE < disk::memory() / 4 * 3
+        self.scale * BYTES_PER_SCALE < host::memory() / 4 * 3
     }
 }
 

@@ -20,14 +20,14 @@ use super::support::server::Server;
 use super::support::{self, disk, tree};
 use crate::base::error::{unavailable, usage};
 use crate::launch::Launcher;
-use crate::workload::{App, Args, Arm, Better, Context, Entry, Kind, Measured, Series};
+use crate::workload::{App, Args, Arm, Better, Context, Entry, Kind, Measured, Series, host};
 
 pub const ENTRY: Entry = Entry {
     name: "pgbench",
     summary: "PostgreSQL transactions a second, on a private cluster",
     moved_by: crate::workload::micro::SWITCH,
     params: options::PARAMS,
-    check: |args| options::scale(args, disk::memory()).and(options::settings(args)).map(drop),
+    check: |args| options::scale(args, host::memory()).and(options::settings(args)).map(drop),
     kind: Kind::App { open, seconds },
 };
 
@@ -54,7 +54,7 @@ struct Pgbench {
 
 fn seconds(args: &Args) -> f64 {
     let length = |name| support::whole_seconds(args, name).unwrap_or(0) as f64;
-    let scale = options::scale(args, disk::memory()).unwrap_or(1) as f64;
+    let scale = options::scale(args, host::memory()).unwrap_or(1) as f64;
     let reset = match (args.flag("vacuum-full"), args.optional("mode")) {
         (Ok(true), _) => 1.0 + 0.2 * scale,
         (_, Some("read")) => 0.005 * scale,
@@ -85,7 +85,7 @@ fn open(args: &Args, context: &Context) -> Result<Box<dyn App>> {
     let shape = Shape {
         install: Install::find(args.optional("bindir"))?,
         parent: disk::parent(args)?,
-        scale: options::scale(args, disk::memory())?,
+        scale: options::scale(args, host::memory())?,
         settings: options::settings(args)?,
         in_place: args.flag("vacuum-full")?,
         timeout: context.timeout,
@@ -163,7 +163,7 @@ impl App for Pgbench {
         let fits = if self.cluster.shape.fits_in_memory() { "yes" } else { "no" };
         measured.facts.extend([
             ("postgresql".into(), self.version.clone()),
-            ("file-system".into(), disk::file_system(&logs)),
+            ("file-system".into(), host::file_system(&logs)),
             ("fits-in-memory".into(), fits.into()),
         ]);
         Ok(measured)

@@ -20,7 +20,7 @@ use crate::workload::app::support::load::{Apply, Load};
 use crate::workload::app::support::server::Server;
 use crate::workload::app::support::{self, disk};
 use crate::workload::rule::Scanner;
-use crate::workload::{App, Arm, Better, Context, Measured, Series};
+use crate::workload::{App, Arm, Better, Context, Measured, Series, host};
 
 /// `stop` also runs after Ctrl-C, when nobody wants to wait long.
 const STOP_AFTER_INTERRUPT: Duration = Duration::from_secs(10);
@@ -207,7 +207,7 @@ impl App for Open {
         if self.service.build.is_none() {
             measured.warnings.extend(support::unused_compiler(arm, "a service without `build`"));
         }
-        measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
+        measured.facts.insert("file-system".into(), host::file_system(self.scratch.path()));
         Ok(measured)
     }
 }

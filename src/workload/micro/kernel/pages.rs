@@ -57,7 +57,7 @@ fn map(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
         mapped.clear();
         took
     });
-    probe.fact("file system", scratch::file_system()).ready()
+    probe.fact("file system", Some(scratch::file_system())).ready()
 }
 
 fn unmap(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
@@ -73,7 +73,7 @@ fn unmap(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
         mapped.drain(..).try_for_each(Mapping::unmap)?;
         Ok(started.elapsed())
     });
-    probe.fact("file system", scratch::file_system()).ready()
+    probe.fact("file system", Some(scratch::file_system())).ready()
 }
 
 fn fault(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
@@ -85,5 +85,5 @@ fn fault(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
         fresh.write_pages();
         Ok(started.elapsed())
     });
-    probe.fact("file system", from_file.then(scratch::file_system).flatten()).ready()
+    probe.fact("file system", from_file.then(scratch::file_system)).ready()
 }

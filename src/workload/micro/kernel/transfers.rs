@@ -77,7 +77,9 @@ fn file(
     let size = args.size("size")?;
     memory::afford(2 * size)?;
     let (file, mut block) = (scratch::file(size as usize)?, vec![1; size as usize]);
-    repeat(move || transfer(&file, &mut block)).fact("file system", scratch::file_system()).ready()
+    repeat(move || transfer(&file, &mut block))
+        .fact("file system", Some(scratch::file_system()))
+        .ready()
 }
 
 /// Fills a socket and empties it by turns, and times one of the two.

@@ -10,6 +10,7 @@ use rustix::param::page_size;
 
 use crate::base::error::{unavailable, usage};
 use crate::base::units::rough_size;
+use crate::workload::host;
 
 /// Private, writable pages that are unmapped on drop.
 pub struct Mapping {
@@ -93,7 +94,8 @@ pub fn afford(bytes: u64) -> Result<()> {
     if bytes <= 1 << 20 {
         return Ok(());
     }
-    let Some(free) = free(Path::new("/")).or_else(installed).filter(|free| bytes > free / 2) else {
+    let installed = Some(host::memory()).filter(|&all| all > 0);
+    let Some(free) = free(Path::new("/")).or(installed).filter(|free| bytes > free / 2) else {
         return Ok(());
     };
     let why = format!(
@@ -103,7 +105,7 @@ pub fn afford(bytes: u64) -> Result<()> {
         rough_size(free)
     );
     // What could never fit is a mistake; what is merely too tight now is a skip.
-    Err(if installed().is_some_and(|all| bytes > all) { usage(why) } else { unavailable(why) })
+    Err(if installed.is_some_and(|all| bytes > all) { usage(why) } else { unavailable(why) })
 }
 
 /// The number after `key` in a file like `/proc/meminfo`.
@@ -133,12 +135,6 @@ fn free(root: &Path) -> Option<u64> {
         }
     }
     Some(least)
-}
-
-fn installed() -> Option<u64> {
-    // SAFETY: `sysconf` has no preconditions.
-    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
-    Some(u64::try_from(pages).ok()? * page_size() as u64)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::io::{Read, repeat};
 use anyhow::{Context, Result};
 
 use super::memory;
+use crate::workload::host;
 
 /// A file of `size` bytes, all of them in the page cache.
 pub fn file(size: usize) -> Result<File> {
@@ -20,13 +21,6 @@ pub fn file(size: usize) -> Result<File> {
 }
 
 /// The kind of file system that holds scratch files.
-pub fn file_system() -> Option<String> {
-    let folder = std::env::temp_dir().canonicalize().ok()?;
-    let mounts = std::fs::read_to_string("/proc/self/mounts").ok()?;
-    let mounts = mounts.lines().filter_map(|line| {
-        let mut fields = line.split(' ').skip(1);
-        fields.next().zip(fields.next())
-    });
-    let above = mounts.filter(|(point, _)| folder.starts_with(point));
-    above.max_by_key(|(point, _)| point.len()).map(|(_, kind)| kind.to_owned())
+pub fn file_system() -> String {
+    host::file_system(&std::env::temp_dir())
 }
