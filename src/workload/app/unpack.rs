@@ -20,7 +20,7 @@ use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Typ
 pub const ENTRY: Entry = Entry {
     name: "unpack",
     summary: "Extracts an archive of many files",
-    moved_by: crate::workload::micro::SWITCH,
+    moved_by: crate::workload::micro::PROGRAM,
     params: &[
         Param {
             name: "files",

@@ -12,7 +12,7 @@ mod working_set;
 
 pub use kit::cpus::{allowed_cpus, pin};
 pub use kit::cycles::clock;
-pub use moved::SWITCH;
+pub use moved::{PROGRAM, SWITCH};
 pub use suites::SUITES;
 
 use super::{Args, Entry};

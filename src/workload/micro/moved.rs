@@ -1,12 +1,18 @@
-//! The mechanisms that move a probe, for the paths that many probes share.
+//! The mechanisms that move a workload, for the paths that many workloads share.
 
-/// Paid on the way into the kernel and out, and by its own branches; the last two at a task switch.
+/// A whole program enters the kernel, is switched in and out, and has code of its own.
 #[rustfmt::skip]
-pub const SWITCH: &[&str] = &[
+pub const PROGRAM: &[&str] = &[
     "pti", "ibrs", "eibrs", "retpoline", "verw", "bhb-clear", "bhi-dis", "return-thunk", "safe-ret",
-    "call-depth", "its-thunk", "ibpb-entry", "rsb-fill", "ibpb",
+    "call-depth", "its-thunk", "ibpb-entry",
+    "rsb-fill", "ibpb",
+    "ssbd", "stibp",
 ];
 
+/// Paid in the kernel, and at a task switch.
+pub const SWITCH: &[&str] = PROGRAM.split_at(PROGRAM.len() - 2).0;
+
+/// Paid on the way into the kernel and out, and by its own branches.
 pub const KERNEL: &[&str] = SWITCH.split_at(SWITCH.len() - 2).0;
 
 #[cfg(test)]

@@ -26,6 +26,20 @@ fn everything_is_listed_within_80_columns() {
 }
 
 #[test]
+fn an_application_is_moved_by_what_slows_user_code_too() {
+    let json = Sandbox::new().run("list --format json").exits(0).json();
+    let last = |name| {
+        let ids = row(&json, "workloads", &[("name", name)])["moved_by"].as_array().unwrap();
+        ids[ids.len() - 2..].to_vec()
+    };
+    for name in ["pgbench", "haproxy", "build", "unpack", "cpu"] {
+        assert_eq!(last(name), ["ssbd", "stibp"], "{name}");
+    }
+    assert_eq!(last("pipe-stream"), ["rsb-fill", "ibpb"]);
+    assert_eq!(last("getppid"), ["its-thunk", "ibpb-entry"]);
+}
+
+#[test]
 fn a_name_gives_its_parameters_and_a_slip_gets_the_nearest() {
     let sandbox = Sandbox::new();
     let text = sandbox.run("list pipe-stream").exits(0).stdout;

@@ -19,7 +19,7 @@ use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Typ
 pub const ENTRY: Entry = Entry {
     name: "build",
     summary: "A parallel, clean build of a C project, or of your own tree",
-    moved_by: crate::workload::micro::SWITCH,
+    moved_by: crate::workload::micro::PROGRAM,
     params: &[
         Param {
             name: "files",

@@ -26,7 +26,7 @@ use crate::workload::{
 pub const ENTRY: Entry = Entry {
     name: "haproxy",
     summary: "Connections a second forwarded by HAProxy on loopback",
-    moved_by: crate::workload::micro::SWITCH,
+    moved_by: crate::workload::micro::PROGRAM,
     params: &[
         Param {
             name: "connections",

@@ -25,7 +25,7 @@ use crate::workload::{App, Args, Arm, Better, Context, Entry, Kind, Measured, Se
 pub const ENTRY: Entry = Entry {
     name: "pgbench",
     summary: "PostgreSQL transactions a second, on a private cluster",
-    moved_by: crate::workload::micro::SWITCH,
+    moved_by: crate::workload::micro::PROGRAM,
     params: options::PARAMS,
     check: |args| options::scale(args, host::memory()).and(options::settings(args)).map(drop),
     kind: Kind::App { open, seconds },
