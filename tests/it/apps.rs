@@ -9,18 +9,14 @@ mod services;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, geteuid, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{BINARY, Ran, Sandbox, row};
+use crate::support::{Ran, Sandbox, eventually, row};
 
 const ONCE: &str = "--blocks 1 --format json";
-const NOBODY: u32 = 65534;
 
 #[track_caller]
 fn value(report: &Value, workload: &str, metric: &str, config: &str) -> f64 {
@@ -66,67 +62,15 @@ fn open_log(sandbox: &Sandbox) -> String {
     log.to_str().unwrap().to_owned()
 }
 
-/// spectax without root, whoever runs the tests.
-fn as_ordinary_user(sandbox: &Sandbox, line: &str) -> Command {
-    let template = sandbox.command(line);
-    if !geteuid().is_root() {
-        return template;
-    }
-    assert!(
-        Command::new("install")
-            .arg(BINARY)
-            .arg(sandbox.path("spectax"))
-            .status()
-            .unwrap()
-            .success()
-    );
-    for folder in ["", "tmp"] {
-        std::os::unix::fs::chown(sandbox.path(folder), Some(NOBODY), Some(NOBODY)).unwrap();
-    }
-    let mut command = Command::new(sandbox.path("spectax"));
-    command.args(template.get_args()).current_dir(sandbox.path("")).uid(NOBODY).gid(NOBODY);
-    command.envs(template.get_envs().map(|(name, value)| (name, value.unwrap())));
-    command.env("PATH", "/usr/bin:/bin").env("HOME", sandbox.path("")).env_remove("XDG_STATE_HOME");
-    command
-}
-
-/// The names of the processes whose working directory is inside the sandbox.
-fn processes_in(sandbox: &Sandbox) -> Vec<String> {
-    let inside = |process: &Path| {
-        fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd.starts_with(sandbox.path("")))
-    };
-    let processes = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    let names = processes.filter(|p| inside(p)).flat_map(|p| fs::read_to_string(p.join("comm")));
-    names.map(|name| name.trim().to_owned()).collect()
-}
-
-fn eventually(mut holds: impl FnMut() -> bool) -> bool {
-    let started = Instant::now();
-    while !holds() {
-        if started.elapsed() > Duration::from_secs(90) {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    true
-}
-
-#[track_caller]
-fn assert_nothing_left(sandbox: &Sandbox) {
-    let files = || fs::read_dir(sandbox.path("tmp")).unwrap().flatten().collect::<Vec<_>>();
-    let clean = eventually(|| processes_in(sandbox).is_empty() && files().is_empty());
-    assert!(clean, "left behind: {:?} {:?}", processes_in(sandbox), files());
-}
-
 /// Sends `signal` to a run once `client` is at work, and expects no trace of the run afterwards.
 #[track_caller]
 fn assert_cleans_up_after(signal: Signal, sandbox: &Sandbox, line: &str, client: &str) {
     let mut run =
         sandbox.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let started = eventually(|| processes_in(sandbox).iter().any(|name| name == client));
+    let started = eventually(|| sandbox.working_here().iter().any(|name| name == client));
     kill_process(Pid::from_child(&run), signal).unwrap();
     assert!(!run.wait().unwrap().success() && started);
-    assert_nothing_left(sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]
@@ -134,7 +78,7 @@ fn an_ordinary_user_runs_the_suite() {
     let sandbox = Sandbox::new();
     let small = "--set duration=1s --set scale=1 --set files=5";
     let line = format!("run apps --configs seccomp {small} {ONCE}");
-    let report = Ran::from(as_ordinary_user(&sandbox, &line).output().unwrap()).exits(0).json();
+    let report = Ran::from(sandbox.as_ordinary_user(&line).output().unwrap()).exits(0).json();
     assert_eq!(report["skipped"], serde_json::json!([]));
     for (workload, metric) in [
         ("pgbench", "tps"),
@@ -147,7 +91,7 @@ fn an_ordinary_user_runs_the_suite() {
     ] {
         assert!(value(&report, workload, metric, "seccomp") > 0.0);
     }
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]

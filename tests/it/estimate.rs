@@ -1,11 +1,10 @@
 //! `spectax estimate`, and the breakdown of `--configs auto` in real guests.
 
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
 use serde_json::Value;
 
-use crate::support::{BINARY, Ran, Sandbox, kernel, row};
+use crate::support::{Ran, Sandbox, kernel, row};
 
 /// Two children, one after the other, that make 200,000 reads and 200,000 writes between them.
 const COPY: &str = "dd if=/dev/zero of=/dev/null bs=1 count=100000 status=none";
@@ -104,13 +103,7 @@ fn a_busy_process_is_counted_in_windows_and_scaled_up() {
 #[test]
 fn without_privilege_it_says_what_is_missing() {
     let sandbox = Sandbox::new();
-    let copy = sandbox.path("spectax");
-    assert!(Command::new("cp").arg(BINARY).arg(&copy).status().unwrap().success());
-    let mut command = Command::new(copy);
-    command.args("estimate --pid 1 --duration 0.2s --format json".split(' ')).current_dir("/");
-    if is_root() {
-        command.uid(65534).gid(65534);
-    }
+    let mut command = sandbox.as_ordinary_user("estimate --pid 1 --duration 0.2s --format json");
     let found = Ran::from(command.output().unwrap()).exits(0).json();
     assert!(found["rates"]["syscalls"].is_null() && found["rates"]["context_switches"].is_number());
     assert!(warns(&found, "belongs to someone else") && warns(&found, "run as root"), "{found:#}");

@@ -214,12 +214,9 @@ fn the_progress_bar_shows_the_time_left_on_a_terminal() {
         "'{}' run --configs default --blocks 6 -o r.jsonl -- sleep 0.1",
         crate::support::BINARY
     );
-    let mut script = std::process::Command::new("script");
-    script.args(["-qec", &line, "/dev/null"]).current_dir(sandbox.path("")).process_group(0);
-    let ran = Ran::from(
-        script.env("TERM", "xterm").env("XDG_STATE_HOME", sandbox.path("state")).output().unwrap(),
-    );
-    assert!(ran.exits(0).stdout.contains("s left"));
+    let mut script = sandbox.program("script");
+    script.args(["-qec", &line, "/dev/null"]).env("TERM", "xterm").process_group(0);
+    assert!(Ran::from(script.output().unwrap()).exits(0).stdout.contains("s left"));
 }
 
 /// These two files must open for ever: add others beside them, and never change them.

@@ -53,8 +53,10 @@ impl Sandbox {
         // The checkout may be closed to other users. `cp` holds the copy open, not this process,
         // whose other threads would hand the descriptor to their children and make it "busy".
         assert!(self.program("cp").args(["-u", BINARY, "spectax"]).status().unwrap().success());
-        for folder in ["", "tmp"] {
-            std::os::unix::fs::chown(self.path(folder), Some(NOBODY), Some(NOBODY)).unwrap();
+        for folder in ["", "tmp", "state", "state/spectax"].map(|name| self.path(name)) {
+            if folder.exists() {
+                std::os::unix::fs::chown(folder, Some(NOBODY), Some(NOBODY)).unwrap();
+            }
         }
         let mut command = self.program(self.path("spectax"));
         command.args(shlex::split(line).unwrap()).uid(NOBODY).gid(NOBODY);
@@ -68,21 +70,31 @@ impl Sandbox {
         let read = |path: PathBuf| {
             String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
         };
-        let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-        all.filter(|process| read(process.join("environ")).contains(&mark))
+        all_processes()
+            .filter(|process| read(process.join("environ")).contains(&mark))
             .map(|process| read(process.join("cmdline")))
             .collect()
+    }
+
+    /// The names of the processes that work in this sandbox. It finds servers too, which write
+    /// their titles over their environment.
+    pub fn working_here(&self) -> Vec<String> {
+        let inside = |process: &PathBuf| {
+            std::fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd.starts_with(self.0.path()))
+        };
+        let name = |process: PathBuf| std::fs::read_to_string(process.join("comm"));
+        all_processes().filter(inside).flat_map(name).map(|name| name.trim().to_owned()).collect()
     }
 
     /// No process and no scratch folder stays behind.
     #[track_caller]
     pub fn expect_nothing_left(&self) {
-        wait_until("every process has ended", || self.processes().is_empty());
-        assert_eq!(
-            std::fs::read_dir(self.path("tmp")).unwrap().count(),
-            0,
-            "scratch files are left"
-        );
+        let left = || {
+            let files = std::fs::read_dir(self.path("tmp")).unwrap().flatten();
+            let files = files.map(|file| file.path().display().to_string()).collect();
+            [self.processes(), self.working_here(), files].concat()
+        };
+        assert!(eventually(|| left().is_empty()), "left behind: {:?}", left());
     }
 
     pub fn run(&self, line: &str) -> Ran {
@@ -136,13 +148,26 @@ pub fn row<'a>(report: &'a Value, list: &str, wanted: &[(&str, &str)]) -> &'a Va
     found.unwrap_or_else(|| panic!("no {wanted:?} in {list}: {report:#}"))
 }
 
-#[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+/// The folders of `/proc`, most of which are processes.
+pub fn all_processes() -> impl Iterator<Item = PathBuf> {
+    std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path())
+}
+
+/// Whether it comes to hold within two minutes.
+pub fn eventually(mut holds: impl FnMut() -> bool) -> bool {
     let started = std::time::Instant::now();
     while !holds() {
-        assert!(started.elapsed().as_secs() < 120, "gave up waiting until {what}");
+        if started.elapsed().as_secs() >= 120 {
+            return false;
+        }
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
+    true
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, holds: impl FnMut() -> bool) {
+    assert!(eventually(holds), "gave up waiting until {what}");
 }
 
 /// The whole lines of one kind in a result file.

@@ -3,8 +3,7 @@
 use super::*;
 
 fn shell(sandbox: &Sandbox, script: &str) -> String {
-    let output = Command::new("sh").args(["-ec", script]).current_dir(sandbox.path("")).output();
-    Ran::from(output.unwrap()).exits(0).stdout
+    Ran::from(sandbox.program("sh").args(["-ec", script]).output().unwrap()).exits(0).stdout
 }
 
 #[test]
@@ -19,7 +18,7 @@ fn every_build_is_clean_and_gets_its_compiler() {
     let kind = shell(&sandbox, "findmnt -no FSTYPE -T tmp | tail -1");
     let recorded = fs::read_to_string(sandbox.path("run.jsonl")).unwrap();
     assert!(recorded.contains(&format!(r#""file-system":"{}""#, kind.trim())), "{recorded}");
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]
@@ -50,7 +49,7 @@ fn the_users_tree_is_built_in_a_copy() {
     let unclean = sandbox.run("run 'build:tree=my tree,command=make' --configs default --blocks 1");
     assert_fails(&unclean, "built already");
     assert_eq!(shell(&sandbox, listing), before);
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]
@@ -63,7 +62,7 @@ fn the_users_archives_are_unpacked_and_kept() {
     );
     let run = |archive| -> Ran {
         let line = format!("run 'unpack:archive={archive}' --configs default {ONCE}");
-        as_ordinary_user(&sandbox, &line).output().unwrap().into()
+        sandbox.as_ordinary_user(&line).output().unwrap().into()
     };
     for archive in ["my files.tar.xz", "files.zip"] {
         assert!(value(&run(archive).exits(0).json(), "unpack", "wall", "default") > 0.0);
@@ -71,5 +70,5 @@ fn the_users_archives_are_unpacked_and_kept() {
     }
     assert_fails(&run("broken.tar"), "tar");
     assert_fails(&run("absent.tar"), "is not a file");
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
 }

@@ -1,6 +1,8 @@
 //! Applications in emulated guests, which also run the plans of the studies at a small size.
 #![cfg(target_arch = "x86_64")]
 
+use rustix::process::geteuid;
+
 use super::*;
 use crate::support::{kernel, repository};
 
@@ -12,7 +14,7 @@ fn study(name: &str, options: &str) -> Value {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command(&format!("run {options} {ONCE} --plan"));
     let ran = Ran::from(command.arg(repository("examples").join(name)).output().unwrap());
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
     ran.exits(0).json()
 }
 
@@ -68,7 +70,7 @@ fn assert_host_is_safe(sandbox: &Sandbox, mut command: Command) {
     Ran::from(command.args(["--", "sh", "-ec", WRITER]).output().unwrap()).exits(0);
     assert_eq!(fs::read_to_string(file).unwrap(), "host\n");
     assert!(!sandbox.path("new").exists());
-    assert_nothing_left(sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]
@@ -92,6 +94,6 @@ fn an_ordinary_user_shares_the_root_too() {
         assert!(copy.current_dir(sandbox.path("")).status().unwrap().success());
         let guest = format!("--on vm --accel tcg --kernel kernel/boot/{name}");
         let line = format!("run {guest} --configs default {ONCE}");
-        assert_host_is_safe(&sandbox, as_ordinary_user(&sandbox, &line));
+        assert_host_is_safe(&sandbox, sandbox.as_ordinary_user(&line));
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::support::BINARY;
 
 #[test]
 fn the_configuration_goes_to_the_chosen_side() {
@@ -17,7 +18,7 @@ fn the_configuration_goes_to_the_chosen_side() {
         for metric in ["rate", "latency", "latency-p99", "server-cpu", "client-cpu"] {
             assert!(value(&report, "haproxy", metric, "default") > 0.0);
         }
-        assert_nothing_left(&sandbox);
+        sandbox.expect_nothing_left();
     }
 }
 
@@ -45,9 +46,9 @@ fn running_out_of_ports_is_no_throughput() {
     let narrow = r#"ip link set lo up
         echo 40000 40019 >/proc/sys/net/ipv4/ip_local_port_range
         exec "$0" run haproxy:duration=1s --configs default --blocks 1 -o run.jsonl"#;
-    let mut command = Command::new("unshare");
+    let mut command = sandbox.program("unshare");
     command.args(["--map-root-user", "--net", "sh", "-ec", narrow, BINARY]);
-    let ran: Ran = command.current_dir(sandbox.path("")).output().unwrap().into();
+    let ran: Ran = command.output().unwrap().into();
     assert_fails(&ran, "so its rate is not throughput");
 }
 

@@ -32,7 +32,7 @@ fn every_mode_runs_on_one_private_cluster() {
     assert!(starts.lines().all(|line| line.contains("-c listen_addresses= -c")), "{starts}");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     assert_eq!(fs::read_to_string(folder.join("mine")).unwrap(), "kept");
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn failed_transactions_fail_the_trial() {
     let sandbox = Sandbox::new();
     let ran = sandbox.run(&format!("run {SMALL},{workload} --configs default {ONCE}"));
     assert_fails(&ran, "transactions failed");
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_server_that_dies_shows_its_log() {
     let sandbox = Sandbox::new();
     let ran = sandbox.run(&format!("run {SMALL},settings=no_such=1 --configs default {ONCE}"));
     assert_fails(&ran, "unrecognized configuration parameter");
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn what_cannot_work_is_refused_before_the_load() {
     // Without root, so that even a broken guard could not drop this machine's cache.
     for (flag, reason) in [("", "add --yes"), ("--yes", "needs root")] {
         let line = format!("run {SMALL},drop-caches=on --configs default {flag} {ONCE}");
-        assert_fails(&as_ordinary_user(&sandbox, &line).output().unwrap().into(), reason);
+        assert_fails(&sandbox.as_ordinary_user(&line).output().unwrap().into(), reason);
     }
 }
 

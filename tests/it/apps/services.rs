@@ -16,7 +16,7 @@ fn planned(keys: &str) -> Sandbox {
 fn run(keys: &str, configs: &str) -> Ran {
     let sandbox = planned(keys);
     let ran = sandbox.run(&format!("run --plan plan.toml {configs} {ONCE}"));
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
     ran
 }
 
@@ -24,7 +24,7 @@ fn example(name: &str, options: &str) -> Value {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command(&format!("run --format json {options} --plan"));
     let ran = Ran::from(command.arg(repository("examples").join(name)).output().unwrap());
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
     ran.exits(0).json()
 }
 
@@ -47,7 +47,7 @@ fn the_steps_run_in_order() {
     let trial = "reset\nstart\nwarmup\nrun\nstop\n";
     let log = fs::read_to_string(sandbox.path("log")).unwrap();
     assert_eq!(log, format!("setup\nbuild\n{trial}{trial}"));
-    assert_nothing_left(&sandbox);
+    sandbox.expect_nothing_left();
 }
 
 #[test]

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
-use crate::support::{BINARY, Ran, Sandbox};
+use crate::support::{BINARY, Ran, Sandbox, all_processes, eventually};
 
 /// Each probe, and the system calls in one operation. `..` allows the C library some more.
 const CALLS: &[(&str, &str)] = &[
@@ -188,8 +187,7 @@ fn each_page_fault_is_one_fault() {
 
 /// The processes that are alive in a process group.
 fn members(group: u32) -> usize {
-    let stats = std::fs::read_dir("/proc").unwrap().flatten();
-    let stats = stats.filter_map(|entry| std::fs::read_to_string(entry.path().join("stat")).ok());
+    let stats = all_processes().flat_map(|process| std::fs::read_to_string(process.join("stat")));
     let member = |stat: &String| {
         let fields: Vec<&str> = stat.rsplit(')').next().unwrap().split_whitespace().collect();
         fields.len() > 2 && fields[0] != "Z" && fields[2] == group.to_string()
@@ -204,13 +202,8 @@ fn partners_end_when_their_worker_is_killed() {
         let sandbox = Sandbox::new();
         let mut command = sandbox.command(&format!("__count {workload} 1000000000"));
         let mut worker = command.process_group(0).spawn().unwrap();
-        let (group, deadline) = (worker.id(), Instant::now() + Duration::from_secs(20));
-        let reaches = |count| {
-            while members(group) != count && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            members(group) == count
-        };
+        let group = worker.id();
+        let reaches = |count| eventually(|| members(group) == count);
         let started = reaches(2);
         worker.kill().unwrap();
         worker.wait().unwrap();

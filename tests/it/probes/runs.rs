@@ -64,9 +64,8 @@ fn a_working_set_gives_its_call_rate() {
 fn reason(prefix: &str, suite: &str, workload: &str) -> String {
     let sandbox = Sandbox::new();
     let words = shlex::split(&format!("{prefix} {BINARY} run {suite} {ONCE} -o r.jsonl")).unwrap();
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).current_dir(sandbox.path(""));
-    let report = Ran::from(command.output().unwrap()).exits(0).json();
+    let output = sandbox.program(&words[0]).args(&words[1..]).output();
+    let report = Ran::from(output.unwrap()).exits(0).json();
     row(&report, "skipped", &[("name", workload)])["reason"].as_str().unwrap().into()
 }
 
