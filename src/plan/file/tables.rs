@@ -67,7 +67,8 @@ impl Source<'_> {
             let what = What::Service(Box::new(service));
             return Ok(Wanted::Ready(Spec { name: name.into_inner(), what, optional: false }));
         }
-        if has("command") {
+        // With `tree`, it is the parameter of `build`.
+        if has("command") && !has("tree") {
             let schema::Command { command, metric } = self.typed(&name, &keys)?;
             let argv = match command {
                 schema::Words::Line(line) => shell_or_words(&line),
