@@ -9,6 +9,7 @@ mod guests;
 mod import;
 mod layers;
 mod machines;
+mod manual;
 mod probes;
 mod run;
 mod status;

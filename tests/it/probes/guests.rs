@@ -59,10 +59,3 @@ fn the_plan_of_study_5_reads_and_writes_msrs() {
         );
     }
 }
-
-#[test]
-fn the_plan_of_the_tlb_curves_is_sound() {
-    let guest = format!("--accel tcg --kernel {} --dry-run", kernel("6.12"));
-    let ran = Sandbox::new().run(&format!("run {} {guest}", plan("tlb-curves.toml"))).exits(0);
-    assert!(ran.stdout.contains("pti-on+nopcid"), "{ran:?}");
-}
