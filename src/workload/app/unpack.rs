@@ -15,12 +15,12 @@ use super::support::{self, disk, tree};
 use crate::base::dirs::Scratch;
 use crate::base::error::usage;
 use crate::base::interrupt;
-use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type};
+use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type, host};
 
 pub const ENTRY: Entry = Entry {
     name: "unpack",
     summary: "Extracts an archive of many files",
-    moved_by: crate::workload::micro::SWITCH,
+    moved_by: crate::workload::micro::PROGRAM,
     params: &[
         Param {
             name: "files",
@@ -134,7 +134,8 @@ impl App for Unpack {
         fs::create_dir(&target)?;
         let mut command = arm.launcher.command(&self.program);
         command.args(if self.zip { ["-q", "-o"] } else { ["--no-same-owner", "-xf"] });
-        command.arg(&self.archive).current_dir(&target).env_remove("TAR_OPTIONS");
+        command.arg(&self.archive).current_dir(&target);
+        command.env_remove("TAR_OPTIONS").envs(&arm.launcher.env);
         let finished = arm.launcher.run(command, self.timeout, None)?;
         if let Some(files) = self.files {
             let found = tree::list(&target)?.iter().filter(|(_, meta)| meta.is_file()).count();
@@ -145,7 +146,7 @@ impl App for Unpack {
         tree::remove(&target)?;
         let mut measured = Measured::of(process_metrics(&finished));
         measured.thread = Some(finished.inherited);
-        measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
+        measured.facts.insert("file-system".into(), host::file_system(self.scratch.path()));
         measured.warnings.extend(support::unused_compiler(arm, "unpack"));
         Ok(measured)
     }

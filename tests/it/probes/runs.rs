@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{BINARY, Ran, Sandbox, repository, row};
+use crate::support::{BINARY, Ran, Sandbox, lines_of, repository, row};
 
 const ONCE: &str = "--configs default --blocks 1 --format json";
 
@@ -44,6 +44,15 @@ fn a_helper_splits_its_time_and_the_distribution_is_kept() {
 }
 
 #[test]
+fn a_primitive_has_one_plain_sample_for_each_slice() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("run index-mask {ONCE} -o r.jsonl")).exits(0);
+    let metrics = &lines_of(&sandbox.path("r.jsonl"), "trial")[0]["metrics"];
+    let [time, plain] = [0, 1].map(|index| metrics[index]["samples"].as_array().unwrap().len());
+    assert_eq!(plain, time);
+}
+
+#[test]
 fn a_working_set_gives_its_call_rate() {
     let report =
         Sandbox::new().run(&format!("run working-set:reads=0,100000 {ONCE}")).exits(0).json();
@@ -55,9 +64,8 @@ fn a_working_set_gives_its_call_rate() {
 fn reason(prefix: &str, suite: &str, workload: &str) -> String {
     let sandbox = Sandbox::new();
     let words = shlex::split(&format!("{prefix} {BINARY} run {suite} {ONCE} -o r.jsonl")).unwrap();
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).current_dir(sandbox.path(""));
-    let report = Ran::from(command.output().unwrap()).exits(0).json();
+    let output = sandbox.program(&words[0]).args(&words[1..]).output();
+    let report = Ran::from(output.unwrap()).exits(0).json();
     row(&report, "skipped", &[("name", workload)])["reason"].as_str().unwrap().into()
 }
 

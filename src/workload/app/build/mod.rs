@@ -14,12 +14,12 @@ use super::support::{self, disk, tree};
 use crate::base::dirs::Scratch;
 use crate::base::error::usage;
 use crate::launch::Launcher;
-use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type};
+use crate::workload::{App, Args, Arm, Context, Entry, Kind, Measured, Param, Type, host};
 
 pub const ENTRY: Entry = Entry {
     name: "build",
     summary: "A parallel, clean build of a C project, or of your own tree",
-    moved_by: crate::workload::micro::SWITCH,
+    moved_by: crate::workload::micro::PROGRAM,
     params: &[
         Param {
             name: "files",
@@ -163,11 +163,10 @@ impl Build {
         command.env("JOBS", self.jobs.to_string()).env("CCACHE_DISABLE", "1");
         let generated = self.answer.map(|_| ["CC", "CFLAGS"]).into_iter().flatten();
         for name in generated.chain(["MAKEFLAGS", "MFLAGS", "MAKELEVEL"]) {
-            if !arm.launcher.env.contains_key(name) {
-                command.env_remove(name);
-            }
+            command.env_remove(name);
         }
-        command.envs(support::compiler_variables(arm));
+        // The configuration has the last word, or it would read as costing nothing.
+        command.envs(&arm.launcher.env).envs(support::compiler_variables(arm));
         command
     }
 
@@ -213,8 +212,9 @@ impl App for Build {
         tree::remove(&work)?;
         let mut measured = Measured::of(process_metrics(&finished));
         measured.thread = Some(finished.inherited);
-        measured.facts.insert("file-system".into(), disk::file_system(self.scratch.path()));
-        measured.facts.insert("jobs".into(), self.jobs.to_string());
+        measured.facts.insert("file-system".into(), host::file_system(self.scratch.path()));
+        let jobs = arm.launcher.env.get("JOBS").cloned();
+        measured.facts.insert("jobs".into(), jobs.unwrap_or_else(|| self.jobs.to_string()));
         measured.warnings.extend(super::daemons::script_warning(&self.script));
         Ok(measured)
     }
