@@ -80,8 +80,12 @@ pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
         .filter_map(|id| Some(crate::state::mechanism(id)?.name))
         .collect();
     if plan.on == On::Local && !plan.boots() && !at_boot.is_empty() {
+        let here = match state.borrowed_kernel() {
+            Some(_) => "",
+            None => " (or with --on reboot, on this machine)",
+        };
         let what = format!(
-            "{} can only be switched at boot. To measure that in a guest (or with --on reboot, on this machine)",
+            "{} can only be switched at boot. To measure that in a guest{here}",
             listed(&at_boot, 6)
         );
         suggest(what, again(&run.command, &configs, &["--on", "vm", "--configs", "auto"]));

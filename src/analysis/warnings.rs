@@ -11,6 +11,7 @@ use crate::launch::Seccomp;
 use crate::plan::Config;
 use crate::record::{Check, Noise, Run, Source};
 use crate::stats::{Ratio, mean, median};
+use crate::workload::app::command::CPU_TIME;
 use crate::workload::{Better, What};
 
 const DRIFT: f64 = 0.05;
@@ -214,7 +215,13 @@ fn noise(runs: &[&Run]) -> Vec<String> {
         )
     });
     let busy = (busy > BUSY).then(|| {
-        format!("The machine was busy: other processes used {:.0}% of its CPU time.", busy * 100.0)
+        let mut metrics = runs.iter().flat_map(|run| &run.trials).flat_map(|t| &t.measured.metrics);
+        let advice = match metrics.any(|series| series.name == CPU_TIME) {
+            true => " That disturbs a command's cpu-time far less than its wall time.",
+            false => "",
+        };
+        let percent = busy * 100.0;
+        format!("The machine was busy: other processes used {percent:.0}% of its CPU time.{advice}")
     });
     steal.into_iter().chain(busy).collect()
 }

@@ -60,6 +60,13 @@ pub fn start() -> Result<()> {
     with_keeper(|_| Ok(()))
 }
 
+/// For a guest, where everything ends with spectax: duties are listed, and nobody waits to do them.
+#[cfg(target_os = "linux")]
+pub fn do_without() -> Result<()> {
+    *KEEPER.lock().unwrap_or_else(PoisonError::into_inner) = Some(Keeper::absent()?);
+    Ok(())
+}
+
 fn with_keeper<T>(act: impl FnOnce(&mut Keeper) -> Result<T>) -> Result<T> {
     let mut slot = KEEPER.lock().unwrap_or_else(PoisonError::into_inner);
     match slot.as_mut() {
@@ -69,18 +76,20 @@ fn with_keeper<T>(act: impl FnOnce(&mut Keeper) -> Result<T>) -> Result<T> {
 }
 
 impl Keeper {
+    fn absent() -> Result<Self> {
+        Ok(Self { _process: None, list: unlinked_file()?, duties: BTreeMap::new(), issued: 0 })
+    }
+
     fn spawn() -> Result<Self> {
-        let list = unlinked_file()?;
+        let absent = Self::absent()?;
         // Under `cargo test` the running binary is the test harness, which has no such verb.
-        let process = if cfg!(test) {
-            None
-        } else {
-            let mut command = Command::new(super::dirs::own_program()?);
-            command.arg(VERB).process_group(0).current_dir("/");
-            command.stdin(Stdio::piped()).stdout(list.try_clone()?).stderr(Stdio::null());
-            Some(command.spawn()?)
-        };
-        Ok(Self { _process: process, list, duties: BTreeMap::new(), issued: 0 })
+        if cfg!(test) {
+            return Ok(absent);
+        }
+        let mut command = Command::new(super::dirs::own_program()?);
+        command.arg(VERB).process_group(0).current_dir("/");
+        command.stdin(Stdio::piped()).stdout(absent.list.try_clone()?).stderr(Stdio::null());
+        Ok(Self { _process: Some(command.spawn()?), ..absent })
     }
 
     fn save(&self) -> Result<()> {

@@ -70,13 +70,17 @@ impl Launcher {
     /// good part of a short program's time: so use one or the other for all that are compared.
     pub fn run_directly(&self, mut command: Command, timeout: Duration) -> Result<Finished> {
         static HAS_EXITS: LazyLock<bool> = LazyLock::new(|| exit_of(std::process::id()).is_some());
+        thread_local! {
+            /// Only a thread itself can change its state, and this one never does.
+            static INHERITED: ThreadState = Switches::default().apply().unwrap_or_default();
+        }
         if self.switches != Switches::default() || !*HAS_EXITS {
             return self.run(command, timeout, None);
         }
         keeper::start()?;
         let mut output = Output::attach(&mut command, None)?;
         let (deadline, mut in_time) = (Instant::now() + timeout, Ok(true));
-        let ran = time(&mut command, self.switches.apply()?, |group| {
+        let ran = time(&mut command, INHERITED.with(Clone::clone), |group| {
             let exit =
                 exit_of(group.as_raw_pid().unsigned_abs()).context("cannot watch for its end");
             in_time = exit.and_then(|exit| output.read_until(exit.as_fd(), deadline));

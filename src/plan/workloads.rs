@@ -30,17 +30,7 @@ impl Wanted {
     }
 
     pub fn command(name: Option<String>, argv: Vec<String>, metrics: Vec<Rule>) -> Result<Self> {
-        for (index, rule) in metrics.iter().enumerate() {
-            rule.compile()?;
-            let name = rule.name.as_str();
-            if PROCESS_METRICS.contains(&name)
-                || metrics[..index].iter().any(|other| other.name == name)
-            {
-                return Err(usage(format!(
-                    "there is already a metric `{name}`: choose another name"
-                )));
-            }
-        }
+        Rule::check_all(&metrics, &PROCESS_METRICS)?;
         let name = name.unwrap_or_else(|| shell_join(&argv));
         Ok(Self::Ready(Spec { name, what: What::Command { argv, metrics }, optional: false }))
     }
@@ -137,9 +127,6 @@ fn sweep(entry: &Entry, given: BTreeMap<String, Vec<String>>) -> Result<Vec<Spec
         let values = match given.get(param.name) {
             Some(values) if param.kind == Type::Text => vec![values.join(",")],
             Some(values) => values.iter().map(|value| value.trim().to_owned()).collect(),
-            None if param.kind != Type::Text && param.default.contains(',') => {
-                param.default.split(',').map(str::to_owned).collect()
-            }
             None => continue,
         };
         values.iter().try_for_each(|value| param.check(value)).map_err(in_entry)?;

@@ -27,6 +27,20 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Each must compile, and have a name that is its own and not in `taken`.
+    pub fn check_all(rules: &[Self], taken: &[&str]) -> Result<()> {
+        for (index, rule) in rules.iter().enumerate() {
+            rule.compile()?;
+            let name = rule.name.as_str();
+            if taken.contains(&name) || rules[..index].iter().any(|other| other.name == name) {
+                return Err(usage(format!(
+                    "there is already a metric `{name}`: choose another name"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// `NAME=REGEX`.
     pub fn parse(text: &str) -> Result<Self> {
         let hint = || {

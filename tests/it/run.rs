@@ -74,6 +74,19 @@ fn a_command_really_gets_its_configuration() {
 }
 
 #[test]
+fn cpu_time_leaves_out_waiting_and_gives_way_to_a_users_metric_of_its_name() {
+    let value = |flags: &str, metric| {
+        let line = format!(
+            "run --configs default --blocks 1 --format json {flags} -- sh -c 'echo 77; sleep 0.5'"
+        );
+        let report = Sandbox::new().run(&line).json();
+        row(&report, "measurements", &[("metric", metric)])["value"].as_f64().unwrap()
+    };
+    assert!((1e-6..0.5).contains(&value("", "cpu-time")));
+    assert_eq!(value("--metric 'cpu-time=([0-9]+)'", "cpu-time"), 77.0);
+}
+
+#[test]
 fn peak_memory_is_the_commands_own_whether_small_or_large() {
     for (command, trials, range) in
         [("true", 1, 2e5..3e6), ("dd if=/dev/zero bs=100M count=1", 2, 104e6..110e6)]

@@ -1,13 +1,9 @@
 //! Properties of the readers, over seeded random files.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::{Request, parse};
-
-fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(2018), failure_persistence: None, ..Config::default() }
-}
+use crate::base::testing::seeded;
 
 const SAMPLES: [&str; 7] = [
     include_str!("../../../tests/fixtures/import/hyperfine.json"),

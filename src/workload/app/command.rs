@@ -63,6 +63,10 @@ impl App for UserCommand {
             if self.is_small { self.warmed[index].peak.take() } else { visible_peak(&finished) };
         let mut metrics = accounts(&finished, peak);
         metrics.splice(1..1, own);
+        if metrics.iter().all(|series| series.name != CPU_TIME) {
+            let used = finished.usage.user + finished.usage.system;
+            metrics.push(Series::single(CPU_TIME, "s", Better::Lower, used.as_secs_f64()));
+        }
         Ok(Measured { thread: Some(finished.inherited), ..Measured::of(metrics) })
     }
 }
@@ -114,6 +118,10 @@ fn own_peak() -> u64 {
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
     line.and_then(|size| parse_size(size).ok()).unwrap_or(0)
 }
+
+/// User and system time together. The kernel knows the sum exactly, and only samples the split.
+/// A user's metric of this name takes its place.
+pub const CPU_TIME: &str = "cpu-time";
 
 /// The names of [`process_metrics`], which a user's metric may not take.
 pub const PROCESS_METRICS: [&str; 6] =

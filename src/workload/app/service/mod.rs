@@ -71,14 +71,8 @@ impl Service {
             }
             _ => {}
         }
-        let mut taken: Vec<&str> = [&PROCESS_METRICS[..], &["server-cpu", "client-cpu"]].concat();
-        for rule in &self.metrics {
-            rule.compile()?;
-            if taken.contains(&rule.name.as_str()) {
-                return Err(usage(format!("the metric name `{}` is taken", rule.name)));
-            }
-            taken.push(&rule.name);
-        }
+        let taken = [&PROCESS_METRICS[..], &["server-cpu", "client-cpu"]].concat();
+        Rule::check_all(&self.metrics, &taken)?;
         self.patience().map(drop)
     }
 
@@ -114,7 +108,7 @@ mod tests {
             ("run = 'x'\nstart = 'y'", "`start` needs `ready`"),
             ("run = 'x'\nstop = 'y'", "`stop` needs `start`"),
             ("run = 'x'\nstart = 'y'\nready = 'z'\nready_timeout = 'soon'", "ready_timeout"),
-            ("run = 'x'\nmetric = [{name = 'wall', regex = '.'}]", "`wall` is taken"),
+            ("run = 'x'\nmetric = [{name = 'wall', regex = '.'}]", "already a metric `wall`"),
         ] {
             let error = settled(table).unwrap_err().to_string();
             assert!(error.contains(message), "{error}");
