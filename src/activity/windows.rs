@@ -10,12 +10,15 @@ use super::perf::Counters;
 use super::{Attach, Counted};
 use crate::state::process;
 
-const WINDOW: Duration = Duration::from_millis(50);
-/// Counting goes on without a pause while it takes less than this of the subject's CPUs.
-const BEARABLE: f64 = 0.012;
+/// The least that a window lasts. The machine's CPU time is only known in ticks, and needs twice that.
+const WINDOW: Duration = Duration::from_millis(20);
+/// Counting goes on without a pause while it takes less than this of the subject's CPUs. What is
+/// reckoned is the subject's own calls in a warm loop: with cold caches, and its clients' calls on
+/// the same machine, the whole is about three times as much.
+const BEARABLE: f64 = 0.005;
 /// Otherwise the pauses bring it down to this, but last no more than so many windows.
-const AIM: f64 = 0.005;
-const LONGEST_PAUSE: f64 = 20.0;
+const AIM: f64 = 0.0015;
+const LONGEST_PAUSE: f64 = 40.0;
 /// Moving a task's counters at a context switch takes about as long as counting this many calls.
 const CALLS_PER_SWITCH: f64 = 2.5;
 
@@ -56,14 +59,18 @@ impl Windows {
             Whose::Children => Counters::open(Attach::Children, known),
             Whose::Machine => Counters::open(Attach::Machine, known),
             Whose::Family(pid) => attach_to_all(
-                || process::threads(pid).iter().map(|thread| thread.tid).collect(),
+                || process::thread_ids(pid).map(|(_, tid)| tid).collect(),
                 |ids| Counters::open(Attach::Threads(ids), known),
             ),
         };
         let machine = (self.whose == Whose::Machine).then(ledger::machine).flatten();
         self.open =
             Some(Window { counters, machine, looked: (Instant::now(), Counted::default()) });
-        self.next = Instant::now() + WINDOW;
+        self.next = Instant::now() + self.window();
+    }
+
+    fn window(&self) -> Duration {
+        if self.whose == Whose::Machine { 2 * WINDOW } else { WINDOW }
     }
 
     /// To be called every few milliseconds.
@@ -83,9 +90,9 @@ impl Windows {
         let cpu = counted.cpu_seconds.unwrap_or(0.0) - before.cpu_seconds.unwrap_or(0.0);
         let load = (counted.overhead() - before.overhead()) / cpu.max((now - then).as_secs_f64());
         // Reading thousands of counters is a load of its own.
-        self.next = now + WINDOW.max(now.elapsed() * 200);
+        self.next = now + self.window().max(now.elapsed() * 500);
         if load > BEARABLE {
-            self.next = now + (now - then).min(4 * WINDOW).mul_f64((load / AIM).min(LONGEST_PAUSE));
+            self.next = now + pause(now - then, load);
             self.closed = Some(counted.plus(self.closed.take()));
             self.open = None;
         }
@@ -97,6 +104,11 @@ impl Windows {
         let last = self.open.as_mut().map(Window::read).unwrap_or_default();
         (last.plus(self.closed.take()), whole)
     }
+}
+
+/// After a window of this `length`, in which counting took `load` of the time.
+fn pause(length: Duration, load: f64) -> Duration {
+    length.min(4 * WINDOW).mul_f64((load / AIM).min(LONGEST_PAUSE))
 }
 
 /// A thread that starts between the listing and the attaching inherits no counter, and would never

@@ -153,6 +153,9 @@ fn resume(path: &Path, args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
             path.display()
         )));
     }
+    for options in plan.overrules(&asked) {
+        note(&format!("warning: a resumed run keeps its own plan, and ignores {options}"));
+    }
     let target = target::open(&plan)?;
     recorder.resume()?;
     Ok((recorder, target))

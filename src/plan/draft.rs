@@ -209,18 +209,19 @@ mod tests {
     }
 
     #[test]
-    fn a_resumed_run_takes_the_same_options_or_none_and_ignores_no_other() {
+    fn a_resumed_run_names_the_options_that_it_does_not_take_up() {
         let (state, none) = (State::default(), Draft::default);
         let first = Draft { timeout: Some(TIMEOUT * 2), pin: Some(1), ..none() };
         let plan = first.settle(&state).unwrap();
-        assert!(plan.is_what(&first, &state).unwrap() && plan.is_what(&none(), &state).unwrap());
+        assert!(plan.overrules(&first).is_empty() && plan.overrules(&none()).is_empty());
         let machine = MachineOptions { boot_timeout: "1h".parse().ok(), ..Default::default() };
         for other in [
             Draft { timeout: Some(TIMEOUT), ..none() },
             Draft { pin: Some(0), ..none() },
             Draft { machine, ..none() },
         ] {
-            assert!(!plan.is_what(&other, &state).unwrap(), "{other:?}");
+            assert!(plan.is_what(&other, &state).unwrap(), "{other:?}");
+            assert_eq!(plan.overrules(&other).len(), 1, "{other:?}");
         }
     }
 }

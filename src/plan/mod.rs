@@ -92,10 +92,18 @@ impl Plan {
             && (draft.names.is_empty() || asked.configs == self.configs)
             && (draft.blocks.is_none() && draft.budget.is_none() || asked.stop == self.stop)
             && draft.seed.is_none_or(|seed| seed == self.seed)
-            && draft.timeout.is_none_or(|timeout| timeout == self.timeout)
-            && draft.pin.or(self.pin) == self.pin
-            && asked.machine.or(self.machine.clone()) == self.machine
             && (&asked.on, &asked.guest) == (&self.on, &self.guest))
+    }
+
+    /// The options of `draft` that differ from this plan's without making it another experiment.
+    pub fn overrules(&self, draft: &Draft) -> Vec<&'static str> {
+        let machine = draft.machine.clone().or(self.machine.clone());
+        let differing = [
+            (draft.timeout.is_some_and(|timeout| timeout != self.timeout), "--timeout"),
+            (draft.pin.or(self.pin) != self.pin, "--pin"),
+            (machine != self.machine, "the options for real machines"),
+        ];
+        differing.into_iter().filter_map(|(differs, name)| differs.then_some(name)).collect()
     }
 
     pub fn config(&self, name: &str) -> Option<&Config> {

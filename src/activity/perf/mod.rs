@@ -118,16 +118,13 @@ impl Counters {
         self.overhead = self.overhead.or(measured.as_ref().map(|(seconds, _held)| *seconds));
         self.offset = offset;
 
-        let mut sampling = attributes;
-        sampling.sample_type = bindings::PERF_SAMPLE_RAW.into();
-        sampling.__bindgen_anon_1.sample_period = PERIOD;
         let cpus = online_cpus();
         let on_each = |&(thread, _): &(i32, i32)| cpus.iter().map(move |cpu| (thread, *cpu as i32));
         let places: Vec<_> = anywhere.iter().flat_map(on_each).collect();
         let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let room = MOST_EVENTS.min((allowed as usize).saturating_sub(64 + 3 * anywhere.len()));
         let sampled = Some(&places).filter(|places| (1..=room).contains(&places.len()));
-        let group = match sampled.map(|places| Group::open(sampling, places)) {
+        let group = match sampled.map(|places| Group::open(sampling(attributes), places)) {
             Some(Ok((group, cpus))) => {
                 self.map_rings(&group, &cpus);
                 group
@@ -189,21 +186,30 @@ impl Counters {
     }
 }
 
-/// What being counted adds to a system call, measured on this thread, and the event that did it.
+fn sampling(mut attributes: perf_event_attr) -> perf_event_attr {
+    attributes.sample_type = bindings::PERF_SAMPLE_RAW.into();
+    attributes.__bindgen_anon_1.sample_period = PERIOD;
+    attributes
+}
+
+/// What being counted and sampled adds to a system call, measured on this thread, and the event
+/// that did it. The subject's calls are typical ones, so these are not the best of the batches.
 fn overhead(tracepoint: u64) -> io::Result<(f64, Event)> {
-    const CALLS: u32 = 200;
-    let best = || {
+    const CALLS: u64 = 3 * PERIOD;
+    let typical = || {
         let batch = |_| {
             let started = Instant::now();
             (0..CALLS).for_each(|_| _ = rustix::process::getppid());
-            started.elapsed()
+            started.elapsed().as_secs_f64() / CALLS as f64
         };
-        (0..20).map(batch).min().unwrap_or_default().as_secs_f64() / f64::from(CALLS)
+        crate::stats::median(&(0..21).map(batch).collect::<Vec<_>>())
     };
-    let plain = best();
+    let plain = typical();
     let (type_, config) = (bindings::PERF_TYPE_TRACEPOINT, tracepoint);
-    let event = Event::open(perf_event_attr { type_, config, ..Default::default() }, 0, -1)?;
-    Ok(((best() - plain).max(0.0), event))
+    let attributes = sampling(perf_event_attr { type_, config, ..Default::default() });
+    let event = Event::open(attributes, 0, -1)?;
+    let _samples = Ring::map(&event);
+    Ok(((typical() - plain).max(0.0), event))
 }
 
 fn explain(error: &io::Error, of_tasks: bool) -> String {

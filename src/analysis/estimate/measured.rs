@@ -66,6 +66,8 @@ pub struct CostFile {
     contrasts: Vec<Contrast>,
     /// Why it would have been refused, had it not been forced.
     doubt: Option<String>,
+    /// Its CPU's name, where that is another product of this model.
+    sibling: Option<String>,
 }
 
 impl CostFile {
@@ -91,7 +93,9 @@ impl CostFile {
         if contrasts.is_empty() {
             return Err(nothing());
         }
-        Ok(Self { origin, source: machine.source, contrasts, doubt })
+        let name = machine.state.as_ref().and_then(|there| there.cpu.name.clone());
+        let sibling = name.filter(|name| doubt.is_none() && here.cpu.name.as_ref() != Some(name));
+        Ok(Self { origin, source: machine.source, contrasts, doubt, sibling })
     }
 
     pub(super) fn covers(&self, id: &str) -> bool {
@@ -109,7 +113,10 @@ impl CostFile {
         let hot_only = !readings().any(|reading| reading.probe.starts_with("working-set"));
         let narrow = "The cost file has no working-set probe, so the high ends leave out cache \
                       and TLB misses: add `working-set:size=64k,1M,16M` to its run.";
-        forced.chain(hot_only.then(|| narrow.to_owned())).collect()
+        let speed = self.sibling.iter().map(|name| {
+            format!("The costs are times on {name}, whose clock may run at another speed than this CPU's.")
+        });
+        forced.chain(speed).chain(hot_only.then(|| narrow.to_owned())).collect()
     }
 
     pub(super) fn costs(&self, seen: &Activity) -> Vec<Cost> {

@@ -113,6 +113,21 @@ fn a_file_that_says_nothing_of_this_machine_is_refused_unless_forced() {
 }
 
 #[test]
+fn costs_from_another_product_of_this_model_come_with_a_warning() {
+    let run = cost_run(&[("getppid", "0", 50.0, 250.0)]);
+    let warns = |name: &str| {
+        let (mut run, mut here) = (run.clone(), state(&["pti"]));
+        (here.cpu.model, here.cpu.name) = (Some("85".into()), Some("Xeon Gold 6154".into()));
+        for machine in &mut run.machines {
+            let cpu = &mut machine.state.as_mut().unwrap().cpu;
+            (cpu.model, cpu.name) = (here.cpu.model.clone(), Some(name.into()));
+        }
+        CostFile::new(&run, &here, false).unwrap().warnings().concat().contains(name)
+    };
+    assert!(warns("Xeon Bronze 3104") && !warns("Xeon Gold 6154"));
+}
+
+#[test]
 fn costs_on_the_spot() {
     let on = state(&["pti", "verw", "retpoline"]);
     let mut probes = run(vec![("default", None, on.clone())]);

@@ -50,6 +50,7 @@ pub fn summary(
         "if the run dies".into()
     };
     text += &point(&format!("Workloads run as root. {UNIT} restores the machine {when}."));
+    text.extend(host_at_risk(state).as_deref().map(point));
     for config in configs {
         let changes = changes(&config.setting);
         if changes.is_empty() {
@@ -65,6 +66,16 @@ pub fn summary(
         }
     }
     text
+}
+
+/// A container takes the journal and the guard along when it ends.
+fn host_at_risk(state: &State) -> Option<String> {
+    state.container.as_ref().map(|kind| {
+        format!(
+            "WARNING: this is a container ({kind}), and the switches are its host's. If the \
+             container is killed, nothing restores them: it is safer to run on the host."
+        )
+    })
 }
 
 fn changes(setting: &Setting) -> String {
@@ -133,6 +144,19 @@ pub fn ask(question: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn consent_in_a_container_is_told_that_its_host_has_no_guard() {
+        let plan = crate::plan::Plan::default();
+        let (file, length) = ("r.jsonl".as_ref(), Duration::from_secs(9));
+        let outlook = Outlook { plan: &plan, file, visits: 2, length, yes: true };
+        let terms = Terms::default();
+        let warns = |container: Option<&str>| {
+            let state = State { container: container.map(str::to_owned), ..State::default() };
+            summary("it", &outlook, &terms, &Inspection::default(), &state).contains("WARNING")
+        };
+        assert!(warns(Some("docker")) && !warns(None));
+    }
 
     #[test]
     fn every_kind_of_loss_is_named_and_a_gain_is_none() {

@@ -218,14 +218,12 @@ impl Steward {
         }
     }
 
-    /// A container takes its journal and its guard along when it ends, and its host stays changed.
+    /// Neither a container nor WSL2 can choose what its next boot is.
     fn check_own_kernel(&self, home: &Home, terms: &Terms) -> Result<()> {
         let (kernel, container) = (Some(home.release.clone()), container(&self.system.path("/")));
         let here = State { kernel, container, ..State::default() };
         match here.borrowed_kernel() {
-            Some(why) if here.container.is_some() || terms.most_boots > 0 => {
-                Err(usage(format!("nothing was changed. {why}")))
-            }
+            Some(why) if terms.most_boots > 0 => Err(usage(format!("nothing was changed. {why}"))),
             _ => Ok(()),
         }
     }

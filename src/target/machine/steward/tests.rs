@@ -195,9 +195,9 @@ fn a_switch_that_the_kernel_lacks_is_refused_with_nothing_written() {
 }
 
 #[test]
-fn a_container_changes_nothing_of_its_host_and_wsl2_is_not_rebooted() {
+fn neither_a_container_nor_wsl2_is_rebooted() {
     for (path, text, most_boots, why) in [
-        ("/run/.containerenv", "", 0, "container (podman)"),
+        ("/run/.containerenv", "", 9, "container (podman)"),
         ("/run/systemd/container", "lxc", 9, "container (lxc)"),
         ("/proc/sys/kernel/osrelease", "6.6.87.2-microsoft-standard-WSL2", 9, ".wslconfig"),
     ] {
