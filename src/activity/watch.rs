@@ -18,6 +18,8 @@ use crate::state::{ThreadState, process};
 
 /// Often enough that the buffers of sampled calls do not fill.
 const TICK: Duration = Duration::from_millis(25);
+/// In a pause. An exit wakes the watch at once, except before Linux 5.3.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// Reading `/proc` may take one part in this many of a CPU.
 const THRIFT: u32 = 500;
 
@@ -72,7 +74,8 @@ impl Watch {
         let mut next_reading = self.started + TICK;
         loop {
             let now = Instant::now();
-            let wake = limit.map_or(now + TICK, |limit| (self.started + limit).min(now + TICK));
+            let tick = self.counters.paused_until().unwrap_or(now + TICK).min(now + LONGEST_SLEEP);
+            let wake = limit.map_or(tick, |limit| (self.started + limit).min(tick));
             let exit = family.iter().filter_map(|(_, exit)| exit.as_ref().map(AsFd::as_fd));
             if interrupt::readable(&exit.collect::<Vec<_>>(), wake).is_err() {
                 interrupt::clear();
@@ -86,10 +89,10 @@ impl Watch {
             } else if limit.is_some_and(|limit| self.started.elapsed() >= limit) {
                 return false;
             }
-            if let Some((family, _)) = family.as_mut().filter(|_| now >= next_reading) {
+            if let Some((family, _)) = family.as_mut().filter(|_| Instant::now() >= next_reading) {
                 let before = Instant::now();
                 family.update();
-                next_reading = now + (before.elapsed() * THRIFT).min(Duration::from_secs(5));
+                next_reading = before + (before.elapsed() * THRIFT).min(Duration::from_secs(5));
             }
         }
     }

@@ -17,8 +17,8 @@ const WINDOW: Duration = Duration::from_millis(20);
 /// the same machine, the whole is about three times as much.
 const BEARABLE: f64 = 0.005;
 /// Otherwise the pauses bring it down to this, but last no more than so many windows.
-const AIM: f64 = 0.0015;
-const LONGEST_PAUSE: f64 = 40.0;
+const AIM: f64 = 0.0005;
+const LONGEST_PAUSE: f64 = 43.0;
 /// Moving a task's counters at a context switch takes about as long as counting this many calls.
 const CALLS_PER_SWITCH: f64 = 2.5;
 
@@ -71,6 +71,11 @@ impl Windows {
 
     fn window(&self) -> Duration {
         if self.whose == Whose::Machine { 2 * WINDOW } else { WINDOW }
+    }
+
+    /// The end of the present pause, before which [`Windows::tick`] has nothing to do.
+    pub fn paused_until(&self) -> Option<Instant> {
+        self.open.is_none().then_some(self.next)
     }
 
     /// To be called every few milliseconds.
