@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Resource, Signal, geteuid, getgroups, getrlimit};
+use rustix::process::{Resource, Signal, getgroups, getrlimit};
 
 use crate::base::text::Tail;
 use crate::launch::{Launcher, Running};
@@ -91,7 +91,7 @@ fn read_only_view(command: &mut Command, view: &Path) -> Result<PathBuf> {
 
     std::fs::create_dir(view)?;
     let target = CString::new(view.as_os_str().as_bytes())?;
-    let (user, group) = (geteuid(), rustix::process::getegid());
+    let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
     let identity: [(&CStr, String); 3] = [
         (c"/proc/self/setgroups", "deny".into()),
         (c"/proc/self/uid_map", format!("0 {} 1", user.as_raw())),
