@@ -30,7 +30,7 @@ fn compared(report: &Value, config: &str) -> Vec<String> {
 
 #[test]
 fn the_postgresql_study_runs_small() {
-    let small = "--set scale=1 --set duration=1s --set clients=2 --set mode=read-write";
+    let small = "--set scale=1 --set duration=4s --set clients=2 --set mode=read-write";
     let options = format!("{} --configs none,pti {small}", in_guest("6.12"));
     let report = study("study-3-postgresql.toml", &options);
     assert_eq!(compared(&report, "pti").len(), 1);

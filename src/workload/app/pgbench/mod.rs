@@ -126,7 +126,9 @@ impl App for Pgbench {
         if self.sampling.is_none() {
             let plain = Launcher::default();
             let rate = self.serve(&plain, |server| {
-                Ok(self.drive(server, &plain, self.command(&plain, 1), 1)?.1.tps)
+                let mut load = |time| self.drive(server, &plain, self.command(&plain, time), time);
+                // On a slow machine, no transaction may finish in the first second.
+                Ok(load(1).or_else(|_| load(self.seconds))?.1.tps)
             })?;
             self.sampling = Some((LOGGED / (rate * self.seconds as f64)).min(1.0));
         }
@@ -226,7 +228,11 @@ impl Pgbench {
         };
         let load =
             Load::run(server, self.apply, || launcher.run(command, timeout, Some(&mut keep)))?;
-        let summary = output::parse(&text).pop().context("pgbench printed no rate")?;
+        // It prints no rate when no transaction has finished.
+        let summary = output::parse(&text).pop();
+        let summary = summary.context(
+            "pgbench printed no rate, so probably no transaction finished: raise `duration`",
+        )?;
         let failed = summary.failed;
         ensure!(failed == 0, "{failed} transactions failed{}", server.log_tail());
         ensure!(!summary.aborted, "a pgbench client aborted{}", server.log_tail());
