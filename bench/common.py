@@ -44,8 +44,8 @@ def spectax(verb: str, *args: str) -> Any:
 
 
 def repeated(command: list[str], times: int) -> list[str]:
-    """A command that runs another so many times."""
-    return ["sh", "-ec", f'for _ in $(seq {times}); do "$@"; done', "sh", *command]
+    """A command that runs another so many times, with its output thrown away."""
+    return ["sh", "-ec", f'for _ in $(seq {times}); do "$@"; done >/dev/null', "sh", *command]
 
 
 def profile(*command: str) -> Any:
