@@ -13,7 +13,7 @@ use crate::state::{MechanismSet, State};
 
 /// How far a cost in real code lies from its timing, for a thunk and for the other sequences. These
 /// were chosen on the tuning half of `bench/estimate/cases.toml`.
-const TIMED_MARGINS: [Range; 2] = [Range::new(0.82, 1.55), Range::new(0.72, 1.38)];
+const TIMED_MARGINS: [Range; 2] = [Range::new(0.82, 1.55), Range::new(0.92, 1.75)];
 /// The same for published figures, which come from warm loops.
 const PUBLISHED_MARGINS: [Range; 2] = [Range::new(0.9, 1.65), Range::new(0.8, 1.45)];
 /// An assumption: what another microarchitecture's figure may be off by.

@@ -19,6 +19,14 @@ pub(super) fn allowed_cpus_of(_task: Option<Pid>) -> Vec<usize> {
     Vec::new()
 }
 
+/// Where the calling thread is running.
+pub fn current_cpu() -> Option<usize> {
+    #[cfg(target_os = "linux")]
+    return Some(rustix::thread::sched_getcpu());
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
 /// Keeps the calling thread, and whatever it starts from now on, on one CPU.
 pub fn pin(cpu: usize) -> Result<()> {
     pin_task(None, cpu)

@@ -9,18 +9,21 @@
 mod arch;
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use super::Range;
-use crate::launch::{ProcessSwitch, Switches};
+use crate::launch::{ProcessSwitch, Switches, affinity};
 use crate::state::{State, ThreadState};
 use crate::stats::{median, trimmed_mean};
 
 /// For all sequences together. They take turns, so that each sees all of that time.
-const BUDGET: Duration = Duration::from_millis(200);
+const BUDGET: Duration = Duration::from_millis(300);
 const FEWEST_ROUNDS: usize = 9;
+const FILTER_ROUNDS: usize = 60;
 const WARM_RUNS: u32 = 16;
 const COLD_RUNS: u32 = 4;
 /// In nanoseconds, roughly.
@@ -126,26 +129,35 @@ impl Timing {
 pub fn measure(state: &State, with_filter: bool) -> Timings {
     let pairs = arch::pairs(&state.cpu);
     let (mut rounds, mut calls) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-    // Under a first filter, a second one adds next to nothing.
-    let with_filter = with_filter && ThreadState::current().seccomp == Some(0);
     let started = Instant::now();
     while calls.len() < FEWEST_ROUNDS || started.elapsed() < BUDGET {
-        let filter = with_filter.then(filter_round).flatten().map(|added| ("seccomp", added));
-        for (name, added) in pairs.iter().map(|pair| (pair.name, pair.round())).chain(filter) {
-            rounds.entry(name).or_default().push(added);
-        }
+        pairs.iter().for_each(|pair| rounds.entry(pair.name).or_default().push(pair.round()));
         calls.push(warm(&empty_call));
+    }
+    // Last, since installing filters unsettles the other timings. Under a first filter, a second
+    // one adds next to nothing.
+    if with_filter && ThreadState::current().seccomp == Some(0) {
+        let filter: Option<_> = (0..FILTER_ROUNDS).map(|_| filter_round()).collect();
+        rounds.extend(filter.map(|added| ("seccomp", added)));
     }
     let sequences = rounds.into_iter().map(|(name, it)| (name.into(), Timing::of(it))).collect();
     Timings { empty_call: Some(median(&calls)), sequences }
 }
 
 /// What a filter adds that allows every call. It cannot be taken off, so this starts a thread.
+///
+/// Timed cold, the kernel's own code scatters by more than that. So this is a loop of reads and
+/// writes: one call over and over would be predicted too well.
 fn filter_round() -> Option<f64> {
     let mut switches = Switches::default();
     switches.set(ProcessSwitch::find("seccomp")?, "spec-allow").ok()?;
+    let zero = File::options().read(true).write(true).open("/dev/zero").ok()?;
+    let cpu = affinity::current_cpu();
     let round = move || {
-        let call = || median(&[(); 5].map(|()| cold(&empty_call)));
+        // On a CPU that has just woken, it reads a third higher.
+        let _ = cpu.map(affinity::pin);
+        let both = || _ = (&zero).read(&mut [0; 16]).and((&zero).write(&[0; 16]));
+        let call = || median(&[(); 5].map(|()| warm(&both))) / 2.0;
         let without = call();
         switches.apply().ok()?;
         Some(call() - without)

@@ -60,9 +60,12 @@ macro_rules! sequence {
 
 sequence!(lfence: "lfence");
 
-sequence! {
-    /// Only the form with a memory operand clears buffers.
-    verw: "mov eax, ss; push rax; verw word ptr [rsp]; pop rax"
+/// Only the form with a memory operand clears buffers, and it needs a valid data segment.
+#[inline(always)]
+fn verw() {
+    static USER_DATA: u16 = 0x2b;
+    // SAFETY: it reads those two bytes, and changes only the flags.
+    unsafe { asm!("verw word ptr [{}]", in(reg) &USER_DATA, options(readonly, nostack)) }
 }
 
 sequence! {
@@ -93,23 +96,25 @@ pub fn run_other_code() {
 pub fn pairs(_: &Cpu) -> Vec<Pair> {
     // A predicted indirect call costs what a direct one does. Indirect calls would be a poor
     // baseline: how many of them are predicted here differs from one process to the next.
-    let thunk = |name, with: fn()| Pair {
+    let alone = |name, with: fn(), without: fn(), times| Pair {
         name,
         with: Box::new(with),
-        without: Box::new(direct),
-        times: FUNCTIONS,
+        without: Box::new(without),
+        times,
     };
-    let thunks = vec![
+    let thunk = |name, with| alone(name, with, direct, FUNCTIONS);
+    let others = vec![
         thunk("retpoline", retpoline),
         thunk("lfence-call", fenced),
         thunk("return-thunk", return_thunk),
         thunk("safe-ret", safe_ret),
+        // After a system call it would seem to save time, as the next return then fails cheaply.
+        alone("rsb-fill", rsb_fill, || (), 1),
     ];
     let all = [
-        thunks,
+        others,
         Pair::beside_a_call("lfence", lfence),
         Pair::beside_a_call("verw", verw),
-        Pair::beside_a_call("rsb-fill", rsb_fill),
         Pair::beside_a_call("bhb-clear", bhb_clear),
     ];
     all.into_iter().flatten().collect()
