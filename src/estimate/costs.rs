@@ -11,11 +11,6 @@ use super::{Range, published};
 use crate::state::catalog::Arch;
 use crate::state::{MechanismSet, State};
 
-/// How far a cost in real code lies from its timing, for a thunk and for the other sequences. These
-/// were chosen on the tuning half of `bench/estimate/cases.toml`.
-const TIMED_MARGINS: [Range; 2] = [Range::new(0.82, 1.55), Range::new(0.92, 1.75)];
-/// The same for published figures, which come from warm loops.
-const PUBLISHED_MARGINS: [Range; 2] = [Range::new(0.9, 1.65), Range::new(0.8, 1.45)];
 /// An assumption: what another microarchitecture's figure may be off by.
 const BORROWED_MARGIN: Range = Range::new(0.7, 1.4);
 
@@ -28,8 +23,24 @@ type Term = (&'static str, Per, Range);
 const ALL: Range = Range::exactly(1.0);
 const SOME: Range = Range::new(0.0, 1.0);
 
-fn margin([thunk, other]: [Range; 2], per: Per) -> Range {
-    if matches!(per, Per::Return | Per::IndirectCall) { thunk } else { other }
+/// How far a cost in real code lies from its timing. These margins and the next were chosen on the
+/// tuning cases of `bench/estimate/cases.toml`.
+fn timed_margin(figure: &str) -> Range {
+    match figure {
+        // The code after it has to do without its branch history too.
+        "bhb-clear" => Range::new(1.0, 1.9),
+        // What one filter adds to a call differs by that much from one program to the next.
+        "seccomp" => Range::new(0.5, 2.1),
+        _ => Range::new(0.82, 1.55),
+    }
+}
+
+/// The same for published figures, which come from warm loops.
+fn published_margin(per: Per) -> Range {
+    match per {
+        Per::Return | Per::IndirectCall => Range::new(0.9, 1.65),
+        _ => Range::new(0.8, 1.45),
+    }
 }
 
 /// A machine to price a workload on.
@@ -172,7 +183,7 @@ impl Machine<'_> {
 
     fn timed(&self, (figure, per, share): Term) -> Option<Price> {
         let timing = self.timings?.sequences.get(figure)?;
-        let each = timing.range().product(margin(TIMED_MARGINS, per));
+        let each = timing.range().product(timed_margin(figure));
         let (terms, note) = (vec![(per, each.widened(share))], "timed on this CPU".into());
         Some(Price { noisy: timing.is_noisy(), ..Price::new(terms, Origin::Timed, note) })
     }
@@ -180,11 +191,8 @@ impl Machine<'_> {
     fn published(&self, (figure, per, share): Term) -> Option<Price> {
         let found = published::find(figure, self.state)?;
         let borrowed = if found.borrowed_from.is_empty() { ALL } else { BORROWED_MARGIN };
-        let each = found
-            .nanoseconds
-            .product(margin(PUBLISHED_MARGINS, per))
-            .product(borrowed)
-            .widened(share);
+        let each =
+            found.nanoseconds.product(published_margin(per)).product(borrowed).widened(share);
         let note = format!("published ({})", found.sources.join("; "));
         Some(Price {
             borrowed_from: found.borrowed_from,
