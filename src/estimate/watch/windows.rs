@@ -24,9 +24,9 @@ const LONGEST_PAUSE: f64 = 107.0;
 
 /// Slowing a command down harms nobody, but taking that out again blurs its CPU time. So it too is
 /// counted in windows, once it has made this many calls and counting takes this much of its time.
-const COMMAND_CALLS: u64 = 500_000;
+const COMMAND_CALLS: u64 = 250_000;
 const COMMAND_BEARABLE: f64 = 0.1;
-const COMMAND_PAUSE: f64 = 12.0;
+const COMMAND_PAUSE: f64 = 24.0;
 /// With this share of reads and writes among the calls, `/proc`'s count of those scales the rest.
 pub const ENOUGH_SEEN_BY_PROC: f64 = 0.25;
 
