@@ -23,8 +23,9 @@ rpc::service! {
         fn open(&mut self, spec: Spec, context: Context) -> Result<()>;
         /// Runs `count` operations that are not part of the trial.
         fn warm_up(&mut self, count: u64) -> Result<SliceTime>;
-        /// Times `count` operations, straight after `lead_in` untimed ones.
-        fn slice(&mut self, lead_in: u64, count: u64) -> Result<SliceTime>;
+        /// Times `count` operations, straight after `lead_in` untimed ones. A uniform probe times
+        /// them in up to so many `parts`.
+        fn slice(&mut self, lead_in: u64, count: u64, parts: u64) -> Result<SliceTime>;
         /// Runs batches of `count` from now on, and gives the operations done between two
         /// readings of [`now`].
         fn run_between(&mut self, count: u64, from: Duration, until: Duration) -> Result<f64>;
@@ -89,23 +90,30 @@ impl ProbeWorker for OpenProbe {
         timed(|| self.probe.as_deref_mut().context(NOT_OPEN)?.warm_up(count))
     }
 
-    fn slice(&mut self, lead_in: u64, count: u64) -> Result<SliceTime> {
+    fn slice(&mut self, lead_in: u64, count: u64, parts: u64) -> Result<SliceTime> {
         let probe = self.probe.as_deref_mut().context(NOT_OPEN)?;
         if lead_in > 0 {
             probe.warm_up(lead_in)?;
         }
+        let parts = if probe.is_uniform() { parts.min(count).max(1) } else { 1 };
+        let each = count / parts;
+        let with_extra = each + (each as f64 * self.extra).round() as u64;
+        let mut times = Vec::with_capacity(parts as usize);
         let meter = Meter::start();
-        let took = timed(|| probe.run(count + (count as f64 * self.extra).round() as u64))?;
-        meter.add_slice(count, &mut self.metered);
-        // Seven digits are finer than any slice is timed, and keep the file short.
-        self.slices.push(format!("{:.6e}", took.timed.as_nanos() as f64 / count as f64).parse()?);
+        let mut part = |_| probe.run(with_extra).inspect(|&time| times.push(time));
+        let took = timed(|| (0..parts).map(&mut part).sum())?;
+        meter.add_slice(parts * each, &mut self.metered);
+        for time in times {
+            // Six digits are finer than any slice is timed, and keep the file short.
+            self.slices.push(format!("{:.5e}", time.as_nanos() as f64 / each as f64).parse()?);
+        }
         Ok(took)
     }
 
     fn run_between(&mut self, count: u64, from: Duration, until: Duration) -> Result<f64> {
         let (mut operations, mut end) = (0.0, now());
         while end < until || self.slices.is_empty() {
-            self.slice(0, count)?;
+            self.slice(0, count, 1)?;
             let start = std::mem::replace(&mut end, now());
             // A batch that crosses an edge counts in proportion.
             let inside = end.min(until).saturating_sub(start.max(from));

@@ -20,6 +20,10 @@ use crate::workload::{Context, Measured};
 const SLICE: Duration = Duration::from_millis(1);
 /// A slice lasts at least this many readings of the clock, so that the clock adds under 0.1%.
 const READINGS: u32 = 1000;
+/// Interrupts come about once a slice. A trial of few slices is timed in this many parts, so that
+/// trimming can leave them out.
+const PARTS: usize = 64;
+static CLOCK_STEP: LazyLock<Duration> = LazyLock::new(clock_step);
 const FEWEST_SLICES: usize = 3;
 const MOST_TRIES: u32 = 6;
 
@@ -31,8 +35,7 @@ pub fn measure(
     containers: &Containers,
     count: &mut u64,
 ) -> Vec<Result<Measured>> {
-    static STEP: LazyLock<Duration> = LazyLock::new(clock_step);
-    let target = SLICE.max(*STEP * READINGS);
+    let target = SLICE.max(*CLOCK_STEP * READINGS);
     let mut tries = 0;
     loop {
         let (results, length) = take_turns(job, context, containers, count, target);
@@ -80,6 +83,8 @@ fn take_turns(
         true => lead_in(*count, workers.iter().flatten().map(Client::inherited)),
         false => *count,
     };
+    let clock_allows = target.div_duration_f64(*CLOCK_STEP * READINGS) as u64;
+    let parts = clock_allows.min((PARTS / job.slices.max(1)) as u64);
     let mut random = ChaCha8Rng::seed_from_u64(job.seed);
     let mut turns: Vec<usize> = (0..workers.len()).collect();
     let mut lengths = vec![Vec::new(); workers.len()];
@@ -94,7 +99,7 @@ fn take_turns(
         turns.shuffle(&mut random);
         for &turn in &turns {
             lengths[turn].extend(attempt(&mut workers[turn], |worker| {
-                worker.slice(lead_in, *count).map(length_of)
+                worker.slice(lead_in, *count, parts).map(length_of)
             }));
         }
     }

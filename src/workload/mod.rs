@@ -46,7 +46,13 @@ pub trait Probe {
         self.run(count)
     }
 
-    /// The trial's metrics, given the nanoseconds per operation of each slice.
+    /// Whether every operation does the same work, with none put off until later. A slice can then
+    /// be timed in parts, most of which no interrupt falls into.
+    fn is_uniform(&self) -> bool {
+        false
+    }
+
+    /// The trial's metrics, given the nanoseconds per operation of each slice, or part of one.
     fn finish(&mut self, slices: Vec<f64>) -> Result<Measured> {
         Ok(Measured::of(vec![Series::new("time", "ns", Better::Lower, slices)]))
     }

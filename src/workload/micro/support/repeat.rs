@@ -12,11 +12,12 @@ pub struct Batches<F> {
     batch: F,
     notes: Measured,
     held: Vec<Box<dyn Any>>,
+    is_uniform: bool,
 }
 
 /// A probe that does its own timing, so that it can leave set-up and clean-up out.
 pub fn batches<F: FnMut(u64) -> Result<Duration>>(batch: F) -> Batches<F> {
-    Batches { batch, notes: Measured::default(), held: Vec::new() }
+    Batches { batch, notes: Measured::default(), held: Vec::new(), is_uniform: false }
 }
 
 /// A probe that times `operation`, which is compiled into the loop.
@@ -55,6 +56,11 @@ impl<F: FnMut(u64) -> Result<Duration> + 'static> Batches<F> {
         self
     }
 
+    /// See [`Probe::is_uniform`].
+    pub fn uniform(self) -> Self {
+        Self { is_uniform: true, ..self }
+    }
+
     /// Records something about the set-up that could explain a difference between runs.
     pub fn fact(mut self, name: &str, value: Option<String>) -> Self {
         self.notes.facts.extend(value.map(|value| (name.to_owned(), value)));
@@ -74,6 +80,10 @@ impl<F: FnMut(u64) -> Result<Duration> + 'static> Batches<F> {
 impl<F: FnMut(u64) -> Result<Duration>> Probe for Batches<F> {
     fn run(&mut self, count: u64) -> Result<Duration> {
         (self.batch)(count)
+    }
+
+    fn is_uniform(&self) -> bool {
+        self.is_uniform
     }
 
     fn finish(&mut self, slices: Vec<f64>) -> Result<Measured> {

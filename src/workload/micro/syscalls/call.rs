@@ -68,6 +68,7 @@ impl Syscall {
                 if result >= least { Ok(()) } else { Err(self.failed(result, error(result))) }
             })
         })
+        .uniform()
     }
 
     #[cold]
