@@ -335,6 +335,9 @@ mod tests {
         assert_eq!(params.insert("duration".into(), "2s".into()), None);
         assert!(plan.agrees_with(&asking("haproxy"), &state).unwrap());
         assert!(!plan.agrees_with(&asking("haproxy:duration=5s"), &state).unwrap());
+        let SpecKind::Builtin { params, .. } = &mut plan.workloads[0].kind else { panic!() };
+        params.insert("duration".into(), "5s".into());
+        assert!(!plan.agrees_with(&asking("haproxy"), &state).unwrap());
     }
 
     #[test]

@@ -47,6 +47,9 @@ const PROBE_COPIES_SECONDS: f64 = 0.6;
 const COMMAND_SECONDS: f64 = 0.1;
 const SERVICE_SECONDS: f64 = 6.0;
 
+/// Defaults that earlier releases stored, and that now depend on whether trials take turns.
+const FORMER_DEFAULTS: [(&str, &str); 2] = [("duration", "2s"), ("requests", "200000")];
+
 impl Spec {
     /// Its registry entry and parameters, if it is built in.
     pub fn builtin(&self) -> Option<(&'static Builtin, Args)> {
@@ -60,7 +63,9 @@ impl Spec {
         if let (SpecKind::Builtin { params, .. }, SpecKind::Builtin { params: then, .. }) =
             (&mut own.kind, &stored.kind)
         {
-            *params = then.clone().into_iter().chain(std::mem::take(params)).collect();
+            let former = then.clone().into_iter();
+            let former = former.filter(|(key, value)| FORMER_DEFAULTS.contains(&(key, value)));
+            *params = former.chain(std::mem::take(params)).collect();
         }
         own == *stored
     }
