@@ -149,16 +149,23 @@ impl KernelFiles<'_> {
         self.list("/sys/block").filter_map(volume).collect()
     }
 
+    fn network_numbers(self, name: &str) -> Option<Vec<u64>> {
+        let text = self.read(&format!("/proc/sys/net/{name}"))?;
+        text.split_whitespace().map(|number| number.parse().ok()).collect()
+    }
+
+    /// How many ports clients can connect from.
+    pub fn local_ports(self) -> Option<u64> {
+        let [first, last] = *self.network_numbers("ipv4/ip_local_port_range")?.first_chunk()?;
+        Some(last.saturating_sub(first) + 1)
+    }
+
     /// `None` unless a firewall is tracking connections.
     pub fn connection_table(self) -> Option<ConnectionTable> {
-        let numbers = |name: &str| -> Option<Vec<u64>> {
-            let text = self.read(&format!("/proc/sys/net/{name}"))?;
-            text.split_whitespace().map(|number| number.parse().ok()).collect()
-        };
-        let used = numbers("netfilter/nf_conntrack_count")?.pop().filter(|used| *used > 0)?;
-        let most = numbers("netfilter/nf_conntrack_max")?.pop().filter(|most| *most > 0)?;
-        let [first, last] = *numbers("ipv4/ip_local_port_range")?.first_chunk()?;
-        Some(ConnectionTable { used, most, ports: last.saturating_sub(first) + 1 })
+        let positive = |name| self.network_numbers(name)?.pop().filter(|number| *number > 0);
+        let used = positive("netfilter/nf_conntrack_count")?;
+        let most = positive("netfilter/nf_conntrack_max")?;
+        Some(ConnectionTable { used, most, ports: self.local_ports()? })
     }
 
     pub fn enforces_selinux(self) -> bool {

@@ -36,13 +36,6 @@ pub fn clock_source() -> Option<String> {
     read_value("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 }
 
-/// How many ports clients can connect from.
-pub fn local_ports() -> Option<f64> {
-    let range = read_value("/proc/sys/net/ipv4/ip_local_port_range")?;
-    let bounds: Vec<f64> = range.split_whitespace().filter_map(|n| n.parse().ok()).collect();
-    bounds.first_chunk().map(|[low, high]| high - low + 1.0)
-}
-
 /// With the closed ones that still hold a port.
 pub fn connections_to(port: u16) -> usize {
     rows_to(&read_value("/proc/net/tcp").unwrap_or_default(), port)

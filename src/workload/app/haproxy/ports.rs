@@ -10,7 +10,7 @@ use crate::base::error::unavailable;
 use crate::base::interrupt;
 use crate::state::KernelFiles;
 use crate::state::conntrack::{ConnectionTable, LINGERS};
-use crate::state::system::{connections_to, local_ports};
+use crate::state::system::connections_to;
 
 /// Linux takes a client's port from one half of its range, and searches long once that is full.
 const CROWDED: f64 = 0.45;
@@ -39,7 +39,7 @@ pub fn answers(address: SocketAddr) -> Result<()> {
 /// Fails if closed connections to one of `servers` hold so many ports that new ones had to wait.
 pub fn check_exhaustion(servers: [SocketAddr; 2], requests: f64) -> Result<()> {
     // Listing the connections takes a tenth of a second, and a short trial cannot make enough.
-    let most = local_ports().map_or(f64::MAX, |ports| CROWDED * ports);
+    let most = KernelFiles::live().local_ports().map_or(f64::MAX, |ports| CROWDED * ports as f64);
     ensure!(
         requests < most || servers.iter().all(|it| connections_to(it.port()) as f64 <= most),
         "the load ran out of local ports, so its rate is not throughput: widen \
