@@ -23,6 +23,8 @@ use crate::state::process::Process;
 /// Long beside the time that caches and the scheduler take to settle, and short beside a
 /// neighbour's stay.
 pub const SLICE: Duration = Duration::from_millis(20);
+/// For a server or a small program, whose state refills the caches in a small part of this.
+pub const SHORT_SLICE: Duration = Duration::from_millis(4);
 
 /// By then a client has started its threads, and a server its workers.
 const ROUNDS_TO_START: u32 = 4;

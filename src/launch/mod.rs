@@ -23,7 +23,7 @@ use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 pub use finish::{Finished, ResourceUsage, RunOptions, exit_of};
-pub use interleave::{Interleaved, Program, SLICE, interleave};
+pub use interleave::{Interleaved, Program, SHORT_SLICE, SLICE, interleave};
 pub use output::{Stream, text_reader};
 pub use running::Running;
 pub use slices::Slices;

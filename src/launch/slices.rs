@@ -16,6 +16,15 @@ impl Slices {
         Self { origin: (Instant::now(), now), all: Vec::new() }
     }
 
+    /// From milliseconds since the epoch.
+    #[cfg(test)]
+    pub fn of(all: impl Iterator<Item = Range<u64>>) -> Self {
+        let (start, ms) = (Instant::now(), Duration::from_millis);
+        let mut slices = Self { origin: (start, Duration::ZERO), all: Vec::new() };
+        all.for_each(|slice| slices.push(start + ms(slice.start), start + ms(slice.end)));
+        slices
+    }
+
     pub(super) fn push(&mut self, start: Instant, end: Instant) {
         let [start, end] = [start, end].map(|time| self.origin.1 + (time - self.origin.0));
         self.all.push((start..end, self.total()));
@@ -57,12 +66,9 @@ mod tests {
 
     #[test]
     fn pauses_are_taken_out_of_a_latency_and_of_a_rate() {
-        let (mut slices, ms) = (Slices::new(), Duration::from_millis);
-        let (instant, epoch) = slices.origin;
-        for start in [0, 50, 100] {
-            slices.push(instant + ms(start), instant + ms(start + 20));
-        }
-        let running = |(length, end)| slices.running(ms(length), epoch + ms(end)).as_millis();
+        let slices = Slices::of([0..20, 50..70, 100..120].into_iter());
+        let ms = Duration::from_millis;
+        let running = |(length, end)| slices.running(ms(length), ms(end)).as_millis();
         assert_eq!([(5, 10), (35, 52), (10, 40), (95, 110)].map(running), [5, 5, 0, 35]);
         assert_eq!(slices.total(), ms(60));
         // It took 10 ms to connect, and then 110 ms by its own clock.

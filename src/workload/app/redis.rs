@@ -12,7 +12,7 @@ use super::support::server::Server;
 use super::support::{self, program};
 use crate::base::error::unavailable;
 use crate::base::scratch::Scratch;
-use crate::launch::{Launcher, Program};
+use crate::launch::{Launcher, Program, SHORT_SLICE};
 use crate::state::memory;
 use crate::workload::tools::redis::TOOL;
 use crate::workload::{App, Args, Builtin, Context, Kind, Measured, ProcessConfig, Type, param};
@@ -118,7 +118,7 @@ impl App for Redis {
         let mut servers = servers.collect::<Result<Vec<_>>>()?;
         let clients = slots().map(|(slot, process)| self.client(process, slot, requests));
         let clients = clients.collect::<Result<_>>()?;
-        let loads = Load::interleave(servers.iter_mut().collect(), apply, clients, load::SLICE)?;
+        let loads = Load::interleave(servers.iter_mut().collect(), apply, clients, SHORT_SLICE)?;
         // The client's latencies include the pauses, so they come from a short load that has none.
         let measured = |(slot, process)| {
             let client = self.client(process, slot, requests / 8)?;

@@ -15,7 +15,7 @@ use super::support::{self, disk, tree};
 use crate::base::error::usage;
 use crate::base::interrupt;
 use crate::base::scratch::Scratch;
-use crate::launch::{Program, interleave};
+use crate::launch::{Program, SHORT_SLICE, interleave};
 use crate::state::{memory, system};
 use crate::workload::{
     App, Args, Builtin, Context, Kind, Measured, ProcessConfig, Type, metrics, param,
@@ -140,11 +140,8 @@ impl App for Unpack {
             let tar = Program::new(&process.launcher, self.command(process, slot)?, self.timeout);
             Ok(Program { is_steady: true, ..tar })
         };
-        let ran = interleave(
-            slots().map(program).collect::<Result<_>>()?,
-            super::support::load::SLICE,
-            |_| Ok(()),
-        )?;
+        let ran =
+            interleave(slots().map(program).collect::<Result<_>>()?, SHORT_SLICE, |_| Ok(()))?;
         let measured =
             |(slot, it)| self.finish(it, slot, metrics::of_interleaved(&ran[slot].finished));
         slots().map(measured).collect::<Result<_>>().map(Some)

@@ -17,7 +17,7 @@ use super::support::load::{self, Apply, Length, Load};
 use super::support::server::Server;
 use crate::base::error::unavailable;
 use crate::base::scratch::Scratch;
-use crate::launch::{Launcher, Program};
+use crate::launch::{Launcher, Program, SHORT_SLICE};
 use crate::state::KernelFiles;
 use crate::state::conntrack::ConnectionTable;
 use crate::workload::tools::{ToolRun, wrk};
@@ -136,7 +136,7 @@ impl App for Haproxy {
         };
         let clients = processes.iter().zip(&all).map(client).collect();
         let proxies = all.iter_mut().map(|servers| &mut servers.proxy).collect();
-        let slice = load::SLICE * self.connections.div_ceil(CONNECTIONS_IN_A_SLICE) as u32;
+        let slice = SHORT_SLICE * self.connections.div_ceil(CONNECTIONS_IN_A_SLICE) as u32;
         let loads = Load::interleave(proxies, self.apply, clients, slice)?;
         // wrk's latencies include the pauses, so they come from a short load that has none.
         let measured = |((process, servers), load): ((_, &mut Servers), _)| {

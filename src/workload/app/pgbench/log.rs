@@ -15,18 +15,21 @@ pub struct Latencies {
     sorted: Vec<u64>,
     /// The part that was spent waiting to be sent.
     pub mean_lag: f64,
+    /// When each ended, since the epoch and in order. Kept only for a trial by turns.
+    ends: Vec<Duration>,
 }
 
 impl Latencies {
     /// A line has: client, transaction, latency, script, seconds, microseconds, and at a rate, lag.
     pub fn read(folder: &Path, slices: Option<&Slices>) -> Result<Self> {
-        let (mut sorted, mut lag) = (Vec::new(), 0.0);
+        let (mut sorted, mut ends, mut lag) = (Vec::new(), Vec::new(), 0.0);
         for (path, _) in tree::list(folder)?.iter().filter(|(_, meta)| meta.is_file()) {
             for line in BufReader::new(std::fs::File::open(path)?).lines() {
                 let line = line?;
                 let field = |index| line.split(' ').nth(index)?.parse::<u64>().ok();
                 let without_pauses = |slices: &Slices| {
                     let end = Duration::from_secs(field(4)?) + Duration::from_micros(field(5)?);
+                    ends.push(end);
                     Some(slices.running(Duration::from_micros(field(2)?), end).as_micros() as u64)
                 };
                 sorted.extend(slices.map_or(field(2), without_pauses));
@@ -35,7 +38,19 @@ impl Latencies {
         }
         ensure!(!sorted.is_empty(), "pgbench logged no transaction");
         sorted.sort_unstable();
-        Ok(Self { mean_lag: lag / sorted.len() as f64, sorted })
+        ends.sort_unstable();
+        Ok(Self { mean_lag: lag / sorted.len() as f64, sorted, ends })
+    }
+
+    /// The rate of a trial by turns that `processed` so many, of which the log may be a sample.
+    /// It leaves out the first twentieth, in which the backends fill their caches, and the last
+    /// few, which end while pgbench disconnects.
+    pub fn rate(&self, slices: &Slices, processed: f64) -> Option<f64> {
+        let all = self.ends.len();
+        let steady = &self.ends[all / 20..all - all / 200];
+        let (first, last) = (*steady.first()?, *steady.last()?);
+        let seconds = slices.running(last - first, last).as_secs_f64();
+        (seconds > 0.0).then(|| processed * (steady.len() - 1) as f64 / all as f64 / seconds)
     }
 
     /// By nearest rank.
@@ -83,5 +98,18 @@ mod tests {
         assert_eq!((latencies.mean(), latencies.mean_lag), (1000.5, 3.0));
         assert!(latencies.warnings(2100.0, 2000.0).is_empty());
         assert!(latencies.warnings(2400.0, 2000.0)[0].contains("did not keep up"));
+    }
+
+    #[test]
+    fn a_rate_by_turns_leaves_out_pauses_and_both_ends() {
+        // Ten slices of 4 ms, of which the first goes to connecting and the last to disconnecting.
+        let slices = Slices::of((0..10).map(|slice| 8 * slice..8 * slice + 4));
+        let ends = (1..9).flat_map(|slice| (0..100).map(move |n| 8000 * slice + 40 * n));
+        let lines: String = ends.map(|end| format!("0 1 160 0 0 {end}\n")).collect();
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("pgbench_log.7"), lines).unwrap();
+        let log = Latencies::read(folder.path(), Some(&slices)).unwrap();
+        let rates = [800.0, 1600.0].map(|processed| log.rate(&slices, processed).unwrap().round());
+        assert_eq!(rates, [25_000.0, 50_000.0]);
     }
 }

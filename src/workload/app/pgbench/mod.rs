@@ -14,11 +14,11 @@ use anyhow::{Context as _, Result, ensure};
 use self::cluster::{Cluster, ClusterSpec};
 use self::install::Install;
 use self::log::Latencies;
-use super::support::load::{Apply, Length, Load, SLICE};
+use super::support::load::{Apply, Length, Load};
 use super::support::server::Server;
 use super::support::{self, disk, tree};
 use crate::base::error::{unavailable, usage};
-use crate::launch::Program;
+use crate::launch::{Program, SHORT_SLICE};
 use crate::state::{memory, system};
 use crate::workload::{
     App, Args, Better, Builtin, Context, Kind, Measured, ProcessConfig, Series, tools,
@@ -52,6 +52,7 @@ const LONGEST_INTERLEAVED_WRITES: u64 = 10;
 
 /// What a load without errors got done.
 struct Totals {
+    /// By pgbench's own clock, which runs on in a pause.
     tps: f64,
     processed: f64,
 }
@@ -176,7 +177,8 @@ impl App for Pgbench {
             self.end(server, 0)?;
             self.sampling = Some((LOGGED / (rate * self.length.alone() as f64)).min(1.0));
             let slice = TRANSACTIONS_IN_A_SLICE * self.clients as f64 / rate;
-            self.slice = Duration::try_from_secs_f64(slice).ok().map(|slice| slice.max(SLICE));
+            self.slice =
+                Duration::try_from_secs_f64(slice).ok().map(|slice| slice.max(SHORT_SLICE));
         }
         Ok(())
     }
@@ -235,12 +237,15 @@ impl Pgbench {
     ) -> Result<Measured> {
         let processed = summary.processed;
         let latencies = Latencies::read(logs, load.slices.as_ref())?;
-        let tps = Series::single("tps", "tx/s", Better::Higher, summary.tps);
+        let rate =
+            load.slices.as_ref().map_or(Some(summary.tps), |it| latencies.rate(it, processed));
+        let rate = rate.context("too few transactions finished: raise `duration`")?;
+        let tps = Series::single("tps", "tx/s", Better::Higher, rate);
         let in_ms = |name, micros: f64| Series::single(name, "ms", Better::Lower, micros / 1e3);
         let p99 = in_ms("latency-p99", latencies.quantile(990));
         let metrics = match self.rate {
             // Each client always has one transaction under way. pgbench's own figure is this, rounded.
-            None => vec![tps, in_ms("latency", 1e6 * self.clients as f64 / summary.tps), p99],
+            None => vec![tps, in_ms("latency", 1e6 * self.clients as f64 / rate), p99],
             Some(_) => vec![
                 p99,
                 in_ms("latency-p50", latencies.quantile(500)),
@@ -368,5 +373,5 @@ fn totals(load: &Load, server: &Server) -> Result<Totals> {
     let tps = summary.value("tps").filter(|tps| *tps > 0.0);
     let tps = tps.context("no transaction finished: raise `duration`")?;
     let processed = summary.operations.context("pgbench did not count its transactions")?;
-    Ok(Totals { tps: load.rate(tps, processed), processed })
+    Ok(Totals { tps, processed })
 }

@@ -19,9 +19,6 @@ const CHECK_AFTER: Duration = Duration::from_millis(400);
 /// A share of the CPU time on offer that counts as all of it.
 const SATURATED: f64 = 0.9;
 
-/// A server's state refills the caches in a small part of this, and a neighbour seldom changes in it.
-pub const SLICE: Duration = Duration::from_millis(4);
-
 pub const APPLY: Param = param(
     "apply",
     Type::Choice(&["both", "server", "client"]),
