@@ -45,7 +45,6 @@ fn every_probe_runs_in_a_bare_guest() {
 
 /// This CPU is emulated with its virtualization, so the guest has a KVM that works.
 #[test]
-#[ignore = "can hang until the timeout, with both emulated CPUs idle; the cause is unknown"]
 fn every_probe_of_a_hosts_work_runs_under_kvm() {
     let report = on_cpu("EPYC", "6.12", "exits virtio --vcpus 2 --configs default,seccomp");
     assert_eq!(names(&report, "skipped", "name"), [""; 0], "{:#}", report["skipped"]);

@@ -98,7 +98,11 @@ std::arch::global_asm!(
     ".org SPECTAX_GUEST + {on_interrupt}",
     "   mov ecx, 0x80b; xor eax, eax; xor edx, edx; wrmsr",
     "   inc qword ptr [r13]",
-    "   iretq",
+    // Under QEMU's emulated SVM, an interrupt can come between STI and HLT after all. Going back to
+    // that HLT would then wait for ever, so it is skipped.
+    "   mov rax, [rsp]; cmp byte ptr [rax], 0xf4; jne 22f",
+    "   inc qword ptr [rsp]",
+    "22: iretq",
 
     ".org SPECTAX_GUEST + {on_stop}",
     "   out {stopped}, al",
