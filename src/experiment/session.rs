@@ -128,6 +128,7 @@ impl Experiment<'_> {
     ) -> Result<()> {
         let (plan, workload, slices) = (self.plan, round.workload, open.slices);
         let overhead = plan.launch_overhead();
+        let one_machine = plan.configs.iter().all(|it| it.machine == plan.configs[0].machine);
         let job = |configs: &[usize]| Job {
             workload: plan.workloads[workload].clone(),
             processes: configs.iter().map(|&config| plan.configs[config].process.clone()).collect(),
@@ -137,6 +138,7 @@ impl Experiment<'_> {
             pin: plan.pin,
             cpus: plan.cpus,
             overhead,
+            one_machine,
         };
         let is_probe = plan.workloads[workload].is_probe();
         for &config in &round.configs {

@@ -1,6 +1,6 @@
 //! Which CPUs a thread may run on.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::io::Errno;
 use rustix::process::Pid;
 
@@ -30,6 +30,15 @@ pub fn current_cpu() -> Option<usize> {
 /// Keeps the calling thread, and whatever it starts from now on, on one CPU.
 pub fn pin(cpu: usize) -> Result<()> {
     pin_task(None, cpu)
+}
+
+/// Moves the calling thread to `cpu` if it may run there, and leaves it as free as before.
+pub fn move_to(cpu: usize) -> Result<()> {
+    let allowed = allowed_cpus();
+    if current_cpu() != Some(cpu) && allowed.contains(&cpu) && restrict(None, &[cpu]).is_ok() {
+        restrict(None, &allowed).context("cannot give spectax its CPUs back")?;
+    }
+    Ok(())
 }
 
 pub fn pin_task(task: Option<Pid>, cpu: usize) -> Result<()> {
@@ -63,5 +72,18 @@ mod tests {
         let pinned = std::thread::spawn(move || pin(cpu).map(|()| allowed_cpus()));
         assert_eq!(pinned.join().unwrap().unwrap(), [cpu]);
         assert!(pin(1 << 20).unwrap_err().to_string().contains("absent"));
+    }
+
+    #[test]
+    fn moving_changes_neither_a_free_threads_cpus_nor_a_pinned_ones() {
+        let free = allowed_cpus();
+        let moves = || {
+            let all = free.iter().chain([&1000]);
+            all.map(|&cpu| move_to(cpu).map(|()| allowed_cpus()).unwrap()).collect::<Vec<_>>()
+        };
+        assert!(moves().iter().all(|allowed| *allowed == free));
+        let pinned = || pin(free[0]).map(|()| moves()).unwrap();
+        let pinned = std::thread::scope(|scope| scope.spawn(pinned).join().unwrap());
+        assert!(pinned.iter().all(|allowed| *allowed == free[..1]));
     }
 }

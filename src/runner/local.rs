@@ -10,7 +10,7 @@ use super::noise::NoiseMeter;
 use super::{Job, Measurements, ProcessState, Runner, copies, inspect, slices};
 use crate::base::error::usage;
 use crate::base::interrupt;
-use crate::launch::Launcher;
+use crate::launch::{Launcher, affinity};
 use crate::rpc::{Client, Fault};
 use crate::state::quota::Quotas;
 use crate::state::{KernelFiles, State};
@@ -22,6 +22,8 @@ pub struct LocalRunner {
     /// The last performance core: the first CPU tends to take the most interrupts.
     default_cpu: Option<usize>,
     /// Each by its workload's name.
+    /// Where the runner was at first.
+    own_cpu: Option<usize>,
     apps: BTreeMap<String, Box<dyn App>>,
     /// Why, for each workload that could not be interleaved.
     not_interleaved: BTreeMap<String, String>,
@@ -40,6 +42,7 @@ impl LocalRunner {
             consent,
             default_cpu: KernelFiles::live().performance_cores(&allowed_cpus).pop(),
             allowed_cpus,
+            own_cpu: affinity::current_cpu(),
             apps: BTreeMap::new(),
             not_interleaved: BTreeMap::new(),
             containers: Containers::new(),
@@ -97,7 +100,12 @@ impl LocalRunner {
             Some(runner) => {
                 Ok(runner.measure(job.inside(process))?.results.pop().context("no trial")??)
             }
-            None => self.app(job)?.trial(process),
+            None => {
+                // A child starts on an idle CPU, and its parent then wakes there. Left alone, the
+                // two runs of a pair would always get different CPUs, whose speeds differ.
+                self.own_cpu.filter(|_| job.one_machine).map(affinity::move_to).transpose()?;
+                self.app(job)?.trial(process)
+            }
         }
     }
 

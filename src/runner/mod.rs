@@ -53,6 +53,8 @@ pub struct Job {
     pub pin: Option<usize>,
     pub cpus: Option<u64>,
     pub overhead: LaunchOverhead,
+    /// All configurations of the run share one state of the machine, so no CPU comes or goes.
+    pub one_machine: bool,
 }
 
 impl Job {
