@@ -152,3 +152,39 @@ pub fn open(spec: &Spec, context: &Context) -> Result<Box<dyn Probe>> {
     context.cpu.map(micro::pin).transpose()?;
     spec.open_probe(context)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An operation takes 100 ns, and an interrupt falls into every eighth batch.
+    struct Interrupted {
+        is_uniform: bool,
+        batches: u64,
+    }
+
+    impl Probe for Interrupted {
+        fn run(&mut self, count: u64) -> Result<Duration> {
+            self.batches += 1;
+            Ok(Duration::from_nanos(100 * count + if self.batches % 8 == 1 { 8000 } else { 0 }))
+        }
+
+        fn is_uniform(&self) -> bool {
+            self.is_uniform
+        }
+    }
+
+    #[test]
+    fn only_a_uniform_probe_is_timed_in_parts_and_no_time_is_lost() {
+        let samples = |is_uniform, count| {
+            let probe = Box::new(Interrupted { is_uniform, batches: 0 });
+            let mut worker = OpenProbe { probe: Some(probe), ..Default::default() };
+            let took = worker.slice(0, count, 8).unwrap().timed;
+            assert_eq!(took, Duration::from_nanos(100 * count + 8000));
+            worker.slices
+        };
+        assert_eq!(samples(false, 800), [110.0]);
+        assert_eq!(samples(true, 800), [180.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]);
+        assert_eq!(samples(true, 2), [8100.0, 100.0]);
+    }
+}

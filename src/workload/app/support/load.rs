@@ -46,8 +46,8 @@ impl Length {
         self.0.unwrap_or(2)
     }
 
-    /// For `count` trials by turns. Two new servers differ by 1% or more however long they run, so
-    /// many short trials say more than a few long ones.
+    /// For `count` trials by turns. They are short, since an interval from a few long ones is much
+    /// wider than from many in the same time.
     pub fn shared(self, count: u64) -> u64 {
         self.0.map_or(count.div_ceil(2), |each| count * each)
     }
