@@ -21,9 +21,9 @@ pub struct LocalRunner {
     allowed_cpus: Vec<usize>,
     /// The last performance core: the first CPU tends to take the most interrupts.
     default_cpu: Option<usize>,
-    /// Each by its workload's name.
     /// Where the runner was at first.
     own_cpu: Option<usize>,
+    /// Each by its workload's name.
     apps: BTreeMap<String, Box<dyn App>>,
     /// Why, for each workload that could not be interleaved.
     not_interleaved: BTreeMap<String, String>,
