@@ -4,48 +4,27 @@ use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::status::read_with_notes;
+use super::watching::Watching;
 use super::{Ending, exporter, output};
 use crate::base::error::usage;
-use crate::base::text::shell_join;
 use crate::base::{interrupt, units, user};
 use crate::estimate::next::{self, Kvm};
-use crate::estimate::{Answer, CostFile, Profile, Subject, Watching, Work, exposure};
+use crate::estimate::{Answer, CostFile, Profile, Request, Work, exposure};
 use crate::record;
 use crate::report::estimate::Format;
 use crate::state::State;
-use crate::state::cgroup::Hierarchies;
-use crate::state::process::Process;
-
-const USUAL_DURATION: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args, Default)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("subject"))]
 #[command(after_help = "With nothing to watch, it estimates for a few common kinds of work.")]
 pub struct Args {
-    /// Watch this running process and its descendants
-    #[arg(long, value_name = "PID", group = "subject")]
-    pid: Option<u32>,
-    /// Watch this cgroup and those below it, given by its folder or its name
-    #[arg(long, value_name = "PATH", group = "subject")]
-    cgroup: Option<PathBuf>,
-    /// Watch this systemd unit
-    #[arg(long, value_name = "NAME", group = "subject")]
-    unit: Option<String>,
-    /// Watch the container whose id starts like this
-    #[arg(long, value_name = "ID", group = "subject")]
-    container: Option<String>,
-    /// Watch the whole machine
-    #[arg(long, group = "subject")]
-    system: bool,
-    /// With --system: rank these by the CPU that they spend on mitigations
-    #[arg(long, value_name = "WHAT", value_parser = ["cgroup"], ignore_case = true)]
-    by: Option<String>,
+    #[command(flatten)]
+    watching: Watching,
     /// With --system: watch again and again, and serve the latest to Prometheus, as on 127.0.0.1:9753
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["output", "format", "from"])]
     listen: Option<SocketAddr>,
@@ -55,12 +34,6 @@ pub struct Args {
     /// Price the work on another machine, whose state is in this dump (see `status --from`)
     #[arg(long, value_name = "DUMP")]
     from: Option<PathBuf>,
-    /// How long to watch; a command is ended then [default: 10s, or until the command ends]
-    #[arg(long, value_name = "TIME", value_parser = units::parse_duration, requires = "subject")]
-    duration: Option<Duration>,
-    /// Count every system call of a busy workload, though that slows it down
-    #[arg(long, requires = "subject")]
-    exact: bool,
     /// Take costs from a result file with probes that ran with and without mitigations
     #[arg(long, value_name = "FILE")]
     costs: Option<PathBuf>,
@@ -73,9 +46,6 @@ pub struct Args {
     /// How to print it
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
-    /// Run this command once and watch it; its output goes to standard error
-    #[arg(last = true, value_name = "COMMAND", group = "subject")]
-    command: Vec<String>,
 }
 
 pub fn run(args: Args) -> Result<Ending> {
@@ -86,15 +56,15 @@ pub fn run(args: Args) -> Result<Ending> {
     let state = dump.as_ref().unwrap_or(&here);
     let read = |path: &PathBuf| CostFile::new(&record::read(path)?, state, args.force);
     let file = args.costs.as_ref().map(read).transpose()?;
-    let subject = args.subject()?;
+    let request = args.request()?;
     if let Some(address) = args.listen {
         return args.export(address, file.as_ref()).map(|()| Ending::Done);
     }
-    args.check_output(subject.is_some() || args.profile.is_some())?;
+    args.check_output(request.is_some() || args.profile.is_some())?;
     interrupt::install()?;
 
-    let work = match (subject, &args.profile) {
-        (Some((name, subject)), _) => args.watch(name, subject, &here)?,
+    let work = match (request, &args.profile) {
+        (Some(request), _) => args.watch(request, &here)?,
         (None, Some(path)) => Work::saved(Profile::read(path)?),
         (None, None) => Work::examples(&here)?,
     };
@@ -128,35 +98,12 @@ pub fn run(args: Args) -> Result<Ending> {
 }
 
 impl Args {
-    /// What to watch, and its name.
-    fn subject(&self) -> Result<Option<(String, Subject)>> {
-        if self.by.is_some() && !self.system {
-            return Err(usage("--by ranks the cgroups of the whole machine: add --system"));
-        }
-        if self.listen.is_some() && !self.system {
+    fn request(&self) -> Result<Option<Request>> {
+        let repeated = self.listen.is_some();
+        if repeated && !self.watching.system {
             return Err(usage("--listen serves estimates of the whole machine: add --system"));
         }
-        let all = Hierarchies::mounted;
-        Ok(Some(if let Some(pid) = self.pid {
-            let name = Process::of(pid).map(|it| format!(" ({})", it.name)).unwrap_or_default();
-            (format!("process {pid}{name}"), Subject::Process(pid))
-        } else if let Some(path) = &self.cgroup {
-            let cgroup = all()?.by_path(path)?;
-            (format!("cgroup {}", cgroup.name), Subject::Cgroup(cgroup))
-        } else if let Some(name) = &self.unit {
-            (format!("unit {name}"), Subject::Cgroup(all()?.by_unit(name)?))
-        } else if let Some(id) = &self.container {
-            (format!("container {id}"), Subject::Cgroup(all()?.by_container(id)?))
-        } else if self.by.is_some() {
-            ("this machine".to_owned(), Subject::EveryCgroup(all()?))
-        } else if self.system {
-            ("this machine".to_owned(), Subject::Machine)
-        } else if !self.command.is_empty() {
-            let name = format!("`{}`", shell_join(self.command.first()));
-            (name, Subject::Command(self.command.clone()))
-        } else {
-            return Ok(None);
-        }))
+        Ok(self.watching.request()?.map(|request| Request { repeated, ..request }))
     }
 
     fn check_output(&self, has_workload: bool) -> Result<()> {
@@ -178,20 +125,14 @@ impl Args {
         output::refuse_to_overwrite(path, &inputs.into_iter().flatten().collect::<Vec<_>>())
     }
 
-    fn watch(&self, name: String, subject: Subject, here: &State) -> Result<Work> {
-        let limit = self.duration.or(self.command.is_empty().then_some(USUAL_DURATION));
+    fn watch(&self, request: Request, here: &State) -> Result<Work> {
         if let Some(limit) =
-            limit.filter(|_| self.listen.is_none() && std::io::stderr().is_terminal())
+            request.limit.filter(|_| self.listen.is_none() && std::io::stderr().is_terminal())
         {
-            let length = units::rough_duration(limit.as_secs_f64());
+            let (name, length) = (&request.name, units::rough_duration(limit.as_secs_f64()));
             output::note(&format!("Watching {name} for {length}; Ctrl-C ends it sooner."));
         }
-        Work::watch(
-            name,
-            subject,
-            here,
-            Watching { limit, exact: self.exact, saved: self.output.is_some() },
-        )
+        Work::watch(request, here, self.output.is_some())
     }
 
     fn export(&self, address: SocketAddr, file: Option<&CostFile>) -> Result<()> {
@@ -199,8 +140,8 @@ impl Args {
         exporter::serve(address, || {
             // A mitigation can be switched between two watches.
             let here = State::observe();
-            let (name, subject) = self.subject()?.context("there is nothing to watch")?;
-            let mut answer = self.watch(name, subject, &here)?.price(&here, true, file);
+            let request = self.request()?.context("there is nothing to watch")?;
+            let mut answer = self.watch(request, &here)?.price(&here, true, file);
             for text in &answer.setting().warnings {
                 // Once each, though the figures in it change.
                 if said.insert(text.replace(char::is_numeric, "")) {
@@ -215,7 +156,7 @@ impl Args {
     fn to_measure(&self, work: &Work) -> Vec<String> {
         match work {
             Work::Examples { .. } => Vec::new(),
-            Work::One { .. } if self.command.is_empty() => {
+            Work::One { .. } if self.watching.command.is_empty() => {
                 ["kernel", "working-set", "-o", "costs.jsonl"].map(str::to_owned).into()
             }
             // Its arguments can hold secrets, and an estimate gets sent to others.

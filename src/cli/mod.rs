@@ -14,6 +14,7 @@ mod report;
 mod restore;
 mod run;
 mod status;
+mod watching;
 
 use std::process::ExitCode;
 

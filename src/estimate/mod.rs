@@ -36,5 +36,5 @@ pub use range::Range;
 pub use result::{Answer, Estimation, Group, Overview};
 pub use setting::Setting;
 pub use shares::{Priced, Share};
-pub use watch::Subject;
-pub use work::{Watching, Work};
+pub use watch::{By, Request, Subject};
+pub use work::Work;

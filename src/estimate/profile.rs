@@ -12,7 +12,7 @@ use super::timing::Timings;
 use crate::base::error::usage;
 use crate::base::input::read_text;
 use crate::state::kvm::Exits;
-use crate::state::usage::{Io, Usage};
+use crate::state::usage::{Io, Usage, timer_tick};
 use crate::state::{Cpu, State};
 
 const VERSION: u32 = 1;
@@ -35,6 +35,10 @@ pub struct Counts {
     pub page_faults: Option<u64>,
     /// For a process, the machine's interrupts in proportion to its share of the busy CPU time.
     pub interrupts: Option<u64>,
+    /// The part of `interrupts` that landed in the workload's user code. Only these cross into the
+    /// kernel: one that lands on an idle CPU or in kernel code skips PTI, IBRS and VERW.
+    #[serde(default)]
+    pub interrupts_from_user: Option<u64>,
     /// Calls of the `read` and `write` families: a floor under `syscalls` that needs no privilege.
     pub reads_and_writes: Option<u64>,
     /// The resident memory of the largest process, which bounds its working set.
@@ -68,10 +72,18 @@ impl Counts {
             context_switches: Some(used.switches),
             page_faults: Some(used.faults),
             interrupts: machine.map(|all| (all.interrupts as f64 * share(all)).round() as u64),
+            interrupts_from_user: machine.map(|all| interrupts_from_user(seconds, used, all)),
             reads_and_writes: used.io.map(Io::calls),
             resident_bytes: Some(used.resident).filter(|bytes| *bytes > 0),
             vm_exits: None,
         }
+    }
+
+    /// Whether the workload did so little that a share of its CPU time would mean nothing: it used
+    /// under 50 ms, which is also under 1% of the time for which it was watched.
+    #[allow(dead_code, reason = "the headline is about to use it")]
+    pub fn is_idle(&self) -> bool {
+        self.is_brief() && self.cpu_seconds < 0.01 * self.seconds
     }
 
     /// Whether its split between user and kernel time is mostly chance.
@@ -108,6 +120,19 @@ impl Counts {
     }
 }
 
+/// The interrupts that landed in the user code of a workload that `used` so much.
+///
+/// The timer ticks on every busy CPU and stops on an idle one. Other interrupts are taken to land
+/// on any CPU at any moment.
+fn interrupts_from_user(seconds: f64, used: Usage, machine: Usage) -> u64 {
+    let busy = machine.cpu().max(used.cpu());
+    let ticks = (busy / timer_tick()).min(machine.interrupts as f64);
+    let others = machine.interrupts as f64 - ticks;
+    let capacity = (seconds * machine.cpus as f64).max(busy);
+    // With no CPU time at all this is NaN, which the cast turns into 0.
+    (used.user * (ticks / busy + others / capacity)).round() as u64
+}
+
 /// How often a system call came up in the sample.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -117,6 +142,14 @@ pub struct Call {
     pub samples: u64,
     /// What one read or write moves, on average.
     pub bytes: u64,
+}
+
+/// How often one call stack made one kind of system call in the sample.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    /// Function names, outermost first.
+    pub stack: Vec<String>,
+    pub call: Call,
 }
 
 /// What the kernel ran.
@@ -130,7 +163,10 @@ pub struct Branches {
 pub struct Activity {
     pub counts: Counts,
     pub calls: Vec<Call>,
-    /// How far `counts.syscalls` may be off, as a fraction of it, where it was scaled up.
+    /// The same sample as `calls`, divided by call stack. Empty unless `--by caller` was given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub callers: Vec<Caller>,
+    /// Half the width of the 95% confidence interval of `counts.syscalls`, as a fraction of it.
     pub syscall_error: f64,
     /// Set where they were counted one by one. Otherwise they are worked out from the calls.
     pub branches: Option<Branches>,
@@ -229,5 +265,42 @@ fn is_plausible(value: &serde_json::Value) -> bool {
         serde_json::Value::Array(items) => items.iter().all(is_plausible),
         serde_json::Value::Object(fields) => fields.values().all(is_plausible),
         other => other.as_f64().is_none_or(|number| (0.0..1e18).contains(&number)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_of_the_first_release_opens_whole() {
+        let text = include_str!("../../tests/fixtures/version-1/dd.profile");
+        let Profile { subject, activity, machine, .. } = Profile::parse(text).unwrap();
+        assert_eq!((&*subject, activity.counts.syscalls), ("`dd`", Some(200_125)));
+        assert_eq!(activity.calls.iter().map(|call| call.samples).sum::<u64>(), 3280);
+        assert_eq!((activity.counts.interrupts_from_user, activity.callers), (None, Vec::new()));
+        assert_eq!(machine.cpu.family.as_deref(), Some("25"));
+    }
+
+    #[test]
+    fn interrupts_on_idle_cpus_and_in_the_kernel_are_not_from_user_code() {
+        // For 10 s it keeps one of four CPUs busy, three quarters of that in user code.
+        let used = Usage { user: 7.5, system: 2.5, ..Usage::default() };
+        let ticks = (10.0 / timer_tick()).round();
+        let from_user = |others: u64| {
+            let machine = Usage { interrupts: ticks as u64 + others, cpus: 4, ..used };
+            interrupts_from_user(10.0, used, machine) as f64
+        };
+        assert!((from_user(0) - 0.75 * ticks).abs() <= 1.0);
+        assert!((from_user(40_000) - from_user(0) - 7500.0).abs() <= 1.0);
+        assert_eq!(interrupts_from_user(10.0, Usage::default(), Usage::default()), 0);
+    }
+
+    #[test]
+    fn a_quiet_service_is_idle_and_a_short_command_is_not() {
+        let is_idle =
+            |seconds, cpu_seconds| Counts { seconds, cpu_seconds, ..Counts::default() }.is_idle();
+        assert!(is_idle(10.0, 0.0) && is_idle(10.0, 0.02));
+        assert!(!is_idle(0.03, 0.02) && !is_idle(60.0, 0.3));
     }
 }

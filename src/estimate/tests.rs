@@ -24,6 +24,7 @@ fn counts() -> Counts {
         context_switches: Some(1000),
         page_faults: Some(9000),
         interrupts: Some(1000),
+        interrupts_from_user: None,
         resident_bytes: Some(4 << 20),
         counted_share: 1.0,
         vm_exits: None,

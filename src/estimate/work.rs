@@ -1,7 +1,5 @@
 //! Profiles some work, and prices it on this machine or on another.
 
-use std::time::Duration;
-
 use anyhow::Result;
 
 use super::cost_file::CostFile;
@@ -10,7 +8,7 @@ use super::examples::EXAMPLES;
 use super::profile::Profile;
 use super::result::{Answer, Estimation, Overview};
 use super::timing::Speed;
-use super::watch::{Subject, watch};
+use super::watch::{Request, watch};
 use super::{exposure, timing};
 use crate::base::error::Interrupted;
 use crate::state::State;
@@ -29,14 +27,6 @@ pub enum Work {
         /// Its command did.
         failed: bool,
     },
-}
-
-pub struct Watching {
-    pub limit: Option<Duration>,
-    /// Count every call, whatever that costs.
-    pub exact: bool,
-    /// The profile is kept, so it needs the timings that this estimate does not.
-    pub saved: bool,
 }
 
 impl Work {
@@ -64,20 +54,21 @@ impl Work {
         Ok(Self::Examples { profiles, notes })
     }
 
-    pub fn watch(name: String, subject: Subject, here: &State, how: Watching) -> Result<Self> {
-        let sample = how.exact || how.saved || exposure::may_be_slowed(here);
-        let (watched, throttled) =
-            Quotas::own().during(|| watch(subject, how.limit, how.exact, sample));
+    /// A profile that will be `saved` also gets the timings that this estimate does not need.
+    pub fn watch(request: Request, here: &State, saved: bool) -> Result<Self> {
+        let sample = request.exact || saved || exposure::may_be_slowed(here);
+        let name = request.name.clone();
+        let (watched, throttled) = Quotas::own().during(|| watch(request, sample));
         let mut watched = watched?;
         watched.notes.extend(throttled.map(|start| {
             format!("{start} spectax and all that shares its cgroup, so rates may be too low: raise the quota.")
         }));
         // Afterwards, so that the timing is neither counted nor in the subject's way.
-        let timings = timing::measure(here, how.saved || watched.has_filter()).at(&watched.speed);
+        let timings = timing::measure(here, saved || watched.has_filter()).at(&watched.speed);
         let profile = |(name, activity, thread)| {
             Profile::new(name, activity, State { thread, ..here.clone() }, timings.clone())
         };
-        let cgroups = watched.cgroups.into_iter().map(profile).collect();
+        let cgroups = watched.parts.into_iter().map(profile).collect();
         let failed = |status| format!("{name} failed with {status}: the figures are of that run.");
         let warnings = watched.failure.map(failed).into_iter().chain(watched.notes).collect();
         let mut whole = profile((name, watched.activity, watched.thread));

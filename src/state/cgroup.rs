@@ -7,7 +7,7 @@ use procfs_core::FromBufRead;
 use procfs_core::process::MountInfos;
 
 use super::process::proc_number;
-use super::usage::seconds;
+use super::stat::seconds;
 use crate::base::error::usage;
 use crate::base::input::read_value;
 use crate::base::text::listed;

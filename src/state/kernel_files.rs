@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::catalog::{SWITCHES, Switch};
 use super::conntrack::ConnectionTable;
+use super::stat::{MachineStat, Times};
 use crate::base::input::read_value;
 
 pub const CPUS: &str = "/sys/devices/system/cpu";
@@ -117,18 +118,17 @@ impl KernelFiles<'_> {
         cpus.iter().copied().filter(|&cpu| speed(cpu) * 100 >= fastest * 85).collect()
     }
 
+    pub fn stat(self) -> Option<MachineStat> {
+        MachineStat::parse(&self.read("/proc/stat")?)
+    }
+
     pub fn cpu_times(self) -> Option<CpuTimes> {
-        let stat = self.read("/proc/stat")?;
-        let second = rustix::param::clock_ticks_per_second() as f64;
-        let ticks = stat.split_whitespace().skip(1).map_while(|ticks| ticks.parse::<f64>().ok());
-        let seconds: Vec<f64> = ticks.map(|ticks| ticks / second).collect();
-        let all @ [user, nice, system, idle, iowait, _irq, _softirq, steal] =
-            *seconds.first_chunk()?;
-        let cpus = stat.lines().skip(1).filter(|line| line.starts_with("cpu")).count();
+        let MachineStat { all, cpus, .. } = self.stat()?;
+        let Times { idle, iowait, steal, .. } = all;
         Some(CpuTimes {
-            cpus,
-            total: all.iter().sum(),
-            processes: user + nice + system,
+            cpus: cpus.len(),
+            total: all.busy() + idle + iowait + steal,
+            processes: all.user + all.system,
             idle,
             iowait,
             steal,

@@ -27,6 +27,7 @@ pub mod quota;
 #[cfg(test)]
 pub mod samples;
 mod speed;
+mod stat;
 pub mod system;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
-use super::process::{numbered, proc_field, proc_number};
+use super::KernelFiles;
+use super::process::{numbered, proc_number};
+use super::stat::seconds;
 use crate::base::input::read_value;
 
 /// Times are in seconds.
@@ -18,6 +20,8 @@ pub struct Usage {
     pub switches: u64,
     pub faults: u64,
     pub interrupts: u64,
+    /// Not a total: the machine's online CPUs, or 0 for a process.
+    pub cpus: usize,
     /// `None` for the machine, and for somebody else's process.
     pub io: Option<Io>,
     /// Not a total: the resident memory at that moment.
@@ -60,18 +64,17 @@ impl Io {
 
 impl Usage {
     pub fn of_machine() -> Option<Self> {
-        let stat = read_value("/proc/stat")?;
-        let [user, nice, system, _idle, _iowait, irq, softirq, _stolen, guest, nice_guest] =
-            cpu_ticks(proc_field(&stat, "cpu")?)?;
+        let stat = KernelFiles::live().stat()?;
         let memory = read_value("/proc/vmstat")?;
         let pages = proc_number(&memory, "nr_anon_pages")? + proc_number(&memory, "nr_mapped")?;
         Some(Self {
-            user: seconds(user + nice),
-            system: seconds(system + irq + softirq),
-            guest: seconds(guest + nice_guest),
-            switches: proc_number(&stat, "ctxt")?,
+            user: stat.all.user,
+            system: stat.all.system + stat.all.interrupts,
+            guest: stat.all.guest,
+            switches: stat.context_switches,
             faults: proc_number(&memory, "pgfault")?,
-            interrupts: proc_number(&stat, "intr")?,
+            interrupts: stat.interrupts,
+            cpus: stat.cpus.len(),
             io: None,
             resident: pages * rustix::param::page_size() as u64,
         })
@@ -98,6 +101,7 @@ impl Usage {
             switches: with(self.switches, other.switches),
             faults: with(self.faults, other.faults),
             interrupts: with(self.interrupts, other.interrupts),
+            cpus: self.cpus,
             io: self.io.map(|io| io.merge(other.io.unwrap_or_default(), with)),
             resident: self.resident.max(other.resident),
         }
@@ -129,6 +133,7 @@ impl ProcessUsage {
             switches: switches.sum(),
             faults: stat.minflt + stat.majflt + stat.cminflt + stat.cmajflt,
             interrupts: 0,
+            cpus: 0,
             io: Io::of(&pid.to_string()),
             resident: stat.rss * rustix::param::page_size() as u64,
         };
@@ -136,20 +141,18 @@ impl ProcessUsage {
     }
 }
 
-/// The first numbers after a CPU's name in `/proc/stat`.
-fn cpu_ticks<const N: usize>(times: &str) -> Option<[u64; N]> {
-    let ticks: Vec<u64> = times.split(' ').map_while(|word| word.parse().ok()).collect();
-    ticks.first_chunk().copied()
+/// The milliseconds for which each online CPU has worked.
+pub fn busy_ticks() -> BTreeMap<usize, u64> {
+    let cpus = KernelFiles::live().stat().unwrap_or_default().cpus.into_iter();
+    cpus.map(|(cpu, times)| (cpu, (1e3 * times.busy()).round() as u64)).collect()
 }
 
-/// How long each CPU that is online has worked.
-pub fn busy_ticks() -> BTreeMap<usize, u64> {
-    let of_cpu = |line: &str| {
-        let (cpu, times) = line.strip_prefix("cpu")?.split_once(' ')?;
-        let [user, nice, system, _idle, _iowait, irq, softirq] = cpu_ticks(times)?;
-        Some((cpu.parse().ok()?, user + nice + system + irq + softirq))
-    };
-    read_value("/proc/stat").unwrap_or_default().lines().filter_map(of_cpu).collect()
+/// The seconds between two ticks of the kernel's timer, which is the coarse clock's resolution.
+pub fn timer_tick() -> f64 {
+    #[cfg(target_os = "linux")]
+    return rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse).tv_nsec as f64 / 1e9;
+    #[cfg(not(target_os = "linux"))]
+    seconds(1)
 }
 
 pub fn seconds_since_boot() -> Option<f64> {
@@ -185,10 +188,6 @@ pub fn descriptor_kind(pid: u32, descriptor: u32) -> Option<&'static str> {
         name if ["/dev/null", "/dev/zero"].contains(&&*name) => "device",
         _ => "file",
     })
-}
-
-pub(super) fn seconds(ticks: u64) -> f64 {
-    ticks as f64 / rustix::param::clock_ticks_per_second() as f64
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -8,6 +8,7 @@ mod perf;
 #[cfg(not(target_os = "linux"))]
 #[path = "no_perf.rs"]
 mod perf;
+mod request;
 mod samples;
 mod scale;
 mod windows;
@@ -25,13 +26,14 @@ use crate::base::error::usage;
 use crate::base::units::rough_duration;
 use crate::base::{interrupt, reaper};
 use crate::launch::{Launcher, ResourceUsage, exit_of};
-use crate::state::cgroup::{Cgroup, Hierarchies};
+use crate::state::cgroup::Hierarchies;
 use crate::state::usage::{Io, Usage, is_running};
 use crate::state::{ThreadState, process};
 use counted::Attach;
 use groups::{Accounts, Grouping};
 use guests::Guests;
 use perf::CodeSampler;
+pub use request::{By, Request, Subject};
 use scale::Observed;
 use windows::{Pausing, Windows};
 
@@ -43,22 +45,12 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const PROC_BUDGET: u32 = 1000;
 
 #[derive(Debug)]
-pub enum Subject {
-    Command(Vec<String>),
-    Process(u32),
-    Cgroup(Cgroup),
-    Machine,
-    /// The machine, and each of these hierarchies' cgroups by itself.
-    EveryCgroup(Hierarchies),
-}
-
-#[derive(Debug)]
 pub struct Watched {
     pub activity: Activity,
     /// The controls of the subject's main thread.
     pub thread: ThreadState,
-    /// Each cgroup's name and figures.
-    pub cgroups: Vec<(String, Activity, ThreadState)>,
+    /// The name, figures and controls of each cgroup or process, where a ranking was asked for.
+    pub parts: Vec<(String, Activity, ThreadState)>,
     pub speed: Speed,
     /// Whole sentences on what is missing from the figures.
     pub notes: Vec<String>,
@@ -69,7 +61,7 @@ pub struct Watched {
 impl Watched {
     /// Whether any of it runs under a seccomp filter.
     pub fn has_filter(&self) -> bool {
-        let mut threads = self.cgroups.iter().map(|(.., thread)| thread).chain([&self.thread]);
+        let mut threads = self.parts.iter().map(|(.., thread)| thread).chain([&self.thread]);
         threads.any(|thread| thread.seccomp == Some(2))
     }
 }
@@ -77,22 +69,23 @@ impl Watched {
 /// Until the subject ends, `limit` is up, or the user interrupts. `exact` counts every system
 /// call, whatever that costs the subject. A command's code is always sampled, and any other's with
 /// `sample`.
-pub fn watch(
-    subject: Subject,
-    limit: Option<Duration>,
-    exact: bool,
-    sample: bool,
-) -> Result<Watched> {
+pub fn watch(request: Request, sample: bool) -> Result<Watched> {
+    let Request { subject, by, limit, exact, .. } = request;
     let or_never = |pausing| if exact { Pausing::Never } else { pausing };
     let pausing = or_never(Pausing::ToSpareIt);
     match subject {
         Subject::Command(argv) => command(&argv, limit, or_never(Pausing::ToKeepItsTime)),
-        Subject::Process(id) => running(id, limit, pausing, sample),
+        Subject::Processes(ids) => match ids[..] {
+            [id] => running(id, limit, pausing, sample),
+            _ => Err(usage("several processes cannot be watched together yet: give one --pid")),
+        },
+        Subject::Machine if by == Some(By::Cgroup) => {
+            machine(Grouping::EveryCgroup(Hierarchies::mounted()?), limit, pausing, sample)
+        }
         Subject::Machine => machine(Grouping::None, limit, pausing, sample),
-        Subject::EveryCgroup(all) => machine(Grouping::EveryCgroup(all), limit, pausing, sample),
         Subject::Cgroup(cgroup) => {
             let mut watched = machine(Grouping::Cgroup(cgroup), limit, pausing, sample)?;
-            let (_, activity, thread) = watched.cgroups.pop().context("the cgroup was lost")?;
+            let (_, activity, thread) = watched.parts.pop().context("the cgroup was lost")?;
             let activity = Activity { code: watched.activity.code, ..activity };
             Ok(Watched { activity, thread, ..watched })
         }
@@ -191,7 +184,14 @@ impl Watch {
                 100.0 * activity.counts.counted_share
             ));
         }
-        Watched { activity, thread, cgroups, speed: self.speed, notes: self.notes, failure: None }
+        Watched {
+            activity,
+            thread,
+            parts: cgroups,
+            speed: self.speed,
+            notes: self.notes,
+            failure: None,
+        }
     }
 }
 
