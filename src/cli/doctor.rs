@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Ending;
-use super::output::{self, Plain};
+use super::{Ending, output};
 use crate::base::interrupt;
 use crate::plan::machine::BootMethod;
 use crate::plan::{GuestOptions, MachineOptions, On};
-use crate::{report, target};
+use crate::report::Format;
+use crate::report::pages::doctor::Examination;
+use crate::target;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,8 +18,8 @@ pub struct Args {
     #[arg(long, value_name = "PLACE", default_value = "local", value_parser = On::parse)]
     on: On,
     /// How to print it
-    #[arg(long, value_enum, default_value_t)]
-    format: Plain,
+    #[arg(long, default_value = "text", value_parser = Format::parser::<Examination>())]
+    format: Format,
     /// The way of booting to check [default: the boot loader in use]
     #[arg(long, value_enum, value_name = "METHOD")]
     boot_method: Option<BootMethod>,
@@ -38,9 +39,6 @@ pub fn run(args: Args) -> Result<Ending> {
     let machine = MachineOptions { boot_method, ssh_config, remote_binary, ..Default::default() };
     let checks = target::examine(&on, &machine, &guest)?;
     interrupt::check()?;
-    match format {
-        Plain::Text => output::print(&report::doctor::text(&checks))?,
-        Plain::Json => output::print_json(&serde_json::json!({ "checks": checks }))?,
-    }
+    output::print(&format.render(&Examination { checks }, true)?)?;
     Ok(Ending::Done)
 }

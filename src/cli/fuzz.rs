@@ -100,7 +100,8 @@ fn report_in_every_format(path: &Path) -> Result<String> {
     let every = |report| {
         Format::value_variants()
             .iter()
-            .map(|format| format.render(&report))
+            .filter(|format| **format != Format::Folded)
+            .map(|format| format.render(&report, true))
             .collect::<Result<String>>()
     };
     reports.map(every).collect()

@@ -2,13 +2,9 @@
 
 use anyhow::Result;
 
-use super::Format;
 use super::rows::{Index, word};
 use crate::analysis::Report;
 use crate::base::text::plain;
-
-pub const FORMAT: Format =
-    Format { names: &["csv"], extensions: &["csv"], has_warnings: false, render };
 
 /// New columns go at the end: scripts count them.
 const HEADER: &str = "machine,workload,metric,config,value,unit,trials,better,source,baseline,change,\
@@ -30,7 +26,7 @@ pub fn change(change: f64, interval: Option<[f64; 2]>) -> Vec<String> {
     vec![change.to_string(), low, high]
 }
 
-fn render(report: &Report) -> Result<String> {
+pub fn render(report: &Report) -> Result<String> {
     let index = Index::new(report);
     let gate = report.gate.as_ref().map(|gate| [gate.limit.to_string(), word(gate.result)]);
     let mut writer = csv::Writer::from_writer(Vec::new());

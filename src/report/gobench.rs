@@ -2,19 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::Format;
 use super::rows::{Index, word};
 use crate::analysis::{Measurement, Report};
 use crate::base::collections::grouped;
 use crate::base::number::percent;
 use crate::base::text::plain;
-
-pub const FORMAT: Format = Format {
-    names: &["gobench", "go", "benchstat"],
-    extensions: &["bench"],
-    has_warnings: false,
-    render: |report| Ok(render(report)),
-};
 
 /// Fields end at white space.
 fn field(text: &str) -> String {
@@ -46,7 +38,7 @@ fn name(m: &Measurement) -> String {
     if stem.len() < name.len() && stem.ends_with('-') { name + "-1" } else { name }
 }
 
-fn render(report: &Report) -> String {
+pub fn render(report: &Report) -> String {
     // A unit has one direction for the whole file, so one that has both here is given none.
     let mut directions = BTreeMap::new();
     for metrics in grouped(&report.measurements, |m| (&m.machine, &m.workload)) {

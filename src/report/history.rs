@@ -16,14 +16,15 @@ use crate::stats::median;
 const MOST_BARS: usize = 72;
 const FEW_BARS: usize = 30;
 
-/// `format` is the first name of a [`super::Format`].
-pub fn render(history: &History, format: &str) -> Result<String> {
+pub fn render(history: &History, format: super::Format) -> Result<String> {
     match format {
-        "text" => Ok(as_text(history)),
-        "json" => json(history),
-        "csv" => as_csv(history),
-        "html" => html::history::render(history),
-        _ => Err(usage(format!("a history has no form in {format}: use text, json, csv or html"))),
+        super::Format::Text => Ok(as_text(history)),
+        super::Format::Json => json(history),
+        super::Format::Csv => as_csv(history),
+        super::Format::Html => html::history::render(history),
+        _ => {
+            Err(usage(format!("a history has no form in {format:?}: use text, json, csv or html")))
+        }
     }
 }
 

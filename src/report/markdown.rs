@@ -1,69 +1,13 @@
 //! A report for a ticket or a pull request, in GitHub's Markdown.
 
-use super::Format;
 use super::rows::{COSTS_TITLE, Index, by_metric, caveats, ratios, word};
 use super::shares;
 use crate::analysis::{Comparison, CostChange, Gate, Measurement, Report};
 use crate::base::collections::grouped;
 use crate::base::number::{interval, percent, quantity};
-use crate::base::text::{listed, plain};
+use crate::base::text::listed;
 
-pub const FORMAT: Format = Format {
-    names: &["markdown", "md"],
-    extensions: &["md", "markdown"],
-    has_warnings: true,
-    render: |report| Ok(render(report)),
-};
-
-/// Text that stays text: no markup, link, mention or end of a cell.
-pub(super) fn text(text: &str) -> String {
-    let mut out = String::new();
-    let plain = plain(text.trim());
-    for (at, c) in plain.char_indices() {
-        let (before, after) = (&plain[..at], &plain[at + c.len_utf8()..]);
-        match c {
-            '<' => out += "&lt;",
-            '>' => out += "&gt;",
-            '&' => out += "&amp;",
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => out.extend(['\\', c]),
-            '-' | '+' | '=' if at == 0 && !after.starts_with(|c: char| c.is_ascii_digit()) => {
-                out.extend(['\\', c])
-            }
-            '.' | ')' if after.starts_with(' ') && before.bytes().all(|b| b.is_ascii_digit()) => {
-                out.extend(['\\', c])
-            }
-            // GitHub makes links of these even when they are escaped, but not across a joiner.
-            '@' => out += "@&#8288;",
-            ':' if after.starts_with("//") => out += "&#8288;:",
-            '.' if before.ends_with("www") => out += "&#8288;.",
-            c => out.push(c),
-        }
-    }
-    out
-}
-
-/// A sentence of ours, in which backticks mark code.
-pub(super) fn prose(sentence: &str) -> String {
-    let parts: Vec<&str> = sentence.split('`').collect();
-    if parts.len().is_multiple_of(2)
-        || parts.iter().any(|part| part.is_empty() && sentence.contains("``"))
-    {
-        return text(sentence);
-    }
-    let part = |(index, part): (usize, &&str)| match index % 2 {
-        0 => {
-            let space = |there: bool| if there { " " } else { "" };
-            let ends = part.ends_with(' ') && !part.trim().is_empty();
-            format!("{}{}{}", space(index > 0 && part.starts_with(' ')), text(part), space(ends))
-        }
-        _ => format!("`{}`", plain(part)),
-    };
-    parts.iter().enumerate().map(part).collect()
-}
-
-pub(super) fn code_block(code: &str) -> String {
-    format!("    {}\n\n", plain(code))
-}
+pub(super) use super::render::markdown::{code_block, prose, text};
 
 /// A header that starts with `>` is aligned to the right. Cells are already escaped.
 pub(super) fn table(header: &[String], rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -89,7 +33,7 @@ fn value(m: &Measurement) -> String {
     text(&quantity(m.value, &m.unit))
 }
 
-fn render(report: &Report) -> String {
+pub fn render(report: &Report) -> String {
     let index = Index::new(report);
     let summary: String = report.summary.iter().map(|sentence| prose(sentence) + "\n\n").collect();
     let caveats = caveats(report).into_iter().map(|(kind, what)| (kind.to_owned(), prose(&what)));

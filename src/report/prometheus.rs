@@ -1,16 +1,8 @@
 //! Prometheus's text format, as the node exporter's textfile collector reads it.
 
-use super::Format;
 use super::rows::word;
 use crate::analysis::{Comparison, CostChange, Measurement, Report};
 use crate::base::text::plain;
-
-pub const FORMAT: Format = Format {
-    names: &["prometheus", "prom"],
-    extensions: &["prom"],
-    has_warnings: false,
-    render: |report| Ok(render(report)),
-};
 
 pub(super) fn labels(pairs: &[(&str, &str)]) -> String {
     let label = |(name, value): &(&str, &str)| {
@@ -55,7 +47,7 @@ pub(super) fn gauge(
     format!("# HELP spectax_{name} {help}\n# TYPE spectax_{name} gauge\n{lines}")
 }
 
-fn render(report: &Report) -> String {
+pub fn render(report: &Report) -> String {
     let (values, changes) = (report.measurements.iter(), report.comparisons.iter());
     let end = |at: usize| changes.clone().filter_map(move |c| Some((compared(c), c.interval?[at])));
     let verdict =

@@ -6,7 +6,6 @@ mod fold;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::Format;
 use super::rows::{COSTS_TITLE, Index, word};
 use super::table::Table;
 use crate::analysis::{CostChange, Gate, Measurement, Report, StateTable};
@@ -15,16 +14,9 @@ use crate::base::text::{counted, listed, paragraph, plain, plain_lines};
 use crate::base::units::rough_duration;
 use crate::record::{Check, Skip};
 
-pub const FORMAT: Format = Format {
-    names: &["text"],
-    extensions: &["txt", "text"],
-    has_warnings: true,
-    render: |report| Ok(render(report)),
-};
-
 const MOST_GATE_LINES: usize = 6;
 
-fn render(report: &Report) -> String {
+pub fn render(report: &Report) -> String {
     let mut sections: Vec<String> =
         vec![report.summary.iter().map(|sentence| paragraph(sentence, "", "")).collect()];
     sections.extend(report.gate.as_ref().map(gate));

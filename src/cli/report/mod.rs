@@ -58,7 +58,7 @@ pub struct CompareArgs {
 #[derive(clap::Args)]
 struct Common {
     #[arg(short, long, value_name = "FILE", help = format!(
-        "Write the report here, in the format that its name shows: {}", Format::extensions()
+        "Write the report here, in the format that its name shows: {}", Format::extensions_of::<Report>()
     ))]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -13,14 +13,14 @@ use crate::base::units::parse_percent;
 use crate::cli::{Ending, output};
 use crate::record::Run;
 use crate::report::redact::Redactor;
-use crate::report::{Format, caveats, text};
+use crate::report::{Format, caveats};
 use crate::workload::{Better, Series};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Report")]
 pub struct Presentation {
     /// The form of the report [default: text]
-    #[arg(long, value_enum, ignore_case = true)]
+    #[arg(long, value_parser = Format::parser::<Report>(), ignore_case = true)]
     format: Option<Format>,
     /// The configuration that the others are compared with; repeat for several [default: the first]
     #[arg(long = "baseline", value_name = "NAME")]
@@ -91,7 +91,7 @@ impl Presentation {
     }
 
     pub fn is_json(&self) -> bool {
-        self.format.is_some_and(|format| format.names[0] == "json")
+        self.format == Some(Format::Json)
     }
 
     /// Refuses a file whose format is unclear, or that holds measurements.
@@ -101,12 +101,12 @@ impl Presentation {
         inputs: &[PathBuf],
     ) -> Result<Destination<'a>> {
         let Some(path) = file.filter(|path| *path != "-") else {
-            return Ok(Destination { format: self.format.unwrap_or(text::FORMAT), file: None });
+            return Ok(Destination { format: self.format.unwrap_or_default(), file: None });
         };
         let name = path.display();
         output::refuse_to_overwrite(path, inputs)?;
         let format = self.format.or(Format::of_file(path)).ok_or_else(|| {
-            let extensions = Format::extensions();
+            let extensions = Format::extensions_of::<Report>();
             usage(format!("the name {name} shows no format: add --format, or use {extensions}"))
         })?;
         Ok(Destination { format, file })
@@ -156,11 +156,11 @@ impl Presentation {
     }
 
     pub(super) fn deliver(&self, report: &Report, to: &Destination) -> Result<Ending> {
-        self.send(&to.format.render(report)?, to, &caveats(report), report.gate.as_ref())
+        self.send(&to.format.render(report, self.all)?, to, &caveats(report), report.gate.as_ref())
     }
 
     pub(super) fn deliver_history(&self, history: &History, to: &Destination) -> Result<Ending> {
-        let text = crate::report::history::render(history, to.format.names[0])?;
+        let text = crate::report::history::render(history, to.format)?;
         let warnings: Vec<_> = history.warnings.iter().map(|it| ("Warning", it.clone())).collect();
         self.send(&text, to, &warnings, history.gate.as_ref())
     }
@@ -176,15 +176,12 @@ impl Presentation {
             None => output::print(text)?,
             Some(path) => output::save(path, text)?,
         }
-        if !to.format.has_warnings || to.file.is_some() {
+        if !to.format.has_notes() || to.file.is_some() {
             caveats.iter().for_each(|(kind, what)| output::note(&format!("{kind}: {what}")));
         }
         let Some(gate) = gate else { return Ok(Ending::Done) };
         // On a terminal, the text has just said the same.
-        if to.file.is_some()
-            || to.format.names != text::FORMAT.names
-            || !std::io::stdout().is_terminal()
-        {
+        if to.file.is_some() || to.format != Format::Text || !std::io::stdout().is_terminal() {
             output::note(&format!("--fail-above: {}", gate.headline()));
             gate.findings()
                 .iter()

@@ -15,16 +15,12 @@ use askama::Template;
 
 use self::changes::Forest;
 use self::words::{Prose, name};
-use super::Format;
 use super::rows::{COSTS_TITLE, Index, caveats, ratios, word};
 use crate::analysis::{Gate, Method, Report};
 use crate::base::collections::grouped;
 use crate::base::text::{counted, plain};
 use crate::base::units::rough_duration;
 use crate::record::Source;
-
-pub const FORMAT: Format =
-    Format { names: &["html"], extensions: &["html", "htm"], has_warnings: true, render };
 
 /// Small enough to send by mail.
 const MOST_BYTES: usize = 4_500_000;
@@ -113,7 +109,7 @@ struct FleetList {
     outliers: Vec<(String, Prose)>,
 }
 
-fn render(report: &Report) -> Result<String> {
+pub fn render(report: &Report) -> Result<String> {
     let index = Index::new(report);
     let mut rows = MOST_ROWS;
     loop {

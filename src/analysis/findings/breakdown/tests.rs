@@ -90,7 +90,7 @@ fn a_swap_is_named_and_is_not_counted_twice() {
     assert_eq!(swap.replaced_by, ["retpoline"]);
     assert_eq!(swap.within, Some("ibrs+rsb-fill".into()));
     assert_eq!(swap.gives_up.iter().map(|lost| &lost.name).collect::<Vec<_>>(), ["Retbleed"]);
-    let text = text::FORMAT.render(&Report { breakdown: found, ..Report::default() }).unwrap();
+    let text = text::render(&Report { breakdown: found, ..Report::default() });
     insta::assert_snapshot!(text.split_once("\nFrom").unwrap().0);
 }
 
