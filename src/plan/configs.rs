@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::auto::names;
 use super::presets::{PRESETS, Preset};
 use super::{Boots, Config, On};
 use crate::base::error::{nearest, unknown_name, usage};
@@ -47,8 +48,12 @@ impl ConfigDefinition {
     /// A name with no settings is most likely a mistyped preset, unless it is the baseline's.
     pub fn check_bare(&self, is_baseline: bool, others: &[Self]) -> Result<()> {
         let presets = || PRESETS.iter().map(|preset| preset.name);
-        let known =
-            |part: &&str| *part == "auto" || Preset::find(part).is_some() || defined(others, part);
+        let known = |part: &&str| {
+            *part == "auto"
+                || Preset::find(part).is_some()
+                || defined(others, part)
+                || (!is_baseline && names::depends_on_machine(part, others))
+        };
         match self.name.split('+').find(|part| !known(part)) {
             Some(part)
                 if self.settings.is_empty()
@@ -87,7 +92,9 @@ pub fn resolve(names: &[String], definitions: &[ConfigDefinition]) -> Result<Vec
             if !defined(definitions, part) && Preset::find(part).is_some() {
                 config.set("preset", part)?;
             } else if own().next().is_none() {
+                let derived = names::all();
                 let known = definitions.iter().map(|definition| definition.name.as_str());
+                let known = known.chain(derived.iter().map(|config| config.name.as_str()));
                 return Err(unknown_name(
                     "configuration",
                     part,

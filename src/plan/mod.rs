@@ -12,6 +12,8 @@ pub mod place;
 mod presets;
 mod scan;
 pub mod schedule;
+#[allow(dead_code)]
+mod what_if;
 mod workloads;
 
 use std::time::Duration;
@@ -27,6 +29,8 @@ pub use options::PlanOptions;
 pub use machine::MachineOptions;
 pub use place::{Accel, Boots, GuestOptions, On};
 pub use presets::PRESETS;
+#[allow(unused_imports)]
+pub use what_if::{WhatIf, what_if};
 pub use workloads::{WorkloadRequest, expand, parse_override};
 
 use crate::workload::{LaunchOverhead, Spec};

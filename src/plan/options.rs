@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::auto::names::{self, depends_on_machine};
 use super::auto::trust;
 use super::configs::{self, ConfigDefinition};
 use super::workloads::{self, ParamLists, WorkloadRequest};
@@ -67,15 +68,16 @@ impl PlanOptions {
                 names.push(name.clone());
             }
         }
-        // A single --config, or threat model, is compared with `default`.
-        if names.len() == 1 && (listed == 0 || trust::stated(&names[0]).next().is_some()) {
+        // A single --config, threat model or name of `auto` is compared with `default`.
+        let definitions = [file.definitions, self.definitions].concat();
+        if names.len() == 1 && (listed == 0 || depends_on_machine(&names[0], &definitions)) {
             names.insert(0, "default".into());
         }
         let length_given = self.budget.is_some() || self.blocks.is_some();
         Self {
             workloads: [file.workloads, self.workloads].concat(),
             names,
-            definitions: [file.definitions, self.definitions].concat(),
+            definitions,
             on: self.on.or(file.on),
             guest: GuestOptions {
                 kernel: self.guest.kernel.or(file.guest.kernel),
@@ -99,7 +101,7 @@ impl PlanOptions {
 
     /// The configurations are to be derived from the target's state.
     pub fn is_auto(&self) -> bool {
-        self.has_auto() || self.names.iter().any(|name| trust::stated(name).next().is_some())
+        self.has_auto() || self.names.iter().any(|name| depends_on_machine(name, &self.definitions))
     }
 
     fn has_auto(&self) -> bool {
@@ -233,8 +235,9 @@ impl PlanOptions {
         if self.names.is_empty() {
             return configs::defaults(on, state);
         }
+        let definitions = names::define(&self.names, &self.definitions, state);
         if !self.has_auto() {
-            return configs::resolve(&self.names, &self.definitions);
+            return configs::resolve(&self.names, &definitions);
         }
         let in_guest = self.guest_of_auto()?;
         let guests = match in_guest.is_some() || workloads.iter().any(Spec::runs_a_guest) {
@@ -268,7 +271,7 @@ impl PlanOptions {
         // It comes first, since `control` repeats it.
         let baseline = in_guest.map_or("default".to_owned(), |config| config.name + "+default");
         let others: Vec<String> = [baseline].into_iter().chain(others.cloned()).collect();
-        all.extend(configs::resolve(&others, &self.definitions)?.into_iter().skip(1));
+        all.extend(configs::resolve(&others, &definitions)?.into_iter().skip(1));
         Ok(all)
     }
 }

@@ -9,6 +9,7 @@ use crate::base::error::unknown_name;
 use crate::base::text::paragraph;
 use crate::base::units::rough_size;
 use crate::plan::PRESETS;
+use crate::plan::auto::names;
 use crate::state::catalog::switch;
 use crate::workload::{self, Builtin, Kind, Param, SUITES, Type};
 
@@ -45,16 +46,21 @@ struct Suite {
 
 #[derive(Debug, Serialize)]
 struct Config {
-    name: &'static str,
-    summary: &'static str,
+    name: String,
+    summary: String,
     needs_boot: bool,
-    settings: BTreeMap<&'static str, &'static str>,
+    settings: BTreeMap<String, String>,
+    /// True for a name that `--configs auto` proposes. Its settings are those for any x86 CPU, and
+    /// a run uses only those that its machine needs.
+    from_auto: bool,
 }
 
 const KINDS: [(&str, &str); 2] = [("probe", "Microbenchmarks"), ("app", "Applications")];
 /// The room for a workload's name, and for a configuration's or a parameter's.
 const SHORT: usize = 15;
 const LONG: usize = 20;
+/// The room for a name that `auto` proposes.
+const LONGEST: usize = 23;
 
 impl Listing {
     /// Everything, with the suites as they are where the mechanisms `active` are.
@@ -64,12 +70,22 @@ impl Listing {
             summary: suite.summary,
             members: (suite.members)(active),
         });
+        let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         let configs = PRESETS.iter().map(|preset| Config {
-            name: preset.name,
-            summary: preset.summary,
+            name: preset.name.to_owned(),
+            summary: preset.summary.to_owned(),
             needs_boot: preset.needs_boot(),
-            settings: preset.setting.into_iter().collect(),
+            settings: preset.setting.into_iter().map(owned).collect(),
+            from_auto: false,
         });
+        let configs = configs.chain(names::all().into_iter().map(|config| Config {
+            summary: names::summary(&config),
+            needs_boot: !config.machine.boot.params.is_empty(),
+            settings:
+                config.settings().iter().filter_map(|it| it.split_once('=')).map(owned).collect(),
+            name: config.name,
+            from_auto: true,
+        }));
         let workloads = workload::all().map(Workload::new).collect();
         Self { workloads, suites: suites.collect(), configs: configs.collect() }
     }
@@ -78,14 +94,15 @@ impl Listing {
     pub fn only(mut self, names: &[String]) -> Result<Self> {
         let workloads = self.workloads.iter().map(|workload| workload.name);
         let known = workloads.chain(self.suites.iter().map(|suite| suite.name));
-        let known: Vec<&str> = known.chain(self.configs.iter().map(|config| config.name)).collect();
+        let known: Vec<&str> =
+            known.chain(self.configs.iter().map(|config| &*config.name)).collect();
         if let Some(wrong) = names.iter().find(|name| !known.contains(&name.as_str())) {
             return Err(unknown_name("name", wrong, known));
         }
         let wanted = |name: &str| names.is_empty() || names.iter().any(|given| given == name);
         self.workloads.retain(|workload| wanted(workload.name));
         self.suites.retain(|suite| wanted(suite.name));
-        self.configs.retain(|config| wanted(config.name));
+        self.configs.retain(|config| wanted(&config.name));
         Ok(self)
     }
 
@@ -122,9 +139,14 @@ impl Listing {
             ((true, false), "CONFIGURATIONS of a boot, with --on vm, reboot or ssh://HOST"),
         ] {
             text += &format!("\n{title}\n");
-            let configs = self.configs.iter().filter(|config| kind(config) == wanted);
-            text.extend(configs.map(|config| line(LONG, config.name, config.summary)));
+            let configs = self.configs.iter().filter(|it| !it.from_auto && kind(it) == wanted);
+            text.extend(configs.map(|config| line(LONG, &config.name, &config.summary)));
         }
+        text += "\nCONFIGURATIONS that `auto` proposes where they apply; each can be named alone\n";
+        let proposed =
+            self.configs.iter().filter(|it| it.from_auto && !it.name.starts_with("only-"));
+        text.extend(proposed.map(|config| line(LONGEST, &config.name, &config.summary)));
+        text += &line(LONGEST, "only-NAME", "Turns off all but what without-NAME turns off");
         text + "\nParameters and members: spectax list NAME\n\
                 For each mitigation:    spectax list mitigations\n\
                 To measure:             spectax run WORKLOAD:KEY=VALUE --configs A,B\n"
@@ -132,7 +154,8 @@ impl Listing {
 
     /// All that is known of each thing.
     pub fn details(&self) -> String {
-        let heading = |name, summary| paragraph(&format!("{name}: {summary}"), "", "  ");
+        let heading =
+            |name: &str, summary: &str| paragraph(&format!("{name}: {summary}"), "", "  ");
         let workloads = self.workloads.iter().map(|workload| {
             let moved = paragraph(&(moved(workload.moved_by) + "."), "  ", "  ");
             let parameters = workload.parameters.iter().map(|parameter| {
@@ -147,7 +170,7 @@ impl Listing {
         });
         let configs = self.configs.iter().map(|config| {
             let settings = config.settings.iter().map(|(key, value)| format!("  {key}={value}\n"));
-            heading(config.name, config.summary) + &settings.collect::<String>()
+            heading(&config.name, &config.summary) + &settings.collect::<String>()
         });
         workloads.chain(suites).chain(configs).collect::<Vec<_>>().join("\n")
     }
@@ -183,7 +206,7 @@ impl Listing {
         page += &section("## Parameters", header, parameters);
         let configs = self.configs.iter().map(|config| {
             let settings = config.settings.iter().map(|(key, value)| format!("{key}={value}"));
-            [code([config.name]), config.summary.into(), code(settings)]
+            [code([&config.name]), config.summary.clone(), code(settings)]
         });
         page + &section("## Configurations", ["Name", "What it changes", "Settings"], configs)
     }

@@ -22,6 +22,8 @@ mod model;
 mod observe;
 mod overrides;
 pub mod pods;
+#[allow(dead_code)]
+mod predict;
 pub mod process;
 pub mod quota;
 #[cfg(test)]
@@ -48,11 +50,13 @@ pub use limits::container;
 pub use mechanism_set::MechanismSet;
 pub use model::{Cpu, State};
 pub use overrides::overrides;
+#[allow(unused_imports)]
+pub use predict::server_cpus;
 pub use speed::SpeedChange;
 #[cfg(target_os = "linux")]
 pub use system::online_cpus;
 pub use thread::ThreadState;
-pub use verify::{protection_lost, verify_boot};
+pub use verify::{protection_lost, unknown_parameter, verify_boot};
 
 /// What reading the state back showed about a request.
 #[derive(Debug, Clone, PartialEq)]

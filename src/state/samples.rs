@@ -48,3 +48,8 @@ pub fn written() -> Vec<(String, State)> {
 pub fn hosts() -> Option<Vec<(String, State)>> {
     folder("../shared/data/hosts")
 }
+
+/// Taken in guests whose CPUs claim the speculation controls that emulation lacks.
+pub fn variant_boots() -> Vec<(String, State)> {
+    folder("tests/fixtures/variant-boots").unwrap()
+}

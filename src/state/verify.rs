@@ -88,7 +88,16 @@ fn unlisted(word: &str, choices: &str) -> Finding {
     Finding::Unseen(format!("`{word}` cannot be checked: spectax knows only {choices}"))
 }
 
-fn unknown(word: &str) -> Finding {
+/// What is wrong with a word that the catalog does not know, or `None` if it knows the word.
+pub fn unknown_parameter(word: &str) -> Option<String> {
+    let is_known = word.starts_with("mitigations=") || lookup(word).is_some();
+    match unknown(word) {
+        Finding::Unseen(why) | Finding::Contradicted(why) if !is_known => Some(why),
+        _ => None,
+    }
+}
+
+pub(super) fn unknown(word: &str) -> Finding {
     let name = parameter_name(word);
     let known = || parameters().flat_map(|(_, parameter)| parameter.words).copied();
     let same_name: Vec<&str> = spellings(word).map(|(_, known)| known).collect();

@@ -1,5 +1,6 @@
 //! `--configs auto`: the experiment that a machine's observed state calls for.
 
+pub mod names;
 pub mod smt;
 #[cfg(test)]
 mod tests;
@@ -201,7 +202,7 @@ fn variants(state: &State) -> Vec<(Config, Vec<String>)> {
         let words = variant.params.iter().map(|word| (*word).to_owned()).collect();
         found.push((config(variant.name, Role::Variant(variant.replaces.into())), words));
     }
-    if trust::has_attack_vectors(state) && !active.is_empty() {
+    if state.has_attack_vectors() && !active.is_empty() {
         // Trusting sibling threads by itself ends only STIBP, which has a row of its own.
         for (name, word, _) in &trust::THREAT_MODELS[..2] {
             found.push((config(*name, Role::Variant("all".into())), trust::words(&[word], state)));

@@ -2,7 +2,7 @@
 
 use super::super::{Config, Role};
 use crate::state::State;
-use crate::state::catalog::{Arch, vulnerabilities};
+use crate::state::catalog::vulnerabilities;
 
 /// The name, kernel parameter and summary of each preset.
 #[rustfmt::skip]
@@ -32,7 +32,7 @@ pub fn fit(config: &mut Config, state: &State) {
 
 pub(super) fn words(models: &[&str], state: &State) -> Vec<String> {
     let controls = models.iter().flat_map(|word| word.split(',').skip(1));
-    if has_attack_vectors(state) {
+    if state.has_attack_vectors() {
         let own = state.boot_value("mitigations").unwrap_or_else(|| "auto".to_owned());
         let more = controls.filter(|control| !own.contains(control));
         return vec![format!(
@@ -56,13 +56,4 @@ pub(super) fn words(models: &[&str], state: &State) -> Vec<String> {
         }
     }
     words
-}
-
-/// Sysfs does not say, so this goes by the release, or by their being in use.
-pub(super) fn has_attack_vectors(state: &State) -> bool {
-    let release = state.kernel.as_deref().unwrap_or_default();
-    let numbers: Vec<u32> =
-        release.split(['.', '-', '+']).take(2).map_while(|part| part.parse().ok()).collect();
-    let in_use = state.boot_value("mitigations").is_some_and(|value| value.contains(",no_"));
-    state.family() == Some(Arch::X86) && (numbers >= vec![6, 17] || in_use)
 }

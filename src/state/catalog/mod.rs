@@ -3,7 +3,10 @@
 //! A vulnerability is one entry in a file of `entries/`; `tests.rs` has a short one to copy.
 //! Patterns over status strings are those of [`super::wording`].
 
+mod choices;
+mod cpus;
 mod entries;
+mod features;
 mod measuring;
 mod schema;
 mod switches;
@@ -12,6 +15,9 @@ mod tests;
 
 use std::sync::LazyLock;
 
+pub use choices::{ANY, Decision, Shows};
+pub use cpus::{CpuId, EVERY_CPU, SERVER_CPUS, ServerCpu};
+pub use features::FEATURES;
 pub use measuring::{Measuring, OTHERS};
 pub use schema::{Arch, Expect, Level, Mechanism, Paid, Parameter, Protection, Unit, VECTORS};
 pub use schema::{Reading, UNPRIVILEGED_EBPF, Variant, Vulnerability};

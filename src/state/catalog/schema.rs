@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Measuring;
+use super::{Decision, Measuring};
 use crate::state::State;
 
 /// One file in `/sys/devices/system/cpu/vulnerabilities`.
@@ -27,6 +27,15 @@ pub struct Vulnerability {
     pub parameters: &'static [Parameter],
     pub off: &'static [OffParameter],
     pub variants: &'static [Variant],
+    /// The server CPUs that it affects, by the start of their names.
+    pub affects: List,
+    /// The server CPUs on which a guest's kernel takes it to be present, where those are others.
+    pub affects_guests: Option<List>,
+    /// What a kernel decides about it at boot. The status comes before its fields.
+    pub boot: &'static [Decision],
+    /// The kernel's functions that exist only for a mechanism, after that mechanism's id. A name
+    /// that ends in `*` stands for all that start with it.
+    pub symbols: &'static [(Text, List)],
 }
 
 impl Vulnerability {
@@ -52,6 +61,7 @@ pub const CROSS_THREAD: &[&str] = &["cross_thread"];
 pub const EMPTY: Vulnerability = Vulnerability {
     file: "", name: "", cves: &[], attack: "", vectors: &[], siblings: false, mechanisms: &[],
     statuses: &[], fields: &[], parameters: &[], off: &[], variants: &[],
+    affects: &[], affects_guests: None, boot: &[], symbols: &[],
 };
 
 /// Something that a kernel or a CPU does to mitigate.
@@ -272,10 +282,20 @@ pub struct Unit {
     pub debugfs: List,
     /// `KEY=VALUE` of the run-time switch that turns it off in any kernel that has that switch.
     pub switch: Option<Text>,
+    /// What switching it off does, where the names of its mechanisms do not say enough.
+    pub summary: Option<Text>,
 }
 
 pub const fn unit(name: Text, mechanisms: List) -> Unit {
-    Unit { name, arch: Arch::X86, mechanisms, within: None, debugfs: &[], switch: None }
+    Unit {
+        name,
+        arch: Arch::X86,
+        mechanisms,
+        within: None,
+        debugfs: &[],
+        switch: None,
+        summary: None,
+    }
 }
 
 impl Unit {
@@ -293,6 +313,10 @@ impl Unit {
 
     pub const fn switch(self, off: Text) -> Self {
         Self { switch: Some(off), ..self }
+    }
+
+    pub const fn means(self, summary: Text) -> Self {
+        Self { summary: Some(summary), ..self }
     }
 
     pub const fn off(self, when: Text, word: Text) -> OffParameter {
@@ -322,14 +346,20 @@ pub struct Variant {
     pub params: List,
     /// A CPU flag that it needs.
     pub flag: Option<Text>,
+    /// What it does, as a sentence for `spectax list`.
+    pub summary: Text,
 }
 
 pub const fn variant(name: Text, replaces: Text, when: Text, params: List) -> Variant {
-    Variant { name, replaces, when, params, flag: None }
+    Variant { name, replaces, when, params, flag: None, summary: "" }
 }
 
 impl Variant {
     pub const fn needs(self, flag: Text) -> Self {
         Self { flag: Some(flag), ..self }
+    }
+
+    pub const fn means(self, summary: Text) -> Self {
+        Self { summary, ..self }
     }
 }

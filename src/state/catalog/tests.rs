@@ -1,5 +1,6 @@
 use super::entries::{self, EMPTY, GUEST_HOST, INTO_KERNEL, KernelEntry, Off, Says};
 use super::entries::{AFFECTED, mitigated, parameter, partial, unit, variant};
+use super::entries::{asked, otherwise};
 use super::*;
 use crate::plan::auto::{Scope, propose};
 use crate::report::status::{self, Status};
@@ -20,7 +21,13 @@ pub const MADE_UP: Vulnerability = Vulnerability {
         parameter(&["made_up=vm"], &[Says("for guests")]).lowers(&[("made_up", "locked$")]),
     ],
     off: &[unit("diary", &["diary-lock"]).off(AFFECTED, "made_up=off")],
-    variants: &[variant("diary-vm-only", "diary-lock", "locked$", &["made_up=vm"])],
+    variants: &[variant("diary-vm-only", "diary-lock", "locked$", &["made_up=vm"])
+        .means("The diary is locked only for guests")],
+    boot: &[entries::status("made_up", &[
+        asked("off", "Vulnerable"),
+        asked("vm", "Mitigation: Diary locked for guests"),
+        otherwise("Mitigation: Diary locked"),
+    ])],
     ..EMPTY
 };
 
@@ -48,6 +55,11 @@ fn one_entry_is_all_that_a_new_vulnerability_needs() {
     assert_eq!(verify_boot(params("without-diary"), &off), Finding::Holds);
     assert!(matches!(verify_boot(params("without-diary"), &on), Finding::Contradicted(_)));
     assert!(protection_lost(params("diary-vm-only"), &on)[0].contains("CVE-2099-0001"));
+
+    let after = |state: &State, word: &str| state.after_boot(&[word.to_owned()]).unwrap();
+    assert_eq!(after(&on, "made_up=off").vulnerabilities, off.vulnerabilities);
+    assert!(!after(&on, "mitigations=off").active().contains(&"diary-lock"));
+    assert!(after(&off, "mitigations=auto").active().contains(&"diary-lock"));
 
     for weaker in [off, reading("Mitigation: Diary locked for guests")] {
         let lost = on.given_up(&weaker);

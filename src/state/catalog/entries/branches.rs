@@ -8,11 +8,15 @@ const STEERS_RETURNS: &str =
 const NOT_USER_KERNEL: &[&str] = &["user_user", "guest_host", "guest_guest"];
 
 /// On Intel this is a swap: without Retbleed to cover, the kernel picks retpolines over IBRS.
-const INTEL_RETBLEED: Unit = unit("retbleed", &["ibrs", "call-depth"]).within("spectre-v2");
+const INTEL_RETBLEED: Unit = unit("retbleed", &["ibrs", "call-depth"])
+    .means("Turns off Intel's Retbleed mitigation, so that retpolines take the place of IBRS")
+    .within("spectre-v2");
 /// On Zen 1 and 2 both use the return thunk, so ending one leaves much of the cost.
-const RETURNS: Unit = unit("returns", &["return-thunk", "safe-ret", "ibpb-entry"]);
+const RETURNS: Unit = unit("returns", &["return-thunk", "safe-ret", "ibpb-entry"])
+    .means("Turns off AMD's mitigations of Retbleed and SRSO: the return thunk and Safe RET");
 /// The barrier on every exit stays while Retbleed's or SRSO's mitigation asks for it.
-const VM_BARRIERS: Unit = unit("vm-barriers", &["ibpb-vmexit", "reduced-speculation"]);
+const VM_BARRIERS: Unit = unit("vm-barriers", &["ibpb-vmexit", "reduced-speculation"])
+    .means("Turns off the barriers against SRSO and VMScape after each exit from a guest");
 
 #[rustfmt::skip]
 pub const ENTRIES: &[Vulnerability] = &[
@@ -51,12 +55,46 @@ pub const ENTRIES: &[Vulnerability] = &[
             VM_BARRIERS.off("^Mitigation: IBPB", "retbleed=off"),
         ],
         variants: &[
-            variant("retbleed-stuff", "ibrs", "IBRS", &["spectre_v2=retpoline", "retbleed=stuff"]),
+            variant("retbleed-stuff", "ibrs", "IBRS", &["spectre_v2=retpoline", "retbleed=stuff"])
+                .means("Retpolines and call-depth tracking take the place of IBRS against Retbleed"),
             variant("its-stuff", "its-thunk", "^Vulnerable$",
-                &["spectre_v2=retpoline", "retbleed=stuff", "indirect_target_selection=stuff"]),
-            variant("retbleed-ibpb", "return-thunk", ALWAYS, &["retbleed=ibpb"]).needs("ibpb"),
-            variant("retbleed-unret", "ibpb-entry", "IBPB", &["retbleed=unret"]),
+                &["spectre_v2=retpoline", "retbleed=stuff", "indirect_target_selection=stuff"])
+                .means("Retpolines and call-depth tracking take the place of the aligned thunks against ITS"),
+            variant("retbleed-ibpb", "return-thunk", ALWAYS, &["retbleed=ibpb"]).needs("ibpb")
+                .means("An IBPB on each kernel entry takes the place of the return thunk against Retbleed"),
+            variant("retbleed-unret", "ibpb-entry", "IBPB", &["retbleed=unret"])
+                .means("The return thunk takes the place of an IBPB on each kernel entry against Retbleed"),
         ],
+        affects: &["Skylake", "Cascade Lake", "Zen 1", "Zen 2"],
+        boot: &[
+            status("retbleed", &[
+                given(|boot| boot.asks("retbleed", "off") && !boot.has_attack_vectors() && !its_stuffs(boot), VULNERABLE),
+                given(|boot| boot.shows(V2, "^Mitigation: IBRS"), "Mitigation: IBRS"),
+                given(|boot| boot.shows(V2, "Enhanced | eIBRS") && boot.has("intel"), "Mitigation: Enhanced IBRS"),
+                asked("stuff", "Mitigation: Stuffing").provided(can_stuff),
+                given(its_stuffs, "Mitigation: Stuffing"),
+                given(|boot| boot.has("intel"), VULNERABLE),
+                asked("ibpb", "Mitigation: IBPB").provided(|boot| boot.has("ibpb")),
+                given(|boot| boot.asks(SRSO, "ibpb") && has_srso_microcode(boot) && boot.has_attack_vectors(),
+                    "Mitigation: IBPB"),
+                OFF,
+                otherwise("Mitigation: untrained return thunk"),
+            ]),
+            field("SMT", "", &[
+                given(|boot| !boot.shows("retbleed", "untrained | IBPB"), ""),
+                given(|boot| !boot.has("smt"), "SMT disabled"),
+                given(|boot| boot.shows("STIBP", "always-on | forced"), "SMT enabled with STIBP protection"),
+                otherwise("SMT vulnerable"),
+            ]),
+        ],
+        symbols: &[
+            ("return-thunk", &["retbleed_return_thunk", "retbleed_untrain_ret", "zen_untrain_ret", "entry_untrain_ret",
+                "__x86_return_thunk"]),
+            ("call-depth", &["call_depth_return_thunk", "__x86_return_skl", "__x86_indirect_call_thunk_*",
+                "__x86_indirect_jump_thunk_*"]),
+            ("ibpb-entry", &["entry_ibpb", "write_ibpb"]),
+        ],
+        ..EMPTY
     },
     Vulnerability {
         file: SRSO, name: "SRSO", cves: &["CVE-2023-20569"],
@@ -97,12 +135,36 @@ pub const ENTRIES: &[Vulnerability] = &[
             VM_BARRIERS.off(AFFECTED, "spec_rstack_overflow=off"),
         ],
         variants: &[
-            variant("srso-ibpb", "safe-ret", "!no microcode", &["spec_rstack_overflow=ibpb"]).needs("ibpb"),
+            variant("srso-ibpb", "safe-ret", "!no microcode", &["spec_rstack_overflow=ibpb"]).needs("ibpb")
+                .means("An IBPB on each kernel entry takes the place of Safe RET against SRSO"),
             variant("srso-vm-only", "safe-ret", "!no microcode", &["spec_rstack_overflow=ibpb-vmexit"])
-                .needs("ibpb"),
-            variant("srso-microcode", "safe-ret", "!no microcode", &["spec_rstack_overflow=microcode"]),
-            variant("srso-safe-ret", "ibpb-entry", "IBPB$", &["spec_rstack_overflow=safe-ret"]),
+                .needs("ibpb")
+                .means("The kernel is protected against SRSO from guests, but no longer from processes"),
+            variant("srso-microcode", "safe-ret", "!no microcode", &["spec_rstack_overflow=microcode"])
+                .means("Only the microcode acts against SRSO, which leaves the kernel unprotected"),
+            variant("srso-safe-ret", "ibpb-entry", "IBPB$", &["spec_rstack_overflow=safe-ret"])
+                .means("Safe RET takes the place of an IBPB on each kernel entry against SRSO"),
         ],
+        affects: &["Zen"],
+        boot: &[status("spec_rstack_overflow", &[
+            asked("off", "Vulnerable, no microcode").provided(|boot| !boot.since([6, 6]) && !has_srso_microcode(boot)),
+            OFF.provided(|boot| !(retbleed_has_ibpb(boot) && boot.has_attack_vectors())),
+            given(srso_needs_smt, "Mitigation: SMT disabled"),
+            asked("ibpb", "Mitigation: IBPB").provided(has_srso_microcode),
+            given(retbleed_has_ibpb, "Mitigation: IBPB"),
+            asked("microcode", "Vulnerable: Microcode, no safe RET").provided(has_srso_microcode),
+            given(|boot| srso_trusts_kernel_entry(boot) && has_srso_microcode(boot), "Vulnerable: Microcode, no safe RET"),
+            given(|boot| srso_is_for_guests(boot) && boot.has("srso_bp_spec_reduce"), "Mitigation: Reduced Speculation"),
+            asked("ibpb-vmexit", "Mitigation: IBPB on VMEXIT only").provided(has_srso_microcode),
+            given(|boot| srso_is_for_guests(boot) && has_srso_microcode(boot), "Mitigation: IBPB on VMEXIT only"),
+            given(|boot| !boot.asks(SRSO, "auto safe-ret") || srso_trusts_kernel_entry(boot), "Vulnerable: No microcode"),
+            given(has_srso_microcode, "Mitigation: Safe RET"),
+            given(|boot| boot.since([6, 6]), "Vulnerable: Safe RET, no microcode"),
+            otherwise("Mitigation: safe RET, no microcode"),
+        ])],
+        symbols: &[("safe-ret", &["srso_alias_safe_ret", "srso_alias_return_thunk", "srso_alias_untrain_ret",
+            "srso_safe_ret", "srso_return_thunk", "srso_untrain_ret", "srso_safe_ret_alias", "srso_untrain_ret_alias"])],
+        ..EMPTY
     },
     Vulnerability {
         file: ITS, name: "ITS", cves: &["CVE-2024-28956"],
@@ -121,10 +183,25 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["indirect_target_selection=force"], &[Forced("^Mitigation")]),
         ],
         off: &[
-            unit("its", &["its-thunk"]).within("spectre-v2").off(ALWAYS, "indirect_target_selection=off"),
+            unit("its", &["its-thunk"])
+                .means("Turns off the aligned thunks against Indirect Target Selection (ITS)")
+                .within("spectre-v2").off(ALWAYS, "indirect_target_selection=off"),
             INTEL_RETBLEED.off("Stuffing", "indirect_target_selection=off"),
         ],
-        variants: &[variant("its-vm-only", "its-thunk", ALWAYS, &["indirect_target_selection=vmexit"])],
+        variants: &[
+            variant("its-vm-only", "its-thunk", ALWAYS, &["indirect_target_selection=vmexit"])
+                .means("ITS is mitigated only if guests could use it, which they cannot on Ice Lake"),
+        ],
+        affects: &["Cascade Lake", "Ice Lake"], affects_guests: Some(UP_TO_ICE_LAKE),
+        boot: &[status("indirect_target_selection", &[
+            asked("stuff", "Mitigation: Retpolines, Stuffing RSB").provided(can_stuff),
+            given(|boot| boot.shows("retbleed", "Stuffing"), "Mitigation: Retpolines, Stuffing RSB"),
+            OFF,
+            given(|boot| boot.asks(V2, "off") || boot.shows(V2, "LFENCE"), VULNERABLE),
+            asked("vmexit", "Mitigation: Vulnerable, KVM: Not affected").provided(|boot| boot.has("its_native_only")),
+            otherwise("Mitigation: Aligned branch/return thunks"),
+        ])],
+        symbols: &[("its-thunk", &["its_return_thunk", "__x86_indirect_its_thunk_*", "__x86_indirect_paranoid_thunk_*"])],
         ..EMPTY
     },
     Vulnerability {
@@ -140,7 +217,55 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["vmscape=ibpb"], &[Says("^Mitigation")]),
             parameter(&["vmscape=force"], &[Forced("^Mitigation")]),
         ],
-        off: &[unit("vmscape", &["ibpb-vmm"]).off(ALWAYS, "vmscape=off"), VM_BARRIERS.off(AFFECTED, "vmscape=off")],
+        off: &[unit("vmscape", &["ibpb-vmm"])
+            .means("Turns off the IBPB that protects a monitor such as QEMU from its guest")
+            .off(ALWAYS, "vmscape=off"), VM_BARRIERS.off(AFFECTED, "vmscape=off")],
+        affects: &["Haswell", "Broadwell", "Skylake", "Cascade Lake", "Sapphire Rapids", "Emerald Rapids",
+            "Granite Rapids", "Sierra Forest", "Zen"],
+        affects_guests: Some(&[]),
+        boot: &[status("vmscape", &[
+            given(|boot| !boot.has("ibpb"), VULNERABLE),
+            given(|boot| boot.shows("retbleed", "IBPB") || boot.shows(SRSO, "VMEXIT"), "Mitigation: IBPB on VMEXIT"),
+            OFF,
+            otherwise("Mitigation: IBPB before exit to userspace"),
+        ])],
         ..EMPTY
     },
 ];
+
+/// Call-depth tracking came with Linux 6.2, and works only together with retpolines.
+fn can_stuff(boot: &Boot) -> bool {
+    boot.shows(V2, "Retpolines") && boot.has("intel") && boot.since([6, 2])
+}
+
+fn its_stuffs(boot: &Boot) -> bool {
+    boot.affected(ITS) && boot.asks(ITS, "stuff") && can_stuff(boot)
+}
+
+fn has_srso_microcode(boot: &Boot) -> bool {
+    boot.affected(SRSO) && boot.has("ibpb") && boot.has("ibpb_brtype")
+}
+
+/// One IBPB on entry serves against both Retbleed and SRSO.
+fn retbleed_has_ibpb(boot: &Boot) -> bool {
+    boot.shows("retbleed", "IBPB") && has_srso_microcode(boot)
+}
+
+/// On Zen 1 and 2, which Retbleed affects too, SRSO needs a sibling thread.
+fn srso_needs_smt(boot: &Boot) -> bool {
+    boot.affected("retbleed")
+        && !boot.has("smt_possible")
+        && (has_srso_microcode(boot) || boot.has_attack_vectors())
+}
+
+/// Whether the attack vectors leave SRSO to be mitigated only between processes or between guests.
+fn srso_trusts_kernel_entry(boot: &Boot) -> bool {
+    boot.asks(SRSO, "auto")
+        && boot.trusts(GUEST_HOST)
+        && (boot.trusts(USER_KERNEL) || boot.has("srso_user_kernel_no"))
+}
+
+fn srso_is_for_guests(boot: &Boot) -> bool {
+    boot.asks(SRSO, "ibpb-vmexit")
+        || (boot.asks(SRSO, "auto safe-ret") && boot.has("srso_user_kernel_no"))
+}

@@ -5,6 +5,8 @@ mod others;
 mod sampling;
 mod spectre;
 
+pub use super::choices::*;
+pub use super::cpus::*;
 pub use super::schema::Expect::{
     Field, Forced, ForcedSsbd, NoFlag, Off, Offers, Pti, Says, SmtOff, Switch,
 };
@@ -13,6 +15,7 @@ pub use super::schema::Paid::{
 };
 pub use super::schema::*;
 use crate::state::State;
+use crate::state::predict::Boot;
 use Level::{Attempted, Full};
 
 pub const ALL: &[&[Vulnerability]] =
@@ -20,4 +23,7 @@ pub const ALL: &[&[Vulnerability]] =
 
 const V2: &str = "spectre_v2";
 const ITS: &str = "indirect_target_selection";
+const VULNERABLE: &str = "Vulnerable";
+/// The choice that most mitigations start with.
+const OFF: Choice = asked("off", VULNERABLE);
 const OTHER_ARCHITECTURE: &str = "spectax switches only those of x86-64 and arm64";

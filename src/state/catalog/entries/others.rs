@@ -2,6 +2,8 @@
 
 use super::*;
 
+const MULTIHIT: &str = "itlb_multihit";
+
 #[rustfmt::skip]
 pub const ENTRIES: &[Vulnerability] = &[
     Vulnerability {
@@ -26,6 +28,24 @@ pub const ENTRIES: &[Vulnerability] = &[
         ],
         off: &[unit("nx-huge-pages", &["nx-huge-pages"]).switch("nx_huge_pages=N")
             .off(ALWAYS, "kvm.nx_huge_pages=off")],
+        affects: UP_TO_CASCADE_LAKE,
+        boot: &[
+            status("kvm.nx_huge_pages", &[
+                given(|boot| boot.was(MULTIHIT, "^Processor"), "Processor vulnerable"),
+                given(|boot| boot.was(MULTIHIT, "unsupported") || boot.observed().flag("vmx") == Some(false),
+                    "KVM: Mitigation: VMX unsupported"),
+                given(|boot| !boot.was(MULTIHIT, "Split | KVM: Vulnerable"), "KVM: Mitigation: VMX disabled"),
+                asked("off never", "KVM: Vulnerable"),
+                otherwise("KVM: Mitigation: Split huge pages"),
+            ]).outranks_off(|_, value| value != "auto"),
+            decision(Shows::Switch("nx_huge_pages"), "kvm.nx_huge_pages", &[
+                asked("never", "never"),
+                asked("off", "N"),
+                asked("force", "Y"),
+                given(|boot| boot.affected(MULTIHIT), "Y"),
+                otherwise("N"),
+            ]).outranks_off(|_, value| value != "auto"),
+        ],
         ..EMPTY
     },
     Vulnerability {

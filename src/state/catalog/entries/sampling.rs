@@ -3,11 +3,22 @@
 use super::*;
 
 const TAA: &str = "tsx_async_abort";
+const MMIO: &str = "mmio_stale_data";
+const GDS: &str = "gather_data_sampling";
 const CLEARS: &str = "Clear CPU buffers";
 const L1TF_GUESTS: &[&str] = &["guest_host", "cross_thread"];
 
 /// While any of Intel's four keeps VERW, the kernel switches the others back on.
-const VERW: Unit = unit("verw", &["verw", "verw-vm"]);
+const VERW: Unit = unit("verw", &["verw", "verw-vm"])
+    .means("Turns off buffer clearing (VERW) against MDS, TAA, MMIO Stale Data, RFDS and TSA");
+
+const CLEARED: &str = "Mitigation: Clear CPU buffers";
+const ATTEMPTED: &str = "Vulnerable: Clear CPU buffers attempted, no microcode";
+const NO_MICROCODE: &str = "Vulnerable: No microcode";
+const STAYS_OFF: Choice = OFF.provided(|boot| !clears_buffers(boot));
+const IN_GUEST: Choice = given(|boot| boot.has("hypervisor"), "SMT Host state unknown");
+const WITH_SMT: Choice = given(|boot| boot.has("smt"), "SMT vulnerable");
+const WITHOUT_SMT: Choice = otherwise("SMT disabled");
 
 const BUFFERS: Vulnerability = Vulnerability {
     attack: "a process or guest can sample data of the kernel, other processes or guests",
@@ -45,7 +56,32 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["l1d_flush=on"], &[Offers("l1d-flush")]),
             parameter(&["nosmt", "nosmt=force"], &[SmtOff]),
         ],
-        off: &[unit("l1tf", &["l1d-flush"]).switch("vmentry_l1d_flush=never").off(ALWAYS, "l1tf=off")],
+        off: &[unit("l1tf", &["l1d-flush"])
+            .means("Turns off the flush of the L1 data cache before each entry to a guest")
+            .switch("vmentry_l1d_flush=never").off(ALWAYS, "l1tf=off")],
+        affects: UP_TO_SKYLAKE,
+        boot: &[
+            status("l1tf", &[otherwise("Mitigation: PTE Inversion")]),
+            field("VMX", "l1tf", &[
+                given(|boot| !boot.was("l1tf", "VMX"), ""),
+                given(|boot| boot.was("l1tf", "EPT disabled"), "VMX: EPT disabled"),
+                given(|boot| boot.was("l1tf", "not necessary"), "VMX: flush not necessary"),
+                asked("off", "VMX: vulnerable"),
+                asked("full full,force", "VMX: cache flushes"),
+                otherwise("VMX: conditional cache flushes"),
+            ]),
+            field("SMT", "", &[
+                given(|boot| !boot.shows("VMX", "VMX & !EPT"), ""),
+                given(|boot| !boot.has("smt"), "SMT disabled"),
+                given(|boot| !boot.shows("VMX", "vulnerable"), "SMT vulnerable"),
+            ]),
+            decision(Shows::Switch("vmentry_l1d_flush"), "", &[
+                given(|boot| boot.shows("VMX", "vulnerable"), "never"),
+                given(|boot| boot.shows("VMX", "VMX: cache"), "always"),
+                otherwise("cond"),
+            ]),
+        ],
+        symbols: &[("l1d-flush", &["vmx_l1d_flush"])],
         ..EMPTY
     },
     Vulnerability {
@@ -65,6 +101,14 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["mds=full,nosmt"], &[Says(CLEARS), Says("!SMT vulnerable")]),
         ],
         off: &[VERW.off(AFFECTED, "mds=off")],
+        affects: UP_TO_SKYLAKE,
+        boot: &[
+            status("mds", &[STAYS_OFF, given(|boot| boot.has("md_clear"), CLEARED), otherwise(ATTEMPTED)]),
+            field("SMT", "", &[
+                given(|boot| boot.was("mds", "SMT mitigated") && boot.has("smt") && clears_buffers(boot), "SMT mitigated"),
+                IN_GUEST, WITH_SMT, WITHOUT_SMT,
+            ]),
+        ],
         ..BUFFERS
     },
     Vulnerability {
@@ -83,6 +127,16 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["tsx=auto"], &[Says("TSX disabled")]),
         ],
         off: &[VERW.off(AFFECTED, "tsx_async_abort=off")],
+        affects: &["Broadwell", "Skylake", "Cascade Lake"],
+        boot: &[
+            status("tsx_async_abort", &[
+                given(|boot| !boot.has("rtm"), "Mitigation: TSX disabled"),
+                STAYS_OFF,
+                given(|boot| has_microcode(boot, TAA), CLEARED),
+                otherwise(ATTEMPTED),
+            ]),
+            field("SMT", "", &[given(|boot| !boot.shows(TAA, CLEARS), ""), IN_GUEST, WITH_SMT, WITHOUT_SMT]),
+        ],
         ..BUFFERS
     },
     Vulnerability {
@@ -99,6 +153,11 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["mmio_stale_data=full,nosmt"], &[Says(CLEARS), Says("!SMT vulnerable")]),
         ],
         off: &[VERW.off(AFFECTED, "mmio_stale_data=off")],
+        affects: UP_TO_ICE_LAKE,
+        boot: &[
+            status("mmio_stale_data", &[STAYS_OFF, given(|boot| has_microcode(boot, MMIO), CLEARED), otherwise(ATTEMPTED)]),
+            field("SMT", "", &[given(|boot| !boot.shows(MMIO, CLEARS), ""), IN_GUEST, WITH_SMT, WITHOUT_SMT]),
+        ],
         ..BUFFERS
     },
     Vulnerability {
@@ -109,6 +168,11 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["reg_file_data_sampling=on"], &[Says("^Mitigation")]),
         ],
         off: &[VERW.off(AFFECTED, "reg_file_data_sampling=off")],
+        boot: &[status("reg_file_data_sampling", &[
+            STAYS_OFF,
+            given(|boot| boot.has("rfds_clear"), "Mitigation: Clear Register File"),
+            otherwise(NO_MICROCODE),
+        ])],
         ..BUFFERS
     },
     Vulnerability {
@@ -128,7 +192,23 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["tsa=vm"], &[Says("buffers: VM")]).lowers(&[("tsa", "!VM$")]),
         ],
         off: &[VERW.off(AFFECTED, "tsa=off")],
-        variants: &[variant("tsa-vm-only", "verw", "^Mitigation", &["tsa=vm"])],
+        variants: &[
+            variant("tsa-vm-only", "verw", "^Mitigation", &["tsa=vm"])
+                .means("Buffers are cleared against TSA for guests, but no longer for processes"),
+        ],
+        affects: &["Zen 3", "Zen 4", "Zen 5"],
+        boot: &[status("tsa", &[
+            OFF,
+            given(|boot| !boot.has("verw_clear") && boot.has_attack_vectors(), NO_MICROCODE),
+            given(|boot| !boot.has("verw_clear"), ATTEMPTED),
+            asked("user", "Mitigation: Clear CPU buffers: user/kernel boundary"),
+            asked("vm", "Mitigation: Clear CPU buffers: VM"),
+            asked("auto", "Mitigation: Clear CPU buffers: user/kernel boundary")
+                .provided(|boot| boot.trusts(&["guest_host", "guest_guest"])),
+            asked("auto", "Mitigation: Clear CPU buffers: VM")
+                .provided(|boot| boot.trusts(&["user_kernel", "user_user"])),
+            otherwise(CLEARED),
+        ])],
         ..BUFFERS
     },
     Vulnerability {
@@ -140,7 +220,15 @@ pub const ENTRIES: &[Vulnerability] = &[
             mitigated("^Mitigation: TSX disabled", &[]),
         ],
         parameters: &[parameter(&["srbds=off"], &[Off])],
-        off: &[unit("srbds", &["srbds"]).off(ALWAYS, "srbds=off")],
+        off: &[unit("srbds", &["srbds"])
+            .means("Turns off the microcode's protection of RDRAND and RDSEED")
+            .off(ALWAYS, "srbds=off")],
+        boot: &[status("srbds", &[
+            given(|boot| boot.was("srbds", "TSX disabled"), "Mitigation: TSX disabled"),
+            given(|boot| boot.was("srbds", "No microcode"), NO_MICROCODE),
+            OFF,
+            otherwise("Mitigation: Microcode"),
+        ])],
         ..EMPTY
     },
     Vulnerability {
@@ -159,7 +247,35 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["gather_data_sampling=off"], &[Off]),
             parameter(&["gather_data_sampling=force"], &[Says("^Mitigation")]),
         ],
-        off: &[unit("gds", &["gds", "avx-off"]).off("!locked", "gather_data_sampling=off")],
+        off: &[unit("gds", &["gds", "avx-off"])
+            .means("Turns off the microcode's protection of vector gathers against Downfall")
+            .off("!locked", "gather_data_sampling=off")],
+        affects: &["Skylake", "Cascade Lake", "Ice Lake"],
+        boot: &[status("gather_data_sampling", &[
+            given(|boot| boot.was(GDS, "^$") && boot.has("hypervisor"), "Unknown: Dependent on hypervisor status"),
+            asked("force", "Mitigation: AVX disabled, no microcode").provided(|boot| boot.was(GDS, "no microcode")),
+            given(|boot| boot.was(GDS, "no microcode"), NO_MICROCODE),
+            given(|boot| boot.was(GDS, "locked"), "Mitigation: Microcode (locked)"),
+            OFF,
+            otherwise("Mitigation: Microcode"),
+        ])],
         ..EMPTY
     },
 ];
+
+/// Whether any of Intel's four vulnerabilities asks for VERW on the way to user space.
+fn clears_buffers(boot: &Boot) -> bool {
+    let is_on = |file| boot.affected(file) && !boot.asks(file, "off");
+    let has_taa = || boot.affected(TAA) && boot.has("rtm");
+    is_on("mds")
+        || (is_on(TAA) && has_taa())
+        || (is_on(MMIO) && (boot.affected("mds") || has_taa()))
+        || (is_on("reg_file_data_sampling") && boot.has("rfds_clear"))
+}
+
+/// TAA and MMIO Stale Data may need later microcode than MDS does, which only their files show.
+fn has_microcode(boot: &Boot, file: &str) -> bool {
+    let needs_flush = file == MMIO && boot.affected("mds");
+    let has_flags = || boot.has("md_clear") && (!needs_flush || boot.has("flush_l1d"));
+    !boot.was(file, "no microcode") && (boot.was(file, "^Mitigation") || has_flags())
+}

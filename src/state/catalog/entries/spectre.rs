@@ -3,6 +3,9 @@
 use super::*;
 
 const SSB: &str = "spec_store_bypass";
+const SSBD_ON_REQUEST: &str = "Mitigation: Speculative Store Bypass disabled via prctl";
+const SSBD_UNDER_SECCOMP: &str =
+    "Mitigation: Speculative Store Bypass disabled via prctl and seccomp";
 const EIBRS: &str = "^Mitigation: Enhanced | ^Vulnerable: eIBRS";
 
 #[rustfmt::skip]
@@ -30,6 +33,27 @@ pub const ENTRIES: &[Vulnerability] = &[
             unit("pti", &["pti"]).debugfs(&["pti_enabled"]).off(ALWAYS, "pti=off"),
             unit("pti", &["pti"]).arm64().off(ALWAYS, "kpti=0"),
         ],
+        affects: UP_TO_SKYLAKE,
+        boot: &[
+            decision(Shows::Pti, "pti nopti", &[
+                given(|boot| boot.was("meltdown", "XEN PV"), "off"),
+                asked("off", "off"),
+                asked("on", "on"),
+                given(|boot| boot.affected("meltdown"), "on"),
+                otherwise("off"),
+            ]).outranks_off(|boot, value| !boot.since([6, 7]) || (value == "on" && boot.has_attack_vectors())),
+            decision(Shows::Pti, "kpti", &[
+                asked("0 off", "off").provided(|boot| boot.names("pti")),
+                given(|boot| !boot.names("pti") && boot.has("kaslr_kpti"), "on"),
+                asked("1 on", "on"),
+                asked("auto", "on").provided(|boot| boot.affected("meltdown")),
+                otherwise("off"),
+            ]).arm64().outranks_off(|_, _| true),
+            status("", &[given(|boot| boot.shows("pti", "on"), "Mitigation: PTI"), otherwise(VULNERABLE)])
+                .on_both_architectures(),
+            decision(Shows::Switch("pti_enabled"), "", &[given(|boot| boot.shows("pti", "on"), "1"), otherwise("0")]),
+        ],
+        symbols: &[("pti", &["__pti_set_user_pgtbl", "tramp_vectors", "tramp_exit"])],
         ..EMPTY
     },
     Vulnerability {
@@ -44,6 +68,16 @@ pub const ENTRIES: &[Vulnerability] = &[
         ],
         parameters: &[parameter(&["nospectre_v1"], &[Off])],
         off: &[unit("swapgs", &["swapgs"]).off(ALWAYS, "nospectre_v1")],
+        affects: EVERY_CPU,
+        boot: &[
+            status("nospectre_v1", &[
+                asked("off", "Vulnerable: __user pointer sanitization and usercopy barriers only; no swapgs barriers")
+                    .provided(has_swapgs_fences),
+                given(has_swapgs_fences, "Mitigation: usercopy/swapgs barriers and __user pointer sanitization"),
+                otherwise("Mitigation: __user pointer sanitization"),
+            ]),
+            status("", &[otherwise("Mitigation: __user pointer sanitization")]).arm64(),
+        ],
         ..EMPTY
     },
     Vulnerability {
@@ -169,21 +203,114 @@ pub const ENTRIES: &[Vulnerability] = &[
         ],
         off: &[
             unit("spectre-v2", &["ibrs", "eibrs", "retpoline", "lfence", "rsb-fill", "pbrsb"])
+                .means("Turns off IBRS or retpolines, and on x86 also the BHI and ITS mitigations, IBPB and STIBP")
                 .debugfs(&["ibrs_enabled", "retp_enabled"]).off(ALWAYS, "spectre_v2=off"),
-            unit("bhi", &["bhb-clear", "bhi-dis", "bhi-hidden", "bhb-clear-vm"]).within("spectre-v2")
+            unit("bhi", &["bhb-clear", "bhi-dis", "bhi-hidden", "bhb-clear-vm"])
+                .means("Turns off x86's mitigation of Branch History Injection (BHI)")
+                .within("spectre-v2")
                 .off(ALWAYS, "spectre_bhi=off"),
-            unit("spectre-v2-user", &["ibpb", "stibp"]).within("spectre-v2")
+            unit("spectre-v2-user", &["ibpb", "stibp"])
+                .means("Turns off IBPB and STIBP, which protect processes from each other, for the whole machine")
+                .within("spectre-v2")
                 .debugfs(&["ibpb_enabled"]).off(ALWAYS, "spectre_v2_user=off"),
             unit("spectre-v2", &["bp-harden"]).arm64().off(ALWAYS, "nospectre_v2"),
-            unit("bhb", &["bhb-clear"]).arm64().off(ALWAYS, "nospectre_bhb"),
+            unit("bhb", &["bhb-clear"])
+                .means("Turns off arm64's clearing of branch history (Spectre-BHB)")
+                .arm64().off(ALWAYS, "nospectre_bhb"),
         ],
         variants: &[
-            variant("bhi-vm-only", "bhb-clear", "BHI: SW loop", &["spectre_bhi=vmexit"]),
+            variant("bhi-vm-only", "bhb-clear", "BHI: SW loop", &["spectre_bhi=vmexit"])
+                .means("Branch history is cleared after a guest, but no longer on system calls"),
             variant("bhi-retpoline", "bhb-clear", "^Mitigation: Enhanced & !IBRS + Retpolines",
-                &["spectre_v2=eibrs,retpoline"]),
-            variant("retpoline", "eibrs", "^Mitigation: Enhanced", &["spectre_v2=retpoline"]),
-            variant("ibpb-on-request", "ibpb", "IBPB: always-on", &["spectre_v2_user=prctl"]),
+                &["spectre_v2=eibrs,retpoline"])
+                .means("Retpolines join enhanced IBRS, so that many CPUs need not clear branch history"),
+            variant("retpoline", "eibrs", "^Mitigation: Enhanced", &["spectre_v2=retpoline"])
+                .means("Retpolines take the place of enhanced IBRS against Spectre v2"),
+            variant("ibpb-on-request", "ibpb", "IBPB: always-on", &["spectre_v2_user=prctl"])
+                .means("IBPB and STIBP apply only to the threads that ask for them"),
         ],
+        affects: EVERY_CPU,
+        boot: &[
+            status("spectre_v2 nospectre_v2", &[
+                OFF,
+                asked("retpoline retpoline,generic", "Mitigation: Retpolines"),
+                asked("retpoline,lfence retpoline,amd", "Vulnerable: LFENCE"),
+                asked("ibrs", "Mitigation: IBRS").provided(|boot| boot.has("intel") && boot.has("ibrs")),
+                asked("eibrs,retpoline", "Mitigation: Enhanced / Automatic IBRS + Retpolines")
+                    .provided(|boot| boot.has("ibrs_enhanced")),
+                asked("eibrs,lfence", "Mitigation: Enhanced / Automatic IBRS + LFENCE")
+                    .provided(|boot| boot.has("ibrs_enhanced")),
+                given(|boot| boot.was(V2, UNPRIVILEGED_EBPF), "Vulnerable: eIBRS with unprivileged eBPF"),
+                given(|boot| boot.has("ibrs_enhanced"), "Mitigation: Enhanced / Automatic IBRS"),
+                given(needs_ibrs_for_retbleed, "Mitigation: IBRS"),
+                otherwise("Mitigation: Retpolines"),
+            ]),
+            field("IBPB", "spectre_v2_user", &[
+                given(|boot| !boot.has("ibpb"), ""),
+                given(is_switched_off, "IBPB: disabled"),
+                asked("off", "IBPB: disabled").provided(|boot| !boot.asks(V2, "on")),
+                // The first kernels had no other mode.
+                given(|boot| !boot.prints(V2, "IBPB: conditional | IBPB: always-on | IBPB: disabled"), "IBPB"),
+                asked("prctl,ibpb seccomp,ibpb on", "IBPB: always-on"),
+                given(|boot| boot.asks(V2, "on"), "IBPB: always-on"),
+                otherwise("IBPB: conditional"),
+            ]).vectors(BETWEEN_PEERS),
+            field("IBRS_FW", "", &[given(needs_ibrs_for_firmware, "IBRS_FW")]),
+            field("STIBP", "spectre_v2_user", &[
+                given(|boot| boot.shows(V2, EIBRS) && boot.has("intel"), ""),
+                given(|boot| !uses_stibp(boot), "STIBP: disabled"),
+                asked("on", "STIBP: forced"),
+                given(|boot| boot.asks(V2, "on"), "STIBP: forced"),
+                given(|boot| boot.shows("retbleed", "untrained | IBPB") || boot.has("stibp_always_on"), "STIBP: always-on"),
+                given(|boot| boot.has("smt"), "STIBP: conditional"),
+            ]).vectors(BETWEEN_PEERS),
+            field("RSB", "", &[given(fills_rsb, "RSB filling")]),
+            field("PBRSB", "", &[
+                given(|boot| !boot.prints(V2, "PBRSB"), ""),
+                given(|boot| !boot.has("eibrs_pbrsb"), "PBRSB-eIBRS: Not affected"),
+                given(|boot| boot.asks(V2, "off"), "PBRSB-eIBRS: Vulnerable"),
+                otherwise("PBRSB-eIBRS: SW sequence"),
+            ]),
+            field("BHI", "spectre_bhi", &[
+                given(|boot| !boot.prints(V2, "BHI"), ""),
+                given(|boot| !boot.has("bhi"), "BHI: Not affected"),
+                given(retpolines_stop_bhi, "BHI: Retpoline"),
+                asked("off", "BHI: Vulnerable"),
+                given(is_switched_off, "BHI: Vulnerable"),
+                given(|boot| boot.has("bhi_ctrl"), "BHI: BHI_DIS_S"),
+                asked("vmexit", "BHI: Vulnerable, KVM: SW loop").provided(|boot| boot.since([6, 11])),
+                asked("auto", "BHI: Vulnerable, KVM: SW loop").provided(|boot| boot.trusts(USER_KERNEL)),
+                otherwise("BHI: SW loop, KVM: SW loop"),
+            ]),
+            field("module", "", &[
+                given(|boot| boot.was(V2, "vulnerable module") && !boot.asks(V2, "off"), "vulnerable module loaded"),
+            ]),
+            decision(Shows::IndirectBranch, "", &[
+                given(|boot| !boot.affected(V2), "not affected"),
+                given(|boot| is_on_request(boot) && is_forced_by_seccomp(boot), "conditional force disabled"),
+                given(|boot| is_on_request(boot) && boot.observed().thread.branches_are("conditional disabled"),
+                    "conditional disabled"),
+                given(is_on_request, "conditional enabled"),
+                given(|boot| boot.shows("IBPB", "always-on") || boot.shows("STIBP", "always-on | forced"), "always disabled"),
+                otherwise("always enabled"),
+            ]),
+            status("nospectre_v2", &[
+                given(|boot| boot.was(V2, "eBPF") && boot.shows("BHB", "^BHB"), "Vulnerable: Unprivileged eBPF enabled"),
+                given(|boot| boot.has("csv2"), "Mitigation: CSV2"),
+                OFF,
+                otherwise("Mitigation: Branch predictor hardening"),
+            ]).arm64(),
+            field("BHB", "nospectre_bhb", &[
+                given(|boot| !boot.has("bhb") || (boot.asks(V2, "off") && !boot.has("csv2")), ""),
+                asked("off", "but not BHB"),
+                otherwise("BHB"),
+            ]).arm64(),
+        ],
+        symbols: &[
+            ("retpoline", &["__x86_indirect_thunk_*"]),
+            ("bhb-clear", &["clear_bhb_loop*", "__bp_harden_el1_vectors"]),
+        ],
+        ..EMPTY
     },
     Vulnerability {
         file: SSB, name: "Speculative Store Bypass", cves: &["CVE-2018-3639"],
@@ -220,11 +347,105 @@ pub const ENTRIES: &[Vulnerability] = &[
             parameter(&["spec_store_bypass_disable=seccomp"], &[Says("seccomp")]).lowers(&[(SSB, "disabled$")]),
         ],
         off: &[
-            unit("ssbd", &["ssbd", "ssbd-seccomp"]).debugfs(&["ssbd_enabled"])
+            unit("ssbd", &["ssbd", "ssbd-seccomp"])
+                .means("Turns off the Speculative Store Bypass mitigation (SSBD)")
+                .debugfs(&["ssbd_enabled"])
                 .off(ALWAYS, "spec_store_bypass_disable=off"),
             unit("ssbd", &["ssbd", "ssbd-kernel"]).arm64().off(ALWAYS, "ssbd=force-off"),
         ],
-        variants: &[variant("ssbd-on-request", "ssbd", "disabled$", &["spec_store_bypass_disable=prctl"])],
+        variants: &[
+            variant("ssbd-on-request", "ssbd", "disabled$", &["spec_store_bypass_disable=prctl"])
+                .means("SSBD applies only to the threads that ask for it"),
+        ],
+        affects: EVERY_CPU,
+        boot: &[
+            status("spec_store_bypass_disable nospec_store_bypass_disable", &[
+                OFF,
+                given(|boot| !boot.has("ssbd"), VULNERABLE),
+                asked("on", "Mitigation: Speculative Store Bypass disabled"),
+                asked("seccomp", SSBD_UNDER_SECCOMP),
+                asked("auto", SSBD_UNDER_SECCOMP).provided(|boot| !boot.since([5, 16])),
+                asked("prctl", SSBD_ON_REQUEST),
+                otherwise(SSBD_ON_REQUEST),
+            ]),
+            status("ssbd", &[
+                asked("force-off off", VULNERABLE),
+                given(|boot| boot.has("ssbs"), SSBD_ON_REQUEST),
+                otherwise(VULNERABLE),
+            ]).arm64(),
+            decision(Shows::StoreBypass, "ssbd", &[
+                given(|boot| !boot.affected(SSB), "not vulnerable"),
+                given(|boot| boot.shows(SSB, "^Vulnerable"), "vulnerable"),
+                asked("force-on", "not vulnerable").provided(|boot| boot.observed().family() == Some(Arch::Arm64)),
+                given(|boot| boot.shows(SSB, "disabled$"), "globally mitigated"),
+                given(|boot| boot.shows(SSB, "seccomp") && has_filter(boot), "thread force mitigated"),
+                given(|boot| boot.observed().thread.store_bypass.as_deref() == Some("thread mitigated"), "thread mitigated"),
+                otherwise("thread vulnerable"),
+            ]).on_both_architectures(),
+        ],
         ..EMPTY
     },
 ];
+
+/// A kernel from before the swapgs fences has nothing to switch.
+fn has_swapgs_fences(boot: &Boot) -> bool {
+    boot.prints("spectre_v1", "swapgs")
+}
+
+/// Whether Spectre v2 is switched off in a way that takes IBPB, STIBP and BHI along. Attack-vector
+/// controls leave each of those to its own vectors.
+fn is_switched_off(boot: &Boot) -> bool {
+    boot.asks(V2, "off") && (boot.names(V2) || !boot.has_attack_vectors())
+}
+
+fn needs_ibrs_for_retbleed(boot: &Boot) -> bool {
+    boot.affected("retbleed")
+        && !boot.asks("retbleed", "off")
+        && !(boot.asks("retbleed", "stuff") && boot.since([6, 2]))
+        && !(boot.asks(V2, "on") && boot.has_attack_vectors())
+        && boot.has("intel")
+        && boot.has("ibrs")
+}
+
+/// On the AMD CPUs that Retbleed affects, calls to the firmware get an IBPB in its place.
+fn needs_ibrs_for_firmware(boot: &Boot) -> bool {
+    boot.shows(V2, "^Mitigation: Retpolines | ^Vulnerable: LFENCE")
+        && boot.has("ibrs")
+        && !(boot.affected("retbleed") && !boot.has("intel") && boot.has("ibpb"))
+}
+
+fn uses_stibp(boot: &Boot) -> bool {
+    let is_unwanted =
+        boot.asks("STIBP", "off") || (boot.asks("STIBP", "auto") && boot.trusts(CROSS_THREAD));
+    !is_switched_off(boot)
+        && (!is_unwanted || boot.asks(V2, "on"))
+        && boot.has("stibp")
+        && boot.has("smt_possible")
+}
+
+/// Older kernels fill the return stack buffer under enhanced IBRS too.
+fn fills_rsb(boot: &Boot) -> bool {
+    let fills_with_eibrs = boot.was(V2, "Enhanced & RSB filling") && !boot.since([6, 15]);
+    !boot.asks(V2, "off") && (!boot.shows(V2, EIBRS) || fills_with_eibrs)
+}
+
+/// Retpolines are enough unless the CPU has RRSBA and no control to turn that off. The CPUs with
+/// BHI_DIS_S have the control.
+fn retpolines_stop_bhi(boot: &Boot) -> bool {
+    boot.shows(V2, "Retpolines")
+        && (!boot.has("ibrs_enhanced") || boot.has("bhi_ctrl") || !boot.has("rrsba"))
+}
+
+fn is_on_request(boot: &Boot) -> bool {
+    boot.shows("IBPB", "conditional") || boot.shows("STIBP", "conditional")
+}
+
+fn has_filter(boot: &Boot) -> bool {
+    boot.observed().thread.seccomp.is_some_and(|mode| mode > 0)
+}
+
+fn is_forced_by_seccomp(boot: &Boot) -> bool {
+    has_filter(boot)
+        && (boot.asks("IBPB", "seccomp seccomp,ibpb")
+            || (boot.asks("IBPB", "auto") && !boot.since([5, 16])))
+}
