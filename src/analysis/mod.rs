@@ -54,7 +54,11 @@ pub fn compare(mut sides: Vec<Side>, options: &Options) -> Result<Report> {
         .collect();
     let runs: Vec<&Run> = sides.iter().flat_map(|(_, runs)| runs).copied().collect();
     let group = groups::by_side(&sides, options.main.as_deref(), &mut notes);
-    if !group.mixes_sources() && group.metrics.iter().all(|metric| metric.by_config.len() < 2) {
+    let has_failures = runs.iter().any(|run| !run.failures.is_empty());
+    if !has_failures
+        && !group.mixes_sources()
+        && group.metrics.iter().all(|metric| metric.by_config.len() < 2)
+    {
         return Err(usage(
             "the sides have no workload and metric in common: `spectax report FILE` shows what each holds",
         ));

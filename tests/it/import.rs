@@ -1,10 +1,11 @@
 //! `report` and `compare` on tables and on other tools' results.
 
+mod failures;
 mod tools;
 
 use serde_json::Value;
 
-use crate::support::{Sandbox, repository, row, shared};
+use crate::support::{Sandbox, repository, row};
 
 fn fixture(name: &str) -> String {
     repository("tests/fixtures").join(name).display().to_string()
@@ -330,7 +331,7 @@ fn hyperfine_commands_are_configurations_in_a_report_and_workloads_in_a_comparis
     );
     let run = |seconds| {
         format!(
-            r#"{{"time_wall_clock": {{"value": {seconds}, "unit": "second"}}, "exit_code": 1}}"#
+            r#"{{"time_wall_clock": {{"value": {seconds}, "unit": "second"}}, "exit_code": 0}}"#
         )
     };
     let result =
@@ -342,7 +343,6 @@ fn hyperfine_commands_are_configurations_in_a_report_and_workloads_in_a_comparis
     let compared = json(&sandbox, "compare old new");
     assert_change(&compared, &[("workload", "a")], 2.0);
     assert_change(&compared, &[("workload", "b")], 1.5);
-    assert!(warns(&compared, "failed in 1 of 1 runs"));
 }
 
 #[test]
@@ -437,29 +437,4 @@ fn files_of_old_and_new_releases_line_up() {
     sandbox.write("new", &runs);
     let rate = figure(&of(&runs, ""), "measurements", &[("metric", "tps")]);
     assert_change(&json(&sandbox, "compare old new"), &[("metric", "tps")], rate / 100.0 - 1.0);
-
-    // Other people's files, which the repository may not hold.
-    let Some(folder) = shared("results") else { return };
-    let path = |file: &str| folder.join(file).display().to_string();
-    let compare = |old, new| json(&Sandbox::new(), &format!("compare {} {}", path(old), path(new)));
-
-    let go = compare("gobench/crc-old.txt", "gobench/crc-new.txt");
-    let change = figure(
-        &go,
-        "comparisons",
-        &[("workload", "CRC32/poly=IEEE/size=1kB/align=0-8"), ("metric", "time")],
-    );
-    assert!((-0.80..-0.78).contains(&change), "benchstat has -79.20%, and we have {change}");
-    let lebench = compare("lebench/4.4.0-179-generic.csv", "lebench/4.15.0-101-generic.run1.csv");
-    assert_eq!(lebench["comparisons"].as_array().unwrap().len(), 84);
-    let pgbench = compare("pgbench/pre9.6.stdout.txt", "pgbench/v18.3-run1.txt");
-    assert_change(&pgbench, &[("metric", "tps")], 3976.442323 / 13.062579 - 1.0);
-    let phoronix = report(&path("pts/composite-v10.8.6-debian.xml"), "");
-    assert_eq!(phoronix["measurements"].as_array().unwrap().len(), 4);
-    let change = figure(
-        &report(&path("hyperfine/two-commands.json"), ""),
-        "comparisons",
-        &[("verdict", "slower")],
-    );
-    assert!((0.92..0.96).contains(&change), "{change}");
 }

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::{BINARY, Ran, Sandbox, repository, row, shared};
+use crate::support::{BINARY, Ran, Sandbox, repository, row};
 
 const RUN: &str = "run getppid --configs default,seccomp --blocks 2";
 
@@ -89,7 +89,7 @@ fn the_text_of_a_dump() {
 #[test]
 fn every_dump_fits_80_columns() {
     let folders = [repository("tests/fixtures/boots"), repository("tests/fixtures/dumps")];
-    for folder in folders.into_iter().chain(shared("hosts")) {
+    for folder in folders {
         let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
         for path in paths.filter(|path| path.extension().unwrap() == "txt") {
             for line in from(&path, "text").stdout.lines() {
@@ -142,7 +142,7 @@ fn other_tools_dumps_give_the_right_mechanisms() {
         ("wrapped-dump-a.txt", &["eibrs", "bhb-clear", "rsb-fill"]),
         ("other-dump-a.prom", &["pti", "verw"]),
     ] {
-        let Some(dump) = shared(&format!("faults/{name}")) else { continue };
+        let dump = repository("tests/fixtures/faults").join(name);
         assert_eq!(from(&dump, "json").json()["active"], serde_json::json!(active), "{name}");
     }
 }

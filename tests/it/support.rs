@@ -195,11 +195,6 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// Other people's samples, which lie beside the repository when they are there at all.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    Some(repository("../shared/data").join(path)).filter(|path| path.exists())
-}
-
 /// A kernel image that `scripts/fetch-kernels` unpacked: `6.1`, `6.12` or `7.3`.
 pub fn kernel(series: &str) -> String {
     let output = Command::new(repository("scripts/fetch-kernels")).arg(series).output().unwrap();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use csv::StringRecord;
 
-use super::{ParseError, error_at, line_of, quoted};
+use super::{Decimal, Number, ParseError, error_at, line_of, quoted};
 use crate::base::text::regex;
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
@@ -29,7 +29,7 @@ pub struct NamedRow<'a> {
     positions: &'a HashMap<String, usize>,
     record: StringRecord,
     /// The decimal mark, if some number in the file shows it.
-    decimal: Option<char>,
+    decimal: Option<Decimal>,
 }
 
 impl NamedRow<'_> {
@@ -45,24 +45,13 @@ impl NamedRow<'_> {
 
     pub fn number(&self, name: &str) -> Result<f64, String> {
         let text = self.text(name);
-        let grouped = |mark| {
-            let found = regex!(r"^[1-9]\d{0,2}(?:([.,'\s])\d{3})+([.,]\d*)?$").captures(text);
-            found.is_some_and(|found| !found[1].starts_with(mark))
-        };
-        let plain = match self.decimal {
-            Some(mark) if grouped(mark) => {
-                text.replace(|c: char| c != mark && !c.is_ascii_digit(), "")
-            }
-            None if text.contains(',') => {
-                return Err(format!(
-                    "{} is ambiguous: give the file as its program wrote it",
-                    quoted(text)
-                ));
-            }
-            _ => text.to_owned(),
-        };
-        super::number(&plain)
-            .map_err(|_| format!("{} in column `{name}` is not a number", quoted(text)))
+        let number = Number::read(text)
+            .ok_or_else(|| format!("{} in column `{name}` is not a number", quoted(text)))?;
+        if self.decimal.is_none() && number.is_ambiguous() && text.contains(',') {
+            let text = quoted(text);
+            return Err(format!("{text} is ambiguous: give the file as its program wrote it"));
+        }
+        Ok(number.value(self.decimal.unwrap_or(Decimal::Point)))
     }
 
     /// `None` for an empty cell, and for a column that the file lacks.
@@ -85,7 +74,8 @@ pub fn read(
     let mut builder = csv::ReaderBuilder::new();
     builder.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(delimiter as u8);
     let records = || builder.from_reader(body.as_bytes()).into_records().map_while(Result::ok);
-    let decimal = records().find_map(|record| record.iter().find_map(decimal_mark));
+    let decimal =
+        records().find_map(|record| record.iter().find_map(|cell| Number::read(cell)?.mark()));
 
     let (mut names_row, mut positions) = (StringRecord::new(), HashMap::new());
     for record in records() {
@@ -103,12 +93,4 @@ pub fn read(
         }
     }
     Ok(())
-}
-
-/// The mark in a number that can be read in only one way: not `1,234`.
-fn decimal_mark(cell: &str) -> Option<char> {
-    let is_number = regex!(r"^\d[\d.,'\s]*([eE][-+]?\d+)?$").is_match(cell);
-    let mark = cell.chars().rfind(|c| ".,".contains(*c)).filter(|_| is_number)?;
-    let ambiguous = regex!(r"^[1-9]\d{0,2}[.,]\d{3}$").is_match(cell);
-    (!ambiguous && cell.matches(mark).count() == 1).then_some(mark)
 }

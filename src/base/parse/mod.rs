@@ -2,9 +2,12 @@
 
 pub mod csv;
 pub mod json;
+mod number;
 pub mod units;
 
 use std::borrow::Cow;
+
+pub use number::{Decimal, Number, number, number_with};
 
 use super::text::regex;
 
@@ -48,10 +51,4 @@ pub fn undecorated(text: &str) -> Cow<'_, str> {
         false => regex!(r"\x1b\[[0-9;]*[mK]"),
     };
     marks.replace_all(text, "")
-}
-
-/// A number as a program prints it, which in some locales is with a decimal comma.
-pub fn number(text: &str) -> Result<f64, String> {
-    let value = text.replace(',', ".").parse().ok().filter(|value: &f64| value.is_finite());
-    value.ok_or_else(|| format!("{} is not a number", quoted(text)))
 }

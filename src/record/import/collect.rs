@@ -73,6 +73,8 @@ pub struct Collector {
     states: HashMap<[usize; 2], State>,
     pub warnings: Vec<String>,
     pub skipped: Vec<Skip>,
+    /// Runs that failed. They give no value, and a gate does not pass them.
+    pub failures: Vec<Skip>,
 }
 
 impl Samples {
@@ -107,6 +109,7 @@ impl Collector {
             states: HashMap::new(),
             warnings: Vec::new(),
             skipped: Vec::new(),
+            failures: Vec::new(),
         }
     }
 
@@ -240,7 +243,7 @@ impl Collector {
             self.names.map(|names| names.finish(&mut self.warnings));
         self.values.retain(|values| !values.samples.is_empty());
         let mut run = Run { warnings: self.warnings, skipped: self.skipped, ..Run::default() };
-        run.complete = true;
+        (run.failures, run.complete) = (self.failures, true);
 
         let mut used = vec![false; configs.len()];
         let mut places = HashMap::new();

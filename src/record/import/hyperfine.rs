@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::collect::{Collector, ONLY_CONFIG, SeriesKey};
 use super::{ImportOptions, Importer, Loaded, ParseError, error_at, quoted, units};
 use crate::base::parse::json;
+use crate::record::Skip;
 use crate::workload::Better;
 
 pub const IMPORTER: Importer = Importer { name: "hyperfine", detect, read };
@@ -71,6 +72,7 @@ fn read(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
         add(&mut collector, &key, benchmark)
             .map_err(|cause| error_at(line_of(text, &benchmark.command), cause))?;
     }
+    collector.guard_baselines(options);
     Ok(Loaded { generic_name: Some("command"), ..collector.finish(None).into() })
 }
 
@@ -122,21 +124,27 @@ fn add(collector: &mut Collector, key: &SeriesKey, benchmark: &Benchmark) -> Res
         (_, Some(mean)) => std::slice::from_ref(mean),
         _ => return Err(format!("{command} has no times")),
     };
+
+    // A command that fails often fails at once, so its time would pass for a speed-up.
+    let newer = benchmark.measurements.iter().map(|measurement| &measurement.exit_code);
+    let codes = benchmark.exit_codes.iter().chain(newer).chain(std::iter::repeat(&Some(0)));
+    let good = times.iter().zip(codes).filter(|(_, code)| **code == Some(0));
+    let good: Vec<f64> = good.map(|(time, _)| *time).collect();
+    if good.len() < times.len() {
+        let (failed, runs) = (times.len() - good.len(), times.len());
+        let name = if key.config == ONLY_CONFIG { key.workload } else { key.config }.to_owned();
+        let reason =
+            format!("the command failed in {failed} of {runs} runs, whose times are left out");
+        collector.failures.push(Skip { name, reason });
+    }
+    if good.is_empty() && key.config == ONLY_CONFIG {
+        return Ok(());
+    }
     let values = collector.values(key)?;
     if key.config == ONLY_CONFIG {
         values.facts.insert("command".to_owned(), benchmark.command.clone());
     }
-    times.iter().try_for_each(|time| values.push(*time, None))?;
-
-    let newer = benchmark.measurements.iter().map(|measurement| &measurement.exit_code);
-    let failed = benchmark.exit_codes.iter().chain(newer).filter(|code| **code != Some(0)).count();
-    if failed > 0 {
-        let runs = times.len();
-        collector.warnings.push(format!(
-            "{command} failed in {failed} of {runs} runs, and those times are counted too."
-        ));
-    }
-    Ok(())
+    good.into_iter().try_for_each(|time| values.push(time, None))
 }
 
 fn line_of(text: &str, piece: &str) -> usize {

@@ -2,9 +2,9 @@
 
 use super::collect::{Collector, ONLY_CONFIG, SeriesKey, UNKNOWN_MACHINE};
 use super::names::folded;
-use super::table::number::Cell;
 use super::table::rows::{Delimited, Row, Separator};
 use super::{ImportOptions, Importer, Loaded, ParseError, error_at, quoted};
+use crate::base::parse::number;
 use crate::state::State;
 use crate::workload::Better;
 
@@ -60,17 +60,12 @@ fn add(collector: &mut Collector, header: &Row, row: &Row, several: bool) -> Res
         return Err(format!("{} values stand under {} kernels", row.width - 1, header.width - 1));
     }
     for (cell, kernel) in row.cells().zip(header.cells()).skip(1) {
-        let Cell::Number(number) = Cell::of(cell) else {
-            return Err(format!("{} is not a number", quoted(cell)));
-        };
         let config = if several { kernel } else { ONLY_CONFIG };
         let state = State { kernel: Some(kernel.to_string()), ..State::default() };
         collector.describe(UNKNOWN_MACHINE, config, state)?;
         let better = Some(Better::Lower);
         let key = SeriesKey { workload, metric, config, unit: "s", better, ..SeriesKey::default() };
-        // Of two readings the smaller is right: no test takes a thousand seconds.
-        let seconds = number.point.into_iter().chain(number.comma).fold(f64::INFINITY, f64::min);
-        collector.values(&key)?.push(seconds, None)?;
+        collector.values(&key)?.push(number(cell)?, None)?;
     }
     Ok(())
 }

@@ -170,7 +170,7 @@ fn parse(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
     match (TOOLS.iter().find(|tool| may_be_tool && (tool.detect)(head)), importer) {
         (Some(tool), _) => tools::read(tool, text),
         (None, Some(Importer { name, read, .. })) => match read(text, options)? {
-            loaded if loaded.run.columns.is_empty() => {
+            loaded if loaded.run.columns.is_empty() && loaded.run.failures.is_empty() => {
                 Err(error_at(1, format!("this file of {name} holds no result")))
             }
             loaded => Ok(loaded),

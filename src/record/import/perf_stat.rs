@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::collect::{Collector, SeriesKey};
 use super::{ImportOptions, Importer, Loaded, ParseError, error_at, quoted};
-use crate::base::parse::{json, number};
+use crate::base::parse::{Decimal, json, number, number_with};
 use crate::base::text::regex;
 use crate::workload::Better;
 
@@ -54,7 +54,7 @@ fn read(text: &str, _: &ImportOptions) -> Result<Loaded, ParseError> {
             let is_counter = regex!(r"^[^#,;\t|]+([,;\t|][^,;\t|]*){5}").is_match(line);
             let added = match separated().captures(line) {
                 Some(row) if row.get(1).is_some() => Err(SPLIT.to_owned()),
-                Some(row) => add(&mut collector, IMPORTER.name, [&row[2], &row[3], &row[4]]),
+                Some(row) => add(&mut collector, IMPORTER.name, [&row[2], &row[3], &row[4]], None),
                 None if is_counter => Err(format!("{} is no row of perf stat", quoted(line))),
                 None => Ok(()),
             };
@@ -73,7 +73,7 @@ fn add_json(collector: &mut Collector, row: &Value) -> Result<(), String> {
     }
     match ["counter-value", "unit", "event"].map(|key| row[key].as_str()) {
         [Some(count), unit, Some(event)] => {
-            add(collector, IMPORTER.name, [count, unit.unwrap_or_default(), event])
+            add(collector, IMPORTER.name, [count, unit.unwrap_or_default(), event], None)
         }
         _ => Ok(()),
     }
@@ -106,10 +106,9 @@ fn read_text(collector: &mut Collector, text: &str) -> Result<(), ParseError> {
                 .add(&SeriesKey::new(name, "time", "s", Better::Lower), runs.drain(..))
                 .map_err(at)?;
             // Counts are grouped as in the user's locale, whose decimal mark the time shows.
-            let mark = if mean[1].contains(',') { ',' } else { '.' };
-            for [count, unit, event] in counts.drain(..) {
-                let count = str::replace(count, |c: char| c != mark && !c.is_ascii_digit(), "");
-                add(collector, name, [&count, unit, event]).map_err(at)?;
+            let mark = if mean[1].contains(',') { Decimal::Comma } else { Decimal::Point };
+            for count in counts.drain(..) {
+                add(collector, name, count, Some(mark)).map_err(at)?;
             }
             command = None;
         } else if let Some(found) =
@@ -129,15 +128,17 @@ fn read_text(collector: &mut Collector, text: &str) -> Result<(), ParseError> {
     command.map_or(Ok(()), cut_short)
 }
 
+/// Adds one counter. `mark` is the decimal mark, where the counts may have grouped thousands.
 fn add(
     collector: &mut Collector,
     name: &str,
     [count, unit, event]: [&str; 3],
+    mark: Option<Decimal>,
 ) -> Result<(), String> {
     if count.starts_with('<') {
         return Ok(());
     }
-    let value = number(count)?;
+    let value = mark.map_or_else(|| number(count), |mark| number_with(count, mark))?;
     let (value, unit) = match unit {
         // Some releases give the clocks no unit: old ones count milliseconds, and new ones nanoseconds.
         "" if regex!("^(task|cpu)-clock").is_match(event) => {

@@ -8,7 +8,7 @@ use super::collect::{Collector, ONLY_CONFIG, SeriesKey, UNKNOWN_MACHINE};
 use super::{ImportOptions, Importer, Loaded, ParseError, error_at, quoted, units};
 use crate::base::parse::line_of;
 use crate::record::Skip;
-use crate::state::State;
+use crate::state::{State, cmdline};
 use crate::workload::Better;
 
 pub const IMPORTER: Importer = Importer { name: "Phoronix", detect, read };
@@ -128,7 +128,9 @@ fn system<'a>(node: Node<'a, 'a>) -> TestedSystem<'a> {
     }
     state.cpu.microcode = note("cpu-microcode");
     state.governor = note("cpu-scaling-governor");
-    state.cmdline = note("kernel-parameters");
+    // Phoronix leaves this note out when it has no parameters to report.
+    let none = || note("security").map(|_| "none".to_owned());
+    state.cmdline = note("kernel-parameters").map(|line| cmdline::masked(&line)).or_else(none);
     let fact = |(key, name): (&str, &str)| Some((name.to_owned(), (*parts.get(key)?).to_owned()));
     let mut facts: BTreeMap<String, String> = FACTS.into_iter().filter_map(fact).collect();
     // Versions of 2018 list the mitigations without the names of the vulnerabilities.

@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use super::collect::{Collector, SeriesKey};
 use super::{Loaded, ParseError, error_at};
 use crate::base::text::counted;
+use crate::record::Skip;
+use crate::workload::Better;
 use crate::workload::tools::{Tool, ToolRun};
 
 pub fn read(tool: &Tool, text: &str) -> Result<Loaded, ParseError> {
@@ -39,9 +41,14 @@ pub fn gather(tool: &str, runs: Vec<ToolRun>, text: &str) -> Result<Loaded, Pars
     for run in &runs {
         let settings = run.settings.iter().filter(|(key, _)| varying.contains(&(&run.name, key)));
         let settings: Vec<_> = settings.map(|(key, value)| format!("{key}={value}")).collect();
-        add(&mut collector, run, &with_settings(&run.name, &settings)).map_err(at_end)?;
+        let name = with_settings(&run.name, &settings);
+        match run.failure(tool) {
+            Some(reason) => collector.failures.push(Skip { name, reason }),
+            None => add(&mut collector, run, &name).map_err(at_end)?,
+        }
     }
 
+    let runs: Vec<&ToolRun> = runs.iter().filter(|run| run.failure(tool).is_none()).collect();
     let warnings = &mut collector.warnings;
     warnings.extend(
         BTreeSet::from_iter(runs.iter().flat_map(|run| &run.warnings))
@@ -51,7 +58,7 @@ pub fn gather(tool: &str, runs: Vec<ToolRun>, text: &str) -> Result<Loaded, Pars
     if !aborted.is_empty() {
         warnings.push(format!("left out {}.", counted(aborted.len(), "aborted run")));
     }
-    let sum = |count: fn(&ToolRun) -> f64| runs.iter().map(count).sum::<f64>();
+    let sum = |count: fn(&ToolRun) -> f64| runs.iter().copied().map(count).sum::<f64>();
     let (errors, all) = (sum(|run| run.errors), sum(|run| run.operations.unwrap_or(0.0)));
     if errors > 0.0 {
         warnings.push(format!(
@@ -59,14 +66,18 @@ pub fn gather(tool: &str, runs: Vec<ToolRun>, text: &str) -> Result<Loaded, Pars
         ));
     }
     if runs.iter().any(|run| run.fixed_rate) {
-        let advice = "judge them by latency, and keep runs at different rates in different files";
-        warnings.push(format!("the throughput of rate-limited runs is their limit: {advice}."));
+        let warning = "these runs had a fixed rate, so latency is their main metric. Keep runs at \
+                       different rates in different files.";
+        warnings.push(warning.to_owned());
     }
     Ok(collector.finish(None).into())
 }
 
 fn add(collector: &mut Collector, run: &ToolRun, workload: &str) -> Result<(), String> {
-    for (index, series) in run.metrics.iter().enumerate() {
+    let mut metrics: Vec<_> = run.metrics.iter().collect();
+    // The first metric is the main one, and at a fixed rate only latency can change.
+    metrics.sort_by_key(|series| run.fixed_rate && series.better != Some(Better::Lower));
+    for (index, series) in metrics.into_iter().enumerate() {
         let (metric, unit, better) = (&*series.name, &*series.unit, series.better);
         let values = collector.values(&SeriesKey {
             workload,

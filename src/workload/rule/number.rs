@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use crate::base::parse::{quoted, units};
+use crate::base::parse::{Decimal, Number, quoted, units};
 use crate::base::text::regex;
 
 /// A line that matched.
@@ -77,7 +77,11 @@ impl Matched {
         };
         let from = left.find(before).map_or(start, |found| found.start());
         let to = end + right.find(after).map_or(0, |found| found.end());
-        let (value, mut warning) = plain(&line[from..to])?;
+        let text = &line[from..to];
+        let number =
+            Number::read(text).with_context(|| format!("{} is not a number", quoted(text)))?;
+        let value = number.value(Decimal::Point);
+        let mut warning = (number.is_ambiguous() && text.contains(',')).then_some(THOUSANDS);
         if (from, to) != (start, end) {
             warning = Some(WIDENED);
         } else if open_end
@@ -107,22 +111,5 @@ impl Matched {
             None => (value, ""),
         };
         Ok(Quantity { value, unit: unit.to_owned(), warning })
-    }
-}
-
-/// `1234.5`, `1,234.5`, `1.234,5`, `12,5`.
-fn plain(text: &str) -> Result<(f64, Option<&'static str>)> {
-    let bare = text.replace(['\'', '_', '\u{a0}', '\u{202f}'], "");
-    let (digits, warning) =
-        if regex!(r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$").is_match(&bare) {
-            (bare.replace(',', ""), (bare.matches([',', '.']).count() == 1).then_some(THOUSANDS))
-        } else if regex!(r"^[-+]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+),[0-9]+$").is_match(&bare) {
-            (bare.replace('.', "").replace(',', "."), None)
-        } else {
-            (bare, None)
-        };
-    match digits.parse::<f64>() {
-        Ok(value) if value.is_finite() => Ok((value, warning)),
-        _ => bail!("{} is not a number", quoted(text)),
     }
 }

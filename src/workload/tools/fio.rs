@@ -1,5 +1,7 @@
 //! What fio 3 prints, as text or with `--output-format=json`.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -40,6 +42,13 @@ fn read(text: &str) -> Result<Vec<ToolRun>, ParseError> {
     });
     runs.reverse();
     Ok(runs)
+}
+
+/// Records the disks that fio's statistics name, so that runs on different disks are never pooled.
+fn add_disks<'a>(jobs: &mut [ToolRun], disks: impl Iterator<Item = &'a str>) {
+    let disks = Vec::from_iter(BTreeSet::from_iter(disks)).join("+");
+    let disks = if disks.is_empty() { "not reported".to_owned() } else { disks };
+    jobs.iter_mut().for_each(|job| job.settings.insert(0, ("disk", disks.clone())));
 }
 
 /// One direction of one job. Times are in milliseconds.
@@ -96,6 +105,8 @@ struct Results {
     global: Value,
     #[serde(alias = "client_stats")]
     jobs: Vec<Value>,
+    #[serde(default)]
+    disk_util: Vec<Value>,
 }
 
 fn read_json(text: &str) -> Result<Vec<ToolRun>, ParseError> {
@@ -119,17 +130,21 @@ fn read_json(text: &str) -> Result<Vec<ToolRun>, ParseError> {
         is_same_run
     });
     let jobs = |report: &Results| {
-        merge_clones(report.jobs.iter().map(|job| json_job(job, &report.global)).collect())
+        let mut jobs: Vec<_> =
+            report.jobs.iter().map(|job| json_job(job, &report.global)).collect();
+        add_disks(&mut jobs, report.disk_util.iter().filter_map(|disk| disk["name"].as_str()));
+        merge_clones(jobs)
     };
     Ok(reports.iter().flat_map(jobs).collect())
 }
 
 fn json_job(job: &Value, global: &Value) -> ToolRun {
     let mut run = ToolRun::named(job["jobname"].as_str().unwrap_or(TOOL.name));
-    for key in ["rw", "bs", "ioengine", "iodepth", "numjobs", "direct"] {
+    for key in ["rw", "bs", "ioengine", "iodepth", "numjobs", "direct", "rate", "rate_iops"] {
         let value = job["job options"][key].as_str().or(global[key].as_str());
         run.settings.extend(value.map(|value| (key, value.to_owned())));
     }
+    run.fixed_rate = run.settings.iter().any(|(key, _)| key.starts_with("rate"));
     run.aborted = job["error"].as_i64().is_some_and(|error| error != 0);
     let transfer = |direction| {
         let figures = &job[direction];
@@ -172,6 +187,8 @@ fn read_text(text: &str) -> Result<Vec<ToolRun>, String> {
         add_transfers(&mut run, &transfers);
         jobs.push(run);
     }
+    let disks = regex!(r"(?m)^\s*(\S+): ios=").captures_iter(text);
+    add_disks(&mut jobs, disks.filter_map(|disk| Some(disk.get(1)?.as_str())));
     Ok(merge_clones(jobs))
 }
 

@@ -79,6 +79,18 @@ impl ToolRun {
         self.settings.extend(value.map(|value| (key, value)));
     }
 
+    /// Why the figures of this run of `tool` must not be used, if it failed.
+    pub fn failure(&self, tool: &str) -> Option<String> {
+        let (errors, kinds) = (self.errors, &self.error_kinds);
+        let operations = self.operations.unwrap_or(0.0);
+        (errors > MOST_ERRORS * operations).then(|| {
+            format!(
+                "{tool} counted {operations} operations and {errors} errors{kinds}, so its rate is \
+                 not throughput"
+            )
+        })
+    }
+
     pub fn value(&self, metric: &str) -> Option<f64> {
         self.metrics.iter().find(|series| series.name == metric)?.samples.first().copied()
     }
@@ -136,14 +148,11 @@ impl Tool {
         }
         let mut measured = Measured::default();
         for run in &last {
-            let (name, errors, kinds) = (self.name, run.errors, &run.error_kinds);
+            let name = self.name;
             ensure!(!run.aborted, "{name} did not finish its run");
-            if errors > MOST_ERRORS * run.operations.unwrap_or(0.0) {
-                bail!(
-                    "{name} counted {errors} errors{kinds}, so its rate is not throughput: mend their \
-                     cause, or use --parse none"
-                );
-            } else if errors > 0.0 {
+            if let Some(reason) = run.failure(name) {
+                bail!("{reason}. Remove the cause, or use --parse none to time the command anyway");
+            } else if run.errors > 0.0 {
                 measured.warnings.push(format!("{name} counted a few errors."));
             }
             measured.warnings.extend(run.warnings.iter().map(|text| (*text).to_owned()));

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::cell::Cell;
 use super::columns::{Columns, ColumnsAre, ValueColumn};
 use super::header::TableHead;
 use super::marks::MarksSeen;
-use super::number::{Cell, Decimal};
 use super::rows::{Delimited, Row, Separator};
 use super::words::{self, Aggregate, Label};
+use crate::base::parse::Decimal;
 use crate::base::text::counted;
 use crate::record::import::collect::{Collector, SeriesKey};
 use crate::record::import::{ImportOptions, ParseError, error_at, quoted};
@@ -113,7 +114,7 @@ impl<'a> Body<'a> {
         let label = self.columns.run_numbers.first().copied().or(self.columns.label(Label::Config));
         let sums_up = |(column, &(sum, count)): (&ValueColumn, &(f64, usize))| {
             let text = row.cell(column.at);
-            let Cell::Number(number) = Cell::of(text) else { return false };
+            let Cell::Number(number, _) = Cell::of(text) else { return false };
             let decimals = text.rsplit_once(['.', ',']).map_or(0, |(_, digits)| digits.len());
             let near = |to: f64| {
                 (number.value(self.decimal) - to).abs() <= 0.51 / 10f64.powi(decimals as i32)
@@ -166,8 +167,8 @@ impl<'a> Body<'a> {
                 unit: first_of([label(Label::Unit).unwrap_or_default(), &column.unit]),
                 better,
             };
-            let number = match Cell::of(text) {
-                Cell::Number(number) => number,
+            let (number, unit) = match Cell::of(text) {
+                Cell::Number(number, unit) => (number, unit),
                 Cell::Missing => {
                     if !config.is_empty() {
                         self.collector.missing(&key)?;
@@ -190,7 +191,7 @@ impl<'a> Body<'a> {
             }
             let value = number.value(self.decimal);
             *sum = (sum.0 + value, sum.1 + 1);
-            let key = SeriesKey { unit: first_of([number.unit, key.unit]), ..key };
+            let key = SeriesKey { unit: first_of([unit, key.unit]), ..key };
             self.collector.values(&key)?.push(value, block.flatten())?;
         }
         Ok(())

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::cell::Cell;
 use super::header::TableHead;
-use super::number::Cell;
 use super::rows::Separator;
 use super::words::{self, Aggregate, Label};
 use crate::record::import::names::folded;

@@ -1,6 +1,6 @@
 //! Finds a table's separator, and its header below any titles.
 
-use super::number::Cell;
+use super::cell::Cell;
 use super::rows::{Delimited, Row, Separator};
 use super::words;
 use crate::record::import::{ParseError, error_at, known_formats};

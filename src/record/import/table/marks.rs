@@ -1,7 +1,7 @@
 //! Settles whether a table's `1,234` is a fraction or a thousand.
 
-use super::number::{Decimal, Number};
 use super::rows::Separator;
+use crate::base::parse::{Decimal, Number};
 use crate::record::import::{ParseError, error_at, quoted};
 
 /// What the numbers of one table show of its decimal mark.

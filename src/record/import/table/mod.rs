@@ -1,10 +1,10 @@
 //! Long and wide tables, as people save them. What can be read in two ways is refused.
 
 mod body;
+mod cell;
 mod columns;
 mod header;
 mod marks;
-pub(super) mod number;
 pub(super) mod rows;
 #[cfg(test)]
 mod tests;
@@ -13,11 +13,11 @@ mod words;
 use body::Body;
 use columns::{Columns, ColumnsAre};
 use header::TableHead;
-use number::Decimal;
 use rows::{Delimited, Separator};
 use words::Label;
 
 use super::{ImportOptions, Loaded, ParseError, error_at};
+use crate::base::parse::Decimal;
 use crate::workload::Better;
 
 /// What settles a table that can be read in two ways.

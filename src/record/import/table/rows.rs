@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::number::Cell;
+use super::cell::Cell;
 use crate::base::text::regex;
 use crate::record::import::{ParseError, error_at};
 

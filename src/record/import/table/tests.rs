@@ -2,30 +2,13 @@
 
 use proptest::prelude::*;
 
-use super::number::{Cell, Number};
+use super::cell::Cell;
 use crate::base::testing::seeded;
 use crate::record::import::{ImportOptions, parse};
 
 #[test]
-fn a_number_has_only_the_readings_that_its_form_allows() {
-    for (text, point, comma) in [
-        ("12", Some(12.0), Some(12.0)),
-        ("0.123", Some(0.123), None),
-        ("1.234", Some(1.234), Some(1234.0)),
-        ("1,234", Some(1234.0), Some(1.234)),
-        ("1234,567", None, Some(1234.567)),
-        ("1.234.567", None, Some(1_234_567.0)),
-        ("1,234.5", Some(1234.5), None),
-        ("12,34,567", Some(1_234_567.0), None),
-        ("1\u{202f}234,5", None, Some(1234.5)),
-        ("1'234.5", Some(1234.5), None),
-        ("2,74E+04", None, Some(27_400.0)),
-        ("−.5", Some(-0.5), None),
-        ("２７", Some(27.0), Some(27.0)),
-    ] {
-        assert_eq!(Cell::of(text), Cell::Number(Number { point, comma, unit: "" }), "{text}");
-    }
-    assert!(matches!(Cell::of("1.5 ms"), Cell::Number(Number { unit: "ms", .. })));
+fn a_cell_is_a_number_a_gap_or_text() {
+    assert!(matches!(Cell::of("1.5 ms"), Cell::Number(_, "ms")));
     for text in ["10.13.2", "1,2,3", "about 1", "12 34", "2018-04-20", "5k", "1:30", "0x10"] {
         assert_eq!(Cell::of(text), Cell::Text, "{text}");
     }

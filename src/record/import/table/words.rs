@@ -1,6 +1,6 @@
 //! What the words in a table's header and labels mean.
 
-use super::number::Cell;
+use super::cell::Cell;
 use super::rows::Row;
 use crate::base::text::regex;
 use crate::record::import::names::folded;
