@@ -186,5 +186,5 @@ fn tables() {
 
 #[test]
 fn other_tools_results() {
-    fuzz(&["tests/fixtures/import"], report_in_every_format);
+    fuzz(&["tests/fixtures/import", "tests/fixtures/described"], report_in_every_format);
 }

@@ -1,6 +1,6 @@
 //! Makes files that were written apart fit together.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -15,6 +15,7 @@ pub fn align(mut files: Vec<Loaded>, one_thing: bool) -> Result<Vec<Run>> {
     cpu_counts::pair(&mut files, one_thing);
     if one_thing {
         name_alike(&mut files);
+        name_by_tool(&mut files);
     }
     let mut runs: Vec<Run> = files.into_iter().map(|file| file.run).collect();
     crate::record::units::unify(&mut runs);
@@ -37,6 +38,21 @@ fn name_alike(files: &mut [Loaded]) {
     let common = files[0].generic_name.unwrap_or_default();
     for column in files.iter_mut().flat_map(|file| &mut file.run.columns) {
         column.workload = common.to_owned();
+    }
+}
+
+/// Files such as `before.csv` and `after.csv` hold one test, which then takes the name of its tool.
+/// If file names repeat, as in `old/read1.csv` and `new/read1.csv`, they name the tests and stay.
+fn name_by_tool(files: &mut [Loaded]) {
+    let mut stems = HashSet::new();
+    if !files.iter().flat_map(|file| &file.named_by_file).all(|(stem, _)| stems.insert(stem)) {
+        return;
+    }
+    for Loaded { run, named_by_file, .. } in files {
+        let Some((stem, tool)) = named_by_file else { continue };
+        for column in &mut run.columns {
+            column.workload = column.workload.replacen(stem.as_str(), tool, 1);
+        }
     }
 }
 

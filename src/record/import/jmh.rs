@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{ImportOptions, Importer, Loaded, ParseError, error_at, quoted, tools, units};
 use crate::base::parse::{csv, json};
 use crate::stats::mean;
-use crate::workload::tools::ToolRun;
+use crate::workload::tools::{ToolRun, with_settings};
 use crate::workload::{Better, Series};
 
 pub const IMPORTER: Importer = Importer { name: "JMH", detect, read };
@@ -92,9 +92,9 @@ impl Benchmark {
         };
         let params: Vec<_> =
             self.params.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let mut run = ToolRun::named(&tools::with_settings(&self.benchmark, &params));
-        run.settings.extend(self.threads.map(|count| ("threads", count.to_string())));
-        run.settings.extend(self.jdk_version.map(|version| ("jdk", version)));
+        let mut run = ToolRun::named(&with_settings(&self.benchmark, &params));
+        run.settings.extend(self.threads.map(|count| ("threads".into(), count.to_string())));
+        run.settings.extend(self.jdk_version.map(|version| ("jdk".into(), version)));
         let (forks, unit) = (self.primary_metric.forks(), &self.primary_metric.score_unit);
         if forks.len() == 1 {
             run.warnings

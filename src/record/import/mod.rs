@@ -34,7 +34,7 @@ use crate::base::error::usage;
 use crate::base::input::decode;
 use crate::base::parse::{ParseError, error_at, quoted, undecorated};
 use crate::workload::Better;
-use crate::workload::tools::TOOLS;
+use crate::workload::tools::{self as known_tools, Tool};
 
 /// Tried in this order, and then the load generators. A file that is none of them is read as a table.
 const IMPORTERS: &[Importer] = &[
@@ -61,7 +61,7 @@ fn known_formats() -> String {
     IMPORTERS
         .iter()
         .map(|importer| importer.name)
-        .chain(TOOLS.iter().map(|tool| tool.name))
+        .chain(known_tools::all().map(|tool| tool.name))
         .collect::<Vec<_>>()
         .join(", ")
 }
@@ -91,11 +91,13 @@ pub struct Loaded {
     pub generic_name: Option<&'static str>,
     /// Its workloads' names end in the count of CPUs, as Go's do.
     pub names_cpu_count: bool,
+    /// The name of the file, if its workloads' names start with that, and the name of its tool.
+    pub named_by_file: Option<(String, &'static str)>,
 }
 
 impl From<Run> for Loaded {
     fn from(run: Run) -> Self {
-        Self { run, generic_name: None, names_cpu_count: false }
+        Self { run, generic_name: None, names_cpu_count: false, named_by_file: None }
     }
 }
 
@@ -140,6 +142,27 @@ pub fn load(path: &Path, options: &ImportOptions) -> Result<Loaded> {
     Ok(loaded)
 }
 
+/// Reads a tool that ran under `perf stat`. A load generator's figures are then the point, since it
+/// runs for a fixed time. A benchmark's figures are given beside perf's, and either may be missing.
+fn under_perf_stat(tool: &Tool, text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
+    let own = tools::read(tool, text, &options.stem);
+    if tool.is_load_generator() {
+        return own;
+    }
+    match (own, (perf_stat::IMPORTER.read)(text, options)) {
+        (Ok(mut own), Ok(mut counts)) if !own.run.columns.is_empty() => {
+            // A command without arguments has the name of its tool.
+            for column in counts.run.columns.iter_mut().filter(|it| it.workload == tool.name) {
+                column.workload = format!("perf stat {}", tool.name);
+            }
+            own.run.columns.extend(counts.run.columns);
+            own.run.warnings.extend(counts.run.warnings);
+            Ok(own)
+        }
+        (own, counts) => own.or(counts),
+    }
+}
+
 fn not_text(head: &[u8]) -> Option<&'static str> {
     let text = decode(head);
     let controls = text.chars().filter(|c| c.is_control() && !"\n\t\x1b".contains(*c)).count();
@@ -165,10 +188,11 @@ fn parse(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
     // A log can have much before its first result.
     let head = &text[..text.floor_char_boundary(1 << 20)];
     let importer = IMPORTERS.iter().find(|importer| (importer.detect)(head));
-    // A load generator is often run under `perf stat`, and its figures are then the point.
-    let may_be_tool = importer.is_none_or(|importer| importer.name == perf_stat::IMPORTER.name);
-    match (TOOLS.iter().find(|tool| may_be_tool && (tool.detect)(head)), importer) {
-        (Some(tool), _) => tools::read(tool, text),
+    let is_perf_stat = importer.is_some_and(|importer| importer.name == perf_stat::IMPORTER.name);
+    let tool = (importer.is_none() || is_perf_stat).then(|| known_tools::recognise(head));
+    match (tool.flatten(), importer) {
+        (Some(tool), Some(_)) => under_perf_stat(tool, text, options),
+        (Some(tool), None) => tools::read(tool, text, &options.stem),
         (None, Some(Importer { name, read, .. })) => match read(text, options)? {
             loaded if loaded.run.columns.is_empty() && loaded.run.failures.is_empty() => {
                 Err(error_at(1, format!("this file of {name} holds no result")))

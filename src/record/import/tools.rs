@@ -1,6 +1,6 @@
-//! Files of the load generators that live runs read too. Each run in a file is a trial.
+//! Files of the tools that live runs read too. Each run in a file is a trial.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::collect::{Collector, SeriesKey};
 use super::{Loaded, ParseError, error_at};
@@ -9,16 +9,21 @@ use crate::record::Skip;
 use crate::workload::Better;
 use crate::workload::tools::{Tool, ToolRun};
 
-pub fn read(tool: &Tool, text: &str) -> Result<Loaded, ParseError> {
-    gather(tool.name, (tool.read)(text)?, text)
-}
-
-/// `name:a=1,b=2`, as workloads with parameters are named everywhere.
-pub fn with_settings(name: &str, settings: &[String]) -> String {
-    match settings {
-        [] => name.to_owned(),
-        _ => format!("{name}{}{}", if name.contains('=') { ',' } else { ':' }, settings.join(",")),
+/// `stem` is the name of the file.
+pub fn read(tool: &Tool, text: &str, stem: &str) -> Result<Loaded, ParseError> {
+    let mut runs = tool.read(text)?;
+    let advice = tool.advice();
+    if runs.iter().all(|run| run.aborted) && !advice.is_empty() {
+        return Err(error_at(1, format!("this output of {} holds no result{advice}", tool.name)));
     }
+    let mut named_by_file = None;
+    for run in runs.iter_mut().filter(|_| tool.is_named_by_file()) {
+        if let Some(parameters) = run.name.strip_prefix(tool.name) {
+            run.name = format!("{stem}{parameters}");
+            named_by_file = Some((stem.to_owned(), tool.name));
+        }
+    }
+    Ok(Loaded { named_by_file, ..gather(tool.name, runs, text)? })
 }
 
 /// Pools the runs in `text` that have the same name and settings.
@@ -28,20 +33,8 @@ pub fn gather(tool: &str, runs: Vec<ToolRun>, text: &str) -> Result<Loaded, Pars
     if runs.is_empty() {
         return Err(at_end(format!("{tool} did not finish: there is no result of a whole run")));
     }
-    // Runs with other settings are other workloads, named by what differs.
-    let (mut first, mut varying) = (HashMap::new(), BTreeSet::new());
-    for run in &runs {
-        for (key, value) in &run.settings {
-            if *first.entry((&run.name, key)).or_insert(value) != value {
-                varying.insert((&run.name, key));
-            }
-        }
-    }
     let mut collector = Collector::new(false);
-    for run in &runs {
-        let settings = run.settings.iter().filter(|(key, _)| varying.contains(&(&run.name, key)));
-        let settings: Vec<_> = settings.map(|(key, value)| format!("{key}={value}")).collect();
-        let name = with_settings(&run.name, &settings);
+    for (run, name) in runs.iter().zip(ToolRun::workload_names(&runs)) {
         match run.failure(tool) {
             Some(reason) => collector.failures.push(Skip { name, reason }),
             None => add(&mut collector, run, &name).map_err(at_end)?,
@@ -87,9 +80,7 @@ fn add(collector: &mut Collector, run: &ToolRun, workload: &str) -> Result<(), S
             ..SeriesKey::default()
         })?;
         if index == 0 {
-            values
-                .facts
-                .extend(run.settings.iter().map(|(key, value)| (key.to_string(), value.clone())));
+            values.facts.extend(run.settings.iter().cloned());
         }
         series.samples.iter().try_for_each(|sample| values.push(*sample, None))?;
     }

@@ -238,6 +238,10 @@ mod tests {
             ("sh -c 'cd /x && PGPORT=1 pgbench -S 2>&1'", Some("pgbench")),
             ("sh -c 'wrk URL | tail -1'", None),
             ("make fio", None),
+            ("mpirun -np 2 ./osu_latency", Some("osu")),
+            ("perf bench numa mem", Some("perf-bench")),
+            ("perf record ls", None),
+            ("./getppid1_threads -s 5", Some("will-it-scale")),
         ] {
             assert_eq!(tools::started_by(&shlex::split(line).unwrap()).map(|tool| tool.name), tool);
         }

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Better, Tool, ToolRun, converted, each_run, sections};
+use super::{Better, Reader, Tool, ToolRun, converted, each_run, sections};
 use crate::base::parse::{ParseError, error_at, json, number};
 use crate::base::text::regex;
 
-pub const TOOL: Tool = Tool { name: "fio", detect, read };
+pub const TOOL: Tool =
+    Tool { name: "fio", programs: "fio", reader: Reader::Coded { detect, read } };
 
 const DIRECTIONS: [&str; 3] = ["read", "write", "trim"];
 const PERCENTILES: [f64; 3] = [50.0, 99.0, 99.9];
@@ -37,7 +38,7 @@ fn read(text: &str) -> Result<Vec<ToolRun>, ParseError> {
     runs.reverse();
     let mut seen = std::collections::HashSet::new();
     runs.retain_mut(|run| {
-        let process = run.settings.pop_if(|(key, _)| *key == "process");
+        let process = run.settings.pop_if(|(key, _)| key == "process");
         process.is_none_or(|(_, process)| seen.insert((run.name.clone(), process)))
     });
     runs.reverse();
@@ -48,7 +49,7 @@ fn read(text: &str) -> Result<Vec<ToolRun>, ParseError> {
 fn add_disks<'a>(jobs: &mut [ToolRun], disks: impl Iterator<Item = &'a str>) {
     let disks = Vec::from_iter(BTreeSet::from_iter(disks)).join("+");
     let disks = if disks.is_empty() { "not reported".to_owned() } else { disks };
-    jobs.iter_mut().for_each(|job| job.settings.insert(0, ("disk", disks.clone())));
+    jobs.iter_mut().for_each(|job| job.settings.insert(0, ("disk".into(), disks.clone())));
 }
 
 /// One direction of one job. Times are in milliseconds.
@@ -142,7 +143,7 @@ fn json_job(job: &Value, global: &Value) -> ToolRun {
     let mut run = ToolRun::named(job["jobname"].as_str().unwrap_or(TOOL.name));
     for key in ["rw", "bs", "ioengine", "iodepth", "numjobs", "direct", "rate", "rate_iops"] {
         let value = job["job options"][key].as_str().or(global[key].as_str());
-        run.settings.extend(value.map(|value| (key, value.to_owned())));
+        run.settings.extend(value.map(|value| (key.into(), value.to_owned())));
     }
     run.fixed_rate = run.settings.iter().any(|(key, _)| key.starts_with("rate"));
     run.aborted = job["error"].as_i64().is_some_and(|error| error != 0);
@@ -177,7 +178,7 @@ fn read_text(text: &str) -> Result<Vec<ToolRun>, String> {
         run.add_setting("bs", regex!(r"bs=\(R\) ([^,]+)"), listed);
         run.add_setting("ioengine", regex!(r"ioengine=(\w+)"), listed);
         run.add_setting("iodepth", regex!(r"iodepth=(\d+)"), listed);
-        run.settings.extend(found.get(3).map(|pid| ("process", pid.as_str().to_owned())));
+        run.settings.extend(found.get(3).map(|pid| ("process".into(), pid.as_str().to_owned())));
         let parts = sections(regex!(r"(?m)^\s*(\w+ ?: IOPS=|fsync/)"), job);
         let transfers = parts.iter().filter_map(|part| text_transfer(part, job).transpose());
         let transfers: Vec<_> = transfers.collect::<Result<_, _>>()?;

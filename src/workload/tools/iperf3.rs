@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Tool, ToolRun, converted, each_run, last_number};
+use super::{Reader, Tool, ToolRun, converted, each_run, last_number};
 use crate::base::parse::{ParseError, json};
 use crate::base::text::regex;
 
-pub const TOOL: Tool = Tool { name: "iperf3", detect, read };
+pub const TOOL: Tool =
+    Tool { name: "iperf3", programs: "iperf3", reader: Reader::Coded { detect, read } };
 
 #[derive(Deserialize)]
 struct Results {
@@ -38,7 +39,8 @@ fn read(text: &str) -> Result<Vec<ToolRun>, ParseError> {
 
 fn new_run(is_udp: bool, is_reverse: bool, streams: usize) -> ToolRun {
     let mut run = ToolRun::named(if is_udp { "iperf3-udp" } else { "iperf3" });
-    run.settings = vec![("streams", streams.to_string()), ("reverse", is_reverse.to_string())];
+    run.settings =
+        vec![("streams".into(), streams.to_string()), ("reverse".into(), is_reverse.to_string())];
     run
 }
 

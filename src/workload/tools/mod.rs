@@ -1,12 +1,14 @@
-//! Readers of what load generators print, for live runs and for imported files alike.
+//! Readers of what benchmarks and load generators print, for live runs and for imported files alike.
 
+mod described;
 mod fio;
 mod iperf3;
-mod perf_bench;
 pub mod pgbench;
 pub mod redis;
 mod sysbench;
 pub mod wrk;
+
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
 use regex::Regex;
@@ -15,26 +17,32 @@ use super::{Better, Measured, Series};
 use crate::base::error::unknown_name;
 use crate::base::parse::{ParseError, error_at, line_of, number, quoted, undecorated, units};
 
-pub const TOOLS: &[Tool] = &[
-    wrk::TOOL,
-    fio::TOOL,
-    sysbench::TOOL,
-    pgbench::TOOL,
-    redis::TOOL,
-    iperf3::TOOL,
-    perf_bench::TOOL,
-];
+/// The tools whose output takes code to read. The others are in `described/entries.rs`.
+const CODED: &[Tool] =
+    &[wrk::TOOL, fio::TOOL, sysbench::TOOL, pgbench::TOOL, redis::TOOL, iperf3::TOOL];
+
+pub fn all() -> impl Iterator<Item = &'static Tool> {
+    CODED.iter().chain(described::TOOLS)
+}
 
 /// With more failures than this, a rate says how fast a server refuses work.
 const MOST_ERRORS: f64 = 0.01;
 
 pub struct Tool {
-    /// The program's name.
+    /// The name that `--parse` takes.
     pub name: &'static str,
-    /// Whether a file that starts like this is its output.
-    pub detect: fn(&str) -> bool,
-    /// Every run in its output, in order.
-    pub read: fn(&str) -> Result<Vec<ToolRun>, ParseError>,
+    /// A regular expression for the names of its programs, with any subcommand. It may be empty.
+    programs: &'static str,
+    reader: Reader,
+}
+
+enum Reader {
+    Described(&'static described::Format),
+    Coded {
+        /// Whether a file that starts like this is the tool's output.
+        detect: fn(&str) -> bool,
+        read: fn(&str) -> Result<Vec<ToolRun>, ParseError>,
+    },
 }
 
 /// One run of one test.
@@ -43,7 +51,7 @@ pub struct ToolRun {
     /// The test or the job, or else the tool's name.
     pub name: String,
     /// Runs with other settings are other workloads.
-    pub settings: Vec<(&'static str, String)>,
+    pub settings: Vec<(String, String)>,
     /// Throughput comes first.
     pub metrics: Vec<Series>,
     /// The user chose the rate, so latency is what can change.
@@ -53,7 +61,9 @@ pub struct ToolRun {
     pub errors: f64,
     /// Where the tool tells kinds apart: ` (3 connect, 40 HTTP status)`.
     pub error_kinds: String,
-    /// It did not run to its end.
+    /// The line in which the tool said that the run failed.
+    pub reported_failure: Option<String>,
+    /// True if the run did not reach its end.
     pub aborted: bool,
     /// Whole sentences without figures.
     pub warnings: Vec<&'static str>,
@@ -76,11 +86,14 @@ impl ToolRun {
 
     fn add_setting(&mut self, key: &'static str, pattern: &Regex, text: &str) {
         let value = pattern.captures_iter(text).last().map(|found| found[1].trim().to_owned());
-        self.settings.extend(value.map(|value| (key, value)));
+        self.settings.extend(value.map(|value| (key.to_owned(), value)));
     }
 
     /// Why the figures of this run of `tool` must not be used, if it failed.
     pub fn failure(&self, tool: &str) -> Option<String> {
+        if let Some(line) = &self.reported_failure {
+            return Some(format!("{tool} reported a failure: {line}"));
+        }
         let (errors, kinds) = (self.errors, &self.error_kinds);
         let operations = self.operations.unwrap_or(0.0);
         (errors > MOST_ERRORS * operations).then(|| {
@@ -91,16 +104,52 @@ impl ToolRun {
         })
     }
 
+    /// The workload of each of `runs`: its test, and any settings that differ between that test's runs.
+    pub fn workload_names(runs: &[Self]) -> Vec<String> {
+        let (mut first, mut varying) = (HashMap::new(), BTreeSet::new());
+        for run in runs {
+            for (key, value) in &run.settings {
+                if *first.entry((&run.name, key)).or_insert(value) != value {
+                    varying.insert((&run.name, key));
+                }
+            }
+        }
+        let name = |run: &Self| {
+            let settings =
+                run.settings.iter().filter(|(key, _)| varying.contains(&(&run.name, key)));
+            let settings: Vec<_> = settings.map(|(key, value)| format!("{key}={value}")).collect();
+            with_settings(&run.name, &settings)
+        };
+        runs.iter().map(name).collect()
+    }
+
     pub fn value(&self, metric: &str) -> Option<f64> {
         self.metrics.iter().find(|series| series.name == metric)?.samples.first().copied()
     }
 }
 
+/// `name:a=1,b=2`, as workloads with parameters are named everywhere.
+pub fn with_settings(name: &str, settings: &[String]) -> String {
+    match settings {
+        [] => name.to_owned(),
+        _ => format!("{name}{}{}", if name.contains('=') { ',' } else { ':' }, settings.join(",")),
+    }
+}
+
+/// The tool whose output starts with `head`.
+pub fn recognise(head: &str) -> Option<&'static Tool> {
+    let tidy = std::cell::LazyCell::new(|| described::tidied(head).0);
+    all().find(|tool| match tool.reader {
+        Reader::Described(format) => format.recognises(head, &tidy),
+        Reader::Coded { detect, .. } => detect(head),
+    })
+}
+
 /// The value of `--parse`, which may be `none`.
 pub fn named(name: &str) -> Result<Option<&'static Tool>> {
-    match TOOLS.iter().find(|tool| tool.name == name) {
+    match all().find(|tool| tool.name == name) {
         None if name != "none" => {
-            Err(unknown_name("tool", name, TOOLS.iter().map(|tool| tool.name).chain(["none"])))
+            Err(unknown_name("tool", name, all().map(|tool| tool.name).chain(["none"])))
         }
         found => Ok(found),
     }
@@ -108,17 +157,17 @@ pub fn named(name: &str) -> Result<Option<&'static Tool>> {
 
 /// The tool that a command starts: itself, behind a prefix such as `taskset`, or in a script.
 pub fn started_by(argv: &[String]) -> Option<&'static Tool> {
-    const PREFIXES: &str = "chrt env exec ionice nice numactl runuser stdbuf sudo taskset timeout";
+    const PREFIXES: &str =
+        "chrt env exec ionice mpiexec mpirun nice numactl runuser srun stdbuf sudo taskset timeout";
     fn program(word: &str) -> &str {
         word.rsplit('/').next().unwrap_or(word)
     }
     let in_words = |words: Vec<&str>| {
-        let first = words.iter().map(|word| program(word)).find(|word| !word.contains('='))?;
-        let is_prefix = PREFIXES.split(' ').any(|prefix| prefix == first);
-        let is_it = |name| name == first || (is_prefix && words.iter().any(|w| program(w) == name));
-        TOOLS.iter().find(|tool| {
-            is_it(tool.name) || (tool.name == redis::TOOL.name && is_it("valkey-benchmark"))
-        })
+        let words: Vec<&str> = words.into_iter().map(program).collect();
+        let first = words.iter().position(|word| !word.contains('='))?;
+        let is_prefix = PREFIXES.split(' ').any(|prefix| prefix == words[first]);
+        let mut places = first..if is_prefix { words.len() } else { first + 1 };
+        places.find_map(|at| all().find(|tool| tool.is_program(&words[at..])))
     };
     match argv {
         [shell, flags, script, ..] if program(shell).ends_with("sh") && flags.ends_with('c') => {
@@ -131,10 +180,47 @@ pub fn started_by(argv: &[String]) -> Option<&'static Tool> {
 }
 
 impl Tool {
+    /// Whether a command that starts with these words runs this tool.
+    fn is_program(&self, words: &[&str]) -> bool {
+        let command = words[..words.len().min(2)].join(" ") + " ";
+        let pattern = || Regex::new(&format!("^(?:{}) ", self.programs));
+        !self.programs.is_empty() && pattern().is_ok_and(|pattern| pattern.is_match(&command))
+    }
+
+    /// Every run in the tool's output, in order.
+    pub fn read(&self, text: &str) -> Result<Vec<ToolRun>, ParseError> {
+        match self.reader {
+            Reader::Described(format) => format.read(self.name, text),
+            Reader::Coded { read, .. } => read(text),
+        }
+    }
+
+    /// The end of a message that says that no result was found: what to do about it, if that is known.
+    pub fn advice(&self) -> String {
+        match self.reader {
+            Reader::Described(format) if !format.advice.is_empty() => {
+                format!(": {}", format.advice)
+            }
+            _ => String::new(),
+        }
+    }
+
+    pub fn is_load_generator(&self) -> bool {
+        matches!(self.reader, Reader::Coded { .. })
+    }
+
+    /// Whether only the name of a file of its output tells which test it ran.
+    pub fn is_named_by_file(&self) -> bool {
+        matches!(self.reader, Reader::Described(format) if format.is_named_by_file)
+    }
+
     /// The runs in a program's raw output. Progress lines end in a carriage return.
     pub fn runs(&self, output: &str) -> Result<Vec<ToolRun>> {
-        let runs = (self.read)(&undecorated(&output.replace('\r', "\n")))?;
-        ensure!(!runs.is_empty(), "the output holds no result of {}", self.name);
+        let runs = self.read(&undecorated(&output.replace('\r', "\n")))?;
+        // A benchmark that printed no figure was most often not asked to, and did not fail.
+        let is_result = |run: &ToolRun| !run.aborted || self.is_load_generator();
+        let (name, advice) = (self.name, self.advice());
+        ensure!(runs.iter().any(is_result), "the output holds no result of {name}{advice}");
         Ok(runs)
     }
 
@@ -156,8 +242,11 @@ impl Tool {
                 measured.warnings.push(format!("{name} counted a few errors."));
             }
             measured.warnings.extend(run.warnings.iter().map(|text| (*text).to_owned()));
-            let test =
-                run.name.split(" (").next().unwrap_or_default().to_lowercase().replace(' ', "-");
+            // What is in brackets is left out, unless only that tells two tests apart.
+            let short = |name: &'_ str| name.split(" (").next().unwrap_or_default().to_owned();
+            let alike = last.iter().filter(|other| short(&other.name) == short(&run.name)).count();
+            let test = if alike > 1 { run.name.replace(['(', ')'], "") } else { short(&run.name) };
+            let test = test.to_lowercase().replace([' ', ':', '=', ','], "-");
             let prefix = if last.len() > 1 { format!("{test}-") } else { String::new() };
             let prefixed =
                 |series: &Series| Series { name: prefix.clone() + &series.name, ..series.clone() };

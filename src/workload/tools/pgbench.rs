@@ -1,10 +1,11 @@
 //! The summary that pgbench prints, from PostgreSQL 8.4 to today's.
 
-use super::{Tool, ToolRun, each_run, last_number};
+use super::{Reader, Tool, ToolRun, each_run, last_number};
 use crate::base::parse::ParseError;
 use crate::base::text::regex;
 
-pub const TOOL: Tool = Tool { name: "pgbench", detect, read };
+pub const TOOL: Tool =
+    Tool { name: "pgbench", programs: "pgbench", reader: Reader::Coded { detect, read } };
 
 fn detect(head: &str) -> bool {
     regex!(r"(?m)^\s*(tps = |transaction type: |pgbench \()").is_match(head)
@@ -82,7 +83,7 @@ mod tests {
         assert_eq!(Vec::from_iter(figures), [old, (16000.5, Some(0.125), 3.0), old]);
         assert_eq!(
             (runs[0].operations, &runs[0].settings[1]),
-            (Some(400.0), &("scale", "10".into()))
+            (Some(400.0), &("scale".into(), "10".into()))
         );
     }
 

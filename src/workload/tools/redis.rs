@@ -1,11 +1,15 @@
 //! What redis-benchmark prints: in full, with `-q` or with `--csv`. Before version 6.2 it gave no
 //! percentiles, and its CSV had no header.
 
-use super::{Tool, ToolRun, each_run, last_number};
+use super::{Reader, Tool, ToolRun, each_run, last_number};
 use crate::base::parse::{ParseError, csv, number};
 use crate::base::text::regex;
 
-pub const TOOL: Tool = Tool { name: "redis-benchmark", detect, read };
+pub const TOOL: Tool = Tool {
+    name: "redis-benchmark",
+    programs: "(?:redis|valkey)-benchmark",
+    reader: Reader::Coded { detect, read },
+};
 
 const HEADER: [&str; 2] = ["test", "rps"];
 /// Our metrics, and its names for them.

@@ -1,10 +1,11 @@
 //! What sysbench prints, for its built-in tests and its database scripts.
 
-use super::{Tool, ToolRun, each_run, last_number};
+use super::{Reader, Tool, ToolRun, each_run, last_number};
 use crate::base::parse::{ParseError, number};
 use crate::base::text::regex;
 
-pub const TOOL: Tool = Tool { name: "sysbench", detect, read };
+pub const TOOL: Tool =
+    Tool { name: "sysbench", programs: "sysbench", reader: Reader::Coded { detect, read } };
 
 /// Each test, and words that only it prints.
 const TESTS: [(&str, &str); 4] = [
@@ -33,7 +34,7 @@ fn read(text: &str) -> Result<Vec<ToolRun>, ParseError> {
         run.add_setting("block", regex!(r"(?i)block size:?\s*(\S+)"), text);
         run.add_setting("operation", regex!(r"(?im)^\s*(?:operation:|Doing) (.*)"), text);
         run.add_setting("rate", regex!(r"(?i)Target transaction rate:\s*(\d+)"), text);
-        run.fixed_rate = run.settings.iter().any(|(key, _)| *key == "rate");
+        run.fixed_rate = run.settings.iter().any(|(key, _)| key == "rate");
         run.operations = find(count)?;
 
         let events = run.operations.unwrap_or_default();

@@ -1,10 +1,11 @@
 //! What wrk and wrk2 print.
 
-use super::{Tool, ToolRun, converted, each_run, last_number};
+use super::{Reader, Tool, ToolRun, converted, each_run, last_number};
 use crate::base::parse::{ParseError, number};
 use crate::base::text::regex;
 
-pub const TOOL: Tool = Tool { name: "wrk", detect, read };
+pub const TOOL: Tool =
+    Tool { name: "wrk", programs: "wrk", reader: Reader::Coded { detect, read } };
 
 /// wrk rounds its latencies. This prints two of them again, in full, and adds no work to a request.
 pub const EXACT_LATENCIES: &str = r#"

@@ -103,6 +103,34 @@ fn iperf3() {
     assert_reads(&sandbox, &client, "Mbit/s", &["throughput"]);
 }
 
+/// Runs `command` once, and checks that its main metric is this one.
+#[track_caller]
+fn assert_leads(sandbox: &Sandbox, command: &str, [metric, unit, better]: [&str; 3]) {
+    let report = sandbox.run(&format!("run --configs default {ONCE} -- {command}")).exits(0).json();
+    let found =
+        row(&report, "measurements", &[("metric", metric), ("unit", unit), ("better", better)]);
+    assert!(found["main"] == true && found["value"].as_f64().unwrap() > 0.0, "{found}");
+}
+
+#[test]
+fn hackbench() {
+    assert_leads(&Sandbox::new(), "hackbench --groups 1 --loops 50", ["time", "s", "lower"]);
+}
+
+#[test]
+fn stress_ng() {
+    let command = "stress-ng --null 1 --null-ops 20000 --timeout 10 --metrics-brief";
+    assert_leads(&Sandbox::new(), command, ["rate", "ops/s", "higher"]);
+}
+
+#[test]
+fn sockperf() {
+    let sandbox = Sandbox::new();
+    let (_server, port) = serve(&sandbox, "sockperf server --tcp -i 127.0.0.1 -p PORT");
+    let client = format!("sockperf ping-pong --tcp -i 127.0.0.1 -p {port} -t 1");
+    assert_leads(&sandbox, &client, ["latency", "µs", "lower"]);
+}
+
 #[test]
 fn parse_names_the_tool_behind_a_script_and_its_rate_is_gated() {
     let sandbox = Sandbox::new();
