@@ -1,5 +1,6 @@
 //! `spectax status`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -18,8 +19,9 @@ const LARGEST_DUMP: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Read other machines' states: `lscpu`, or `grep .` of the sysfs folder (a file for each, a
-    /// folder of them, or - for standard input)
+    /// Read other machines' states from saved output, such as that of `lscpu`, `inxi -Ca` or
+    /// `dmesg`, or from a sosreport's folder. Give one for each machine, a folder of them, or - for
+    /// standard input
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "pid")]
     from: Vec<PathBuf>,
     /// Show what this process and its descendants have inherited, thread by thread
@@ -33,12 +35,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Ending> {
     let status = match &args.from[..] {
         [] => observe(args.pid)?,
-        [path] if !path.is_dir() => {
+        [path] if !path.is_dir() || is_one_machine(path) => {
             let (state, notes) =
                 read_with_notes(path).with_context(|| path.display().to_string())?;
             of_dump(state, notes)
         }
-        paths => return fleet(&files::listed(paths)?, args.format),
+        paths => return fleet(&dumps(paths)?, args.format),
     };
     match args.format {
         Plain::Text => output::print(&status::text(&status))?,
@@ -47,8 +49,34 @@ pub fn run(args: Args) -> Result<Ending> {
     Ok(Ending::Done)
 }
 
+/// Reads one machine's dump, which is a file or a folder. Also returns notes on what it leaves out.
 pub(super) fn read_with_notes(path: &Path) -> Result<(State, Vec<String>)> {
-    state::read_dump(&read_text(path, LARGEST_DUMP)?)
+    match state::text_of_folder(path) {
+        Some(text) => state::read_dump(&text),
+        None => state::read_dump(&read_text(path, LARGEST_DUMP)?),
+    }
+}
+
+fn is_one_machine(path: &Path) -> bool {
+    state::text_of_folder(path).is_some()
+}
+
+/// One path for each machine. A folder that is not itself a machine's dump stands for those in it.
+pub(super) fn dumps(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let (mut folders, mut others) = (BTreeSet::new(), Vec::new());
+    for path in paths {
+        if is_one_machine(path) {
+            folders.insert(path.clone());
+            continue;
+        }
+        let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let (machines, rest): (Vec<_>, Vec<_>) = entries.partition(|entry| is_one_machine(entry));
+        if machines.is_empty() || rest.iter().any(|entry| entry.is_file()) {
+            others.push(path.clone());
+        }
+        folders.extend(machines);
+    }
+    Ok(files::listed(&others)?.into_iter().chain(folders).collect())
 }
 
 fn of_dump(state: State, notes: Vec<String>) -> Status {

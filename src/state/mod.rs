@@ -41,7 +41,7 @@ pub use catalog::{Paid, Protection, is_mitigation_param, mechanism};
 pub use cover::Exposure;
 #[cfg(test)]
 pub use dump::parse_dump;
-pub use dump::read_dump;
+pub use dump::{read_dump, text_of_folder};
 pub use kernel_files::KernelFiles;
 pub use limits::container;
 pub use mechanism_set::MechanismSet;

@@ -141,9 +141,90 @@ fn other_tools_dumps_give_the_right_mechanisms() {
         ("checker-output-a.txt", &["pti"][..]),
         ("wrapped-dump-a.txt", &["eibrs", "bhb-clear", "rsb-fill"]),
         ("other-dump-a.prom", &["pti", "verw"]),
+        ("inxi-a.txt", &["retpoline", "safe-ret", "swapgs", "rsb-fill", "stibp"]),
+        ("dmesg-a.txt", &["pti", "ibrs", "verw", "swapgs"]),
+        ("sysfs-folder-a.d", &["pti", "ibrs"]),
     ] {
         let dump = repository("tests/fixtures/faults").join(name);
         assert_eq!(from(&dump, "json").json()["active"], serde_json::json!(active), "{name}");
+    }
+}
+
+#[test]
+fn a_dump_gives_its_cpu_and_says_that_it_is_partial() {
+    let read = |name| from(&repository("tests/fixtures/faults").join(name), "json").json();
+    for (file, name) in
+        [("locale-cpu-a.txt", "AMD EPYC 7313 16-Core Processor"), ("inxi-a.txt", "AMD EPYC 7443")]
+    {
+        let state = &read(file)["state"];
+        assert_eq!(["name", "family", "model"].map(|key| &state["cpu"][key]), [name, "25", "1"]);
+        assert_eq!(state["smt_active"], true);
+    }
+    for file in ["dmesg-a.txt", "inxi-a.txt", "sysfs-folder-a.d"] {
+        assert_warns(&read(file), "partial");
+    }
+}
+
+#[test]
+fn lscpu_gives_the_same_state_in_every_language() {
+    let sandbox = Sandbox::new();
+    let lscpu = |language: &str| {
+        let mut lscpu = sandbox.program("lscpu");
+        lscpu.env("LC_ALL", "C.UTF-8").env("LANGUAGE", language).output().unwrap().stdout
+    };
+    let state = |dump| from(&sandbox.write("dump", dump), "json").json()["state"].clone();
+    let english = lscpu("en");
+    let expected = state(english.clone());
+    // Croatian and Galician each lack a colon, and Finnish is translated only in part.
+    for language in ["de", "es", "fi", "fr", "gl", "hr", "ja", "pl", "pt_BR", "ru", "tr", "zh_CN"] {
+        let dump = lscpu(language);
+        assert_ne!(dump, english, "install util-linux-locales");
+        assert_eq!(state(dump), expected, "{language}");
+    }
+}
+
+#[test]
+fn inxi_gives_the_same_protection_as_sysfs() {
+    let sandbox = Sandbox::new();
+    let live = sandbox.run("status --format json").exits(0).json();
+    for flags in [&["-Ca"][..], &["-Ca", "-c0", "-y1"]] {
+        let mut inxi = sandbox.program("inxi");
+        let dump = inxi.args(flags).env("HOME", sandbox.path("")).output().unwrap().stdout;
+        let read = from(&sandbox.write("dump", dump), "json").json();
+        for (file, entry) in live["vulnerabilities"].as_object().unwrap() {
+            assert_eq!(read["vulnerabilities"][file]["protection"], entry["protection"], "{file}");
+        }
+    }
+}
+
+#[test]
+fn a_sosreport_is_one_machine_and_a_folder_of_them_is_a_fleet() {
+    let sandbox = Sandbox::new();
+    for (host, meltdown) in [("db1", "Mitigation: PTI"), ("db2", "Vulnerable")] {
+        for (file, content) in [
+            ("sys/devices/system/cpu/vulnerabilities/meltdown", meltdown),
+            ("sys/devices/system/cpu/smt/active", "1"),
+            ("proc/cpuinfo", "model name\t: Test CPU"),
+            ("proc/sys/kernel/osrelease", "5.14.0"),
+            ("sos_commands/processor/lscpu", "CPU(s): 8\nVulnerability Meltdown: Vulnerable"),
+        ] {
+            let path = sandbox.path(&format!("fleet/{host}/{file}"));
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, format!("{content}\n")).unwrap();
+        }
+    }
+    std::os::unix::fs::symlink("/proc/cmdline", sandbox.path("fleet/db1/proc/cmdline")).unwrap();
+    let status = from(&sandbox.path("fleet/db1"), "json").json();
+    let state = &status["state"];
+    assert_eq!(status["active"], serde_json::json!(["pti"]));
+    assert_eq!([&state["cpu"]["name"], &state["kernel"]], ["Test CPU", "5.14.0"]);
+    assert!(state["cpu"]["count"] == 8 && state["smt_active"] == true, "{state}");
+    assert!(state["cmdline"].is_null(), "a link out of the folder was followed");
+
+    for paths in ["fleet", "fleet/db1 fleet/db2"] {
+        let fleet = sandbox.run(&format!("status --from {paths} --format json")).exits(0).json();
+        let groups = fleet["groups"].as_array().unwrap().iter().map(|group| &group["machines"][0]);
+        assert_eq!(Vec::from_iter(groups), ["db1", "db2"]);
     }
 }
 

@@ -118,7 +118,9 @@ fn rows(text: &str) -> Vec<ScreenField<'_>> {
             row.pieces.push(line[row.column..].trim_end());
         } else if let Some(row) = rows.last_mut().filter(goes_on) {
             row.rest += &format!(" {bare}");
-        } else if let Some((label, rest)) = line.split_once([':', '：']) {
+        } else if let Some((label, rest)) =
+            line.split_once([':', '：']).or_else(|| without_colon(line))
+        {
             let value = rest.trim_start();
             let column = unicode_width::UnicodeWidthStr::width(&line[..line.len() - value.len()]);
             rows.push(row(label.trim(), column, value.trim_end()));
@@ -128,6 +130,11 @@ fn rows(text: &str) -> Vec<ScreenField<'_>> {
         }
     }
     rows
+}
+
+/// Some translations of `lscpu` forget the colon between a label and its number.
+fn without_colon(line: &str) -> Option<(&str, &str)> {
+    line.rsplit_once("  ").filter(|(_, value)| value.trim().parse::<u32>().is_ok())
 }
 
 /// The files of one line each that a heading of `head`, or a pasted `cat`, announces. Last first.

@@ -3,19 +3,24 @@
 mod checker;
 mod exporter;
 mod fields;
+mod folder;
+mod inxi;
+mod kernel_log;
 #[cfg(test)]
 mod tests;
+mod translated;
 mod wrapped;
 
 use anyhow::Result;
 
-use super::catalog::{SWITCHES, vulnerabilities, vulnerability};
+use super::catalog::{SWITCHES, Vulnerability, vulnerabilities, vulnerability};
 use super::wording::Wording;
 use super::{State, ThreadState, cmdline, cpuinfo};
 use crate::base::error::usage;
 use crate::base::text::listed;
 use fields::Field;
-use wrapped::is_status;
+pub use folder::text_of_folder;
+use wrapped::{is_flags, is_status};
 
 const ARCHITECTURES: [&str; 10] = [
     "x86_64",
@@ -30,11 +35,14 @@ const ARCHITECTURES: [&str; 10] = [
     "loongarch64",
 ];
 
-/// From any of the forms in `docs/status.md`, with sentences on what the dump leaves out.
+const X86_VENDORS: [&str; 4] = ["GenuineIntel", "AuthenticAMD", "HygonGenuine", "CentaurHauls"];
+const HYPERVISORS: [&str; 6] = ["KVM", "Xen", "Microsoft", "VMware", "Oracle", "Parallels"];
+
+/// Reads any of the forms in `docs/status.md`. Also returns sentences on what the dump leaves out.
 pub fn read_dump(text: &str) -> Result<(State, Vec<String>)> {
     let text = fields::undecorated(text);
     let mut notes = Vec::new();
-    let fields = if text.trim_start().starts_with('{') {
+    let mut fields = if text.trim_start().starts_with('{') {
         let json: serde_json::Value = serde_json::from_str(&text)
             .map_err(|error| usage(format!("the dump is not whole JSON: {error}")))?;
         if let Some(state) = json.get("state") {
@@ -47,28 +55,52 @@ pub fn read_dump(text: &str) -> Result<(State, Vec<String>)> {
         notes.push(checker::GAP.to_owned());
         fields
     } else {
-        exporter::fields(&text).unwrap_or_else(|| fields::from_text(&text))
+        let plain = || fields::from_text(&kernel_log::without_log(&text));
+        exporter::fields(&text).or_else(|| inxi::fields(&text)).unwrap_or_else(plain)
     };
-    let state = state_of(&fields)?;
-    if !state
-        .vulnerabilities
-        .iter()
-        .any(|(file, text)| vulnerability(file).is_some() && is_status(text))
-    {
+    translated::relabel(&mut fields)?;
+    let mut state = state_of(&fields)?;
+    // The log says less than sysfs does, so it counts only where there is nothing else.
+    if !names_a_vulnerability(&state) {
+        fields.extend(kernel_log::fields(&text));
+        state = state_of(&fields)?;
+        notes = vec![kernel_log::GAP.to_owned()];
+    }
+    if !names_a_vulnerability(&state) && state.kpti_logged != Some(true) {
         return Err(usage(
             "the dump names no vulnerability that spectax knows: give the output of `lscpu`, or of \
              `grep . /sys/devices/system/cpu/vulnerabilities/*` (`cat` of them all leaves the \
-             names out)",
+             names out). A sosreport must be unpacked first",
         ));
     }
-    // The folder has had these three from its first day.
-    let mut missing = vec!["meltdown", "spectre_v1", "spectre_v2"];
-    missing.retain(|file| !state.vulnerabilities.contains_key(*file));
+    let missing = missing_files(&state);
     if notes.is_empty() && !missing.is_empty() {
-        let missing = listed(&missing, 3);
-        notes.push(format!("The dump lacks {missing}, so this machine may pay for more."));
+        let missing = listed(&missing, 4);
+        notes.push(format!(
+            "The dump is partial: it lacks {missing}, so this machine may pay for more."
+        ));
     }
     Ok((state, notes))
+}
+
+fn names_a_vulnerability(state: &State) -> bool {
+    state
+        .vulnerabilities
+        .iter()
+        .any(|(file, text)| vulnerability(file).is_some() && is_status(text))
+}
+
+/// The files that the dump's kernel must have, and that the dump lacks. The folder began with the
+/// three of 2017, and a kernel with a file from 2020 or later has all those from before 2020.
+/// Later fixes did not reach every kernel, so their absence shows nothing.
+fn missing_files(state: &State) -> Vec<&'static str> {
+    let is_before = |year: &str, entry: &Vulnerability| {
+        entry.cves.first().is_some_and(|cve| **cve < *format!("CVE-{year}"))
+    };
+    let mut present = state.vulnerabilities.keys().filter_map(|file| vulnerability(file));
+    let year = if present.all(|entry| is_before("2020", entry)) { "2018" } else { "2020" };
+    let expected = vulnerabilities().filter(|entry| is_before(year, entry)).map(|entry| entry.file);
+    expected.filter(|file| !state.vulnerabilities.contains_key(*file)).collect()
 }
 
 #[cfg(test)]
@@ -153,6 +185,8 @@ fn add_fact(state: &mut State, label: &str, value: &str) {
         }
         "Hypervisor vendor" => state.hypervisor = text,
         "CPU(s)" => state.cpu.count = value.parse().ok(),
+        // In several languages that label is `CPU`, which on POWER stands before the CPU's name.
+        "CPU" if value.parse::<u32>().is_ok() => state.cpu.count = value.parse().ok(),
         // A hybrid CPU lists each kind of core.
         "Thread(s) per core" => {
             state.smt_active = state.smt_active.max(value.parse().ok().map(|count: u32| count > 1));
@@ -169,12 +203,11 @@ fn add_fact(state: &mut State, label: &str, value: &str) {
         }
         // These are known by their values, whatever the language of the label.
         _ if ARCHITECTURES.contains(&value) => state.arch = text,
-        _ if matches!(value, "GenuineIntel" | "AuthenticAMD") => {
-            state.cpu.learn("vendor_id", value)
+        _ if X86_VENDORS.contains(&value) => state.cpu.learn("vendor_id", value),
+        _ if HYPERVISORS.contains(&value) && label.to_lowercase() != "vendor id" => {
+            state.hypervisor = text
         }
-        _ if value.starts_with("fpu ") || value.starts_with("fp asimd") => {
-            state.cpu.learn("flags", value);
-        }
+        _ if is_flags(value) => state.cpu.learn("flags", value),
         _ => state.cpu.learn(label, value),
     }
 }

@@ -32,6 +32,11 @@ pub fn is_status(text: &str) -> bool {
     )
 }
 
+/// Whether a value is the list of an x86 or arm64 CPU's flags.
+pub fn is_flags(value: &str) -> bool {
+    value.starts_with("fpu ") || value.starts_with("fp asimd")
+}
+
 /// Whether `line` goes on with `value`. `was_full` says that its first word would not have fitted
 /// on the line before.
 pub fn continues(value: &str, line: &str, was_full: bool) -> bool {
@@ -39,7 +44,7 @@ pub fn continues(value: &str, line: &str, was_full: bool) -> bool {
     if line.is_empty() || value.len() > 8192 {
         return false;
     }
-    if value.starts_with("fpu ") || value.starts_with("fp asimd") {
+    if is_flags(value) {
         return line.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_' | ' '));
     }
     let is_whole = Wording::new(value).matches("^Not affected$");
