@@ -1,6 +1,8 @@
 //! `report` and `compare` on tables and on other tools' results.
 
+mod benchmarks;
 mod failures;
+mod tables;
 mod tools;
 
 use serde_json::Value;

@@ -55,6 +55,11 @@ pub fn is_known(unit: &str) -> bool {
     time(top).is_some() || size(top, false).is_some()
 }
 
+/// Whether a unit marks a percentage or a factor, as in `5%` and `1.05x`.
+pub fn is_relative(unit: &str) -> bool {
+    matches!(unit, "%" | "x" | "×")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

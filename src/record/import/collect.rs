@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::names::Names;
 use super::{ImportOptions, quoted, units};
+use crate::base::parse::units::is_relative;
 use crate::record::{Check, Column, ConfigCheck, Machine, Run, Skip, Source};
 use crate::state::State;
 use crate::workload::{Better, Series};
@@ -58,6 +59,8 @@ pub struct Samples {
 #[derive(Default)]
 struct MetricUnit {
     unit: String,
+    /// Some values came without a unit. They take any that others have, but never a percent sign.
+    has_plain_numbers: bool,
     better: Option<Better>,
 }
 
@@ -115,7 +118,7 @@ impl Collector {
 
     /// Notes a cell with no value. Its configuration keeps its place, so it stays the baseline.
     pub fn missing(&mut self, key: &SeriesKey) -> Result<(), String> {
-        self.values(&SeriesKey { unit: "", better: None, ..*key }).map(drop)
+        self.place(key).map(drop)
     }
 
     pub fn add(
@@ -187,7 +190,8 @@ impl Collector {
         Ok(())
     }
 
-    pub fn values(&mut self, key: &SeriesKey) -> Result<&mut Samples, String> {
+    /// The index of the values of `key`, which are added if they are new.
+    fn place(&mut self, key: &SeriesKey) -> Result<usize, String> {
         let [machines, workloads, metrics, configs] = &mut self.names;
         let ids = [
             machines.id(key.machine)?,
@@ -208,11 +212,25 @@ impl Collector {
             self.scales.resize_with(self.scale_index.len(), MetricUnit::default);
             self.values.push(Samples { ids, scale, ..Samples::default() });
         }
+        Ok(index)
+    }
+
+    pub fn values(&mut self, key: &SeriesKey) -> Result<&mut Samples, String> {
+        let index = self.place(key)?;
         let values = &mut self.values[index];
         let scale = &mut self.scales[values.scale];
         if values.given.as_ref().is_none_or(|(unit, _)| unit != key.unit) {
             if scale.unit.is_empty() {
                 scale.unit = units::canonical(key.unit).to_owned();
+            }
+            scale.has_plain_numbers |= key.unit.is_empty();
+            if scale.has_plain_numbers && is_relative(&scale.unit) {
+                return Err(format!(
+                    "{} has both plain numbers and ones in {}: remove those that are changes, or \
+                     name the columns to read with --columns",
+                    quoted(key.workload),
+                    quoted(&scale.unit)
+                ));
             }
             let factor = units::factor(key.unit, &scale.unit).ok_or_else(|| {
                 let [name, now, before] = [key.workload, key.unit, &scale.unit].map(quoted);
@@ -256,7 +274,7 @@ impl Collector {
                 run.machines.push(Machine { name, source: Source::Imported, state, host: None });
                 run.machines.len() - 1
             });
-            let MetricUnit { unit, better } = &self.scales[values.scale];
+            let MetricUnit { unit, better, .. } = &self.scales[values.scale];
             let paired = values.blocks.len() == values.samples.len();
             let series = Series {
                 better: better.or(asked).or_else(|| units::direction(unit)),

@@ -7,7 +7,7 @@ use super::columns::{Columns, ColumnsAre, ValueColumn};
 use super::header::TableHead;
 use super::marks::MarksSeen;
 use super::rows::{Delimited, Row, Separator};
-use super::words::{self, Aggregate, Label};
+use super::words::{self, Label, Summary};
 use crate::base::parse::Decimal;
 use crate::base::text::counted;
 use crate::record::import::collect::{Collector, SeriesKey};
@@ -96,22 +96,25 @@ impl<'a> Body<'a> {
         let no_config = columns.label(Label::Config).is_some_and(|at| row.cell(at).is_empty());
         let names_rows =
             columns.label(Label::Config).or((columns.are != ColumnsAre::Runs).then_some(0));
-        row.cells().enumerate().any(|(at, cell)| {
-            let Some(kind) = words::aggregate(cell) else { return false };
-            let names = [Label::Workload, Label::Config, Label::Machine];
-            no_config
-                || at >= self.head.header.width
-                || columns.run_numbers.contains(&at)
-                || is_name(at, Label::Block)
-                || columns.values.iter().any(|column| column.at == at)
-                || (kind == Aggregate::Average && names.iter().any(|label| is_name(at, *label)))
-                || (kind == Aggregate::Total && names_rows == Some(at))
-        })
+        // Among numbered runs, any other word is some kind of summary, in any language.
+        let is_no_run = |cell| Cell::of(cell) == Cell::Text && !words::is_run(cell);
+        columns.runs.is_some_and(|(at, numbered)| numbered && is_no_run(row.cell(at)))
+            || row.cells().enumerate().any(|(at, cell)| {
+                let Some(kind) = words::summary(cell) else { return false };
+                let names = [Label::Workload, Label::Config, Label::Machine];
+                no_config
+                    || at >= self.head.header.width
+                    || columns.runs.is_some_and(|(runs, _)| runs == at)
+                    || is_name(at, Label::Block)
+                    || columns.values.iter().any(|column| column.at == at)
+                    || (kind == Summary::Average && names.iter().any(|label| is_name(at, *label)))
+                    || (kind == Summary::Total && names_rows == Some(at))
+            })
     }
 
     /// The row has no label, and holds the means or sums of those above it.
     fn sums_up(&self, row: &Row) -> bool {
-        let label = self.columns.run_numbers.first().copied().or(self.columns.label(Label::Config));
+        let label = self.columns.runs.map(|(at, _)| at).or(self.columns.label(Label::Config));
         let sums_up = |(column, &(sum, count)): (&ValueColumn, &(f64, usize))| {
             let text = row.cell(column.at);
             let Cell::Number(number, _) = Cell::of(text) else { return false };

@@ -1,6 +1,7 @@
 //! Tells whether a cell of a table holds a number, a gap or text.
 
 use crate::base::parse::Number;
+use crate::base::parse::units::is_relative;
 use crate::base::text::regex;
 use crate::record::import::units;
 
@@ -32,9 +33,4 @@ impl<'a> Cell<'a> {
     pub fn is_number(text: &str) -> bool {
         matches!(Cell::of(text), Cell::Number(..))
     }
-}
-
-/// Whether a unit marks a percentage or a factor, as in `5%` and `1.05x`.
-pub fn is_relative(unit: &str) -> bool {
-    matches!(unit, "%" | "x" | "×")
 }

@@ -16,13 +16,13 @@ pub struct MarksSeen {
 
 impl MarksSeen {
     pub fn note(&mut self, number: &Number, text: &str, line: usize) {
-        match (number.point, number.comma) {
-            (Some(_), None) => self.point = true,
-            (None, _) => self.comma = true,
-            (point, comma) if point == comma => self.whole_numbers = true,
-            (Some(point), Some(comma)) => {
+        match (number.mark(), number.point.zip(number.comma)) {
+            (Some(Decimal::Point), _) => self.point = true,
+            (Some(Decimal::Comma), _) => self.comma = true,
+            (None, Some((point, comma))) if point != comma => {
                 self.ambiguous.get_or_insert_with(|| (text.to_owned(), line, point, comma));
             }
+            _ => self.whole_numbers = true,
         }
     }
 

@@ -6,8 +6,10 @@ mod columns;
 mod header;
 mod marks;
 pub(super) mod rows;
+mod sample;
 #[cfg(test)]
 mod tests;
+mod wide;
 mod words;
 
 use body::Body;

@@ -62,7 +62,10 @@ proptest! {
             text += &line(&["Average", if long { "old" } else { "7" }, "7"]);
         }
 
-        let run = parse(&text, &ImportOptions::default()).map_err(|f| TestCaseError::fail(format!("{f:?}\n{text}")))?.run;
+        // Random columns can lie too far apart to pass for configurations by themselves.
+        let mut options = ImportOptions::default();
+        options.table.columns_are = (!long).then_some(super::ColumnsAre::Configs);
+        let run = parse(&text, &options).map_err(|f| TestCaseError::fail(format!("{f:?}\n{text}")))?.run;
         let read: Vec<_> = run.columns.iter().map(|c| (c.config.as_str(), c.series.samples.clone())).collect();
         let column = |at: usize| rows.iter().map(|row| f64::from(row[at]) / 100.0).collect::<Vec<_>>();
         prop_assert_eq!(read, vec![("old", column(0)), ("new", column(1))], "{}", text);

@@ -1,5 +1,7 @@
 //! What the words in a table's header and labels mean.
 
+use std::collections::BTreeSet;
+
 use super::cell::Cell;
 use super::rows::Row;
 use crate::base::text::regex;
@@ -25,13 +27,11 @@ pub const NOTES: &str =
     "note notes comment comments remark remarks description date timestamp source trials seed pid";
 /// Settings that were varied. They are numbers, but no measurements.
 pub const PARAMETERS: &str = "threads clients connections concurrency jobs cpus cores size scale";
-/// How often something was repeated: neither a measurement nor a configuration.
-pub const COUNTS: &str = "n iterations iters samples rounds loops reps repetitions";
-/// Words that name what was measured, and not how the machine was set up.
+/// Words that name what was measured or counted, and so are no names of configurations.
 const QUANTITIES: &str = "time duration elapsed runtime wall user sys system cpu latency lat \
     throughput bandwidth bw rate speed ops requests req score memory mem rss bytes instructions \
-    ipc errors error count iqr min max mean avg median power energy temperature per op \
-    seconds secs msecs usecs cycles calls allocs branches misses faults reads writes";
+    ipc errors error count mean avg median power energy temperature per op seconds cycles calls \
+    allocs branches misses faults reads writes iterations samples";
 
 /// A name without its unit, and without the marks around it: `**Average (s):**` gives `average`.
 fn word(cell: &str) -> String {
@@ -43,18 +43,24 @@ pub fn is_among(name: &str, words: &str) -> bool {
     words.split(' ').any(|word| word == name)
 }
 
-/// The words of a name that are quantities, and whether it has no others.
-pub fn quantities(name: &str) -> (Vec<String>, bool) {
-    let name = word(name);
-    let parts: Vec<&str> = name.split([' ', '_', '-', '/']).collect();
+/// Whether one of these names is only a quantity, or they name unlike ones: `old time`, `old rate`.
+pub fn name_quantities<'a>(names: impl Iterator<Item = &'a str>) -> bool {
     let is_quantity = |part: &&str| {
         is_among(part, QUANTITIES)
             || units::direction(part) == Some(Better::Higher)
             || regex!(r"^p(50|75|9[05]|99[.0-9]*)$").is_match(part)
     };
-    let found: Vec<String> = parts.iter().copied().filter(is_quantity).map(Into::into).collect();
-    let only = !found.is_empty() && parts.iter().all(|p| is_quantity(p) || units::is_unit(p));
-    (found, only)
+    let mut kinds = BTreeSet::new();
+    for name in names.map(word) {
+        let parts = || name.split([' ', '_', '-', '/']);
+        let found = Vec::from_iter(parts().filter(is_quantity)).join(" ");
+        if !found.is_empty() && parts().all(|part| is_quantity(&part) || units::is_unit(part)) {
+            return true;
+        }
+        kinds.insert(found);
+    }
+    kinds.remove("");
+    kinds.len() > 1
 }
 
 pub fn bracketed(text: &str) -> Option<&str> {
@@ -114,49 +120,41 @@ pub fn is_run(cell: &str) -> bool {
     name.len() < cell.len() && (is_index_name(name) || name.eq_ignore_ascii_case("r"))
 }
 
-/// A figure that is worked out from the samples, and is not one of them.
+/// A figure that sums up the samples, and is not one of them.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Aggregate {
+pub enum Summary {
     Average,
     Total,
-    /// A spread or a comparison.
-    Derived,
-    /// These are also ordinary names.
-    Extreme,
+    Spread,
 }
 
-/// `Average`, `**Mean (s)**`, `Total: 12`, `Average of 5 runs`.
-pub fn aggregate(cell: &str) -> Option<Aggregate> {
+/// The summary that a cell names: `Average`, `**Mean (s)**`, `Total: 12`.
+pub fn summary(cell: &str) -> Option<Summary> {
     let pattern = regex!(
         r"(?ix)^[*%\ ]* (?:
-            (averages?|avg|mean|median|geomean|geometric\ mean|mittelwert|durchschnitt|moyenne|promedio)
-          | (totals?|grand\ total|sum|summe)
-          | (std?\.?\ ?dev|std|sd|standard\ deviation|variance|ratio|diff|difference|delta|change
-            |overhead|slowdown|speedup)
-          | (min|max|minimum|maximum|best|worst|count)
+            (averages?|avg|mean|median|geomean|geometric\ mean)
+          | (totals?|grand\ total|sum)
+          | (min|max|minimum|maximum|variance|standard\ deviation|std?\.?\ ?dev|std|sd)
         ) (?:[\ .]*(?:$|[:(\[*%])|\ of\ [0-9])"
     );
     let groups = pattern.is_match(cell).then(|| pattern.captures(cell))??;
-    let kinds = [Aggregate::Average, Aggregate::Total, Aggregate::Derived, Aggregate::Extreme];
+    let kinds = [Summary::Average, Summary::Total, Summary::Spread];
     kinds.into_iter().zip(groups.iter().skip(1)).find_map(|(kind, group)| group.map(|_| kind))
 }
 
-/// It heads the spread of another column: `old_err`, `new stddev`.
+/// Whether a column holds the spread of another: `stddev`, `old_err`, `new stddev`.
 pub fn is_spread(name: &str) -> bool {
-    regex!("[ _-](err|error|sd|std|stdev|stddev|sem|ci|cv)$|±").is_match(&word(name))
+    summary(name) == Some(Summary::Spread)
+        || regex!("[ _-](err|error|sd|std|stdev|stddev|sem|ci|cv)$|±").is_match(&word(name))
 }
 
-/// `None` for an empty cell.
+/// Reads a cell of the column `better`, which may be a gap.
 pub fn better(cell: &str) -> Result<Option<Better>, String> {
-    if regex!("(?i)^(lower|low|less|smaller|min|lib|↓)( is better)?$").is_match(cell) {
-        Ok(Some(Better::Lower))
-    } else if regex!("(?i)^(higher|high|more|larger|bigger|max|hib|↑)( is better)?$").is_match(cell)
-    {
-        Ok(Some(Better::Higher))
-    } else if Cell::of(cell) == Cell::Missing {
-        Ok(None)
-    } else {
-        Err(format!("`better` must be lower or higher, not {}", quoted(cell)))
+    match word(cell).trim_end_matches(" is better") {
+        "lower" => Ok(Some(Better::Lower)),
+        "higher" => Ok(Some(Better::Higher)),
+        _ if Cell::of(cell) == Cell::Missing => Ok(None),
+        _ => Err(format!("`better` must be lower or higher, not {}", quoted(cell))),
     }
 }
 
