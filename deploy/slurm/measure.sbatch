@@ -18,7 +18,11 @@ fail() { echo "$node: $*" >&2 && exit 1; }
 command -v spectax >/dev/null || fail "spectax is not in PATH here: put it on shared storage"
 # spectax keeps to the CPUs that it may run on, which are the job's only if Slurm binds it.
 allowed=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
-[ "$allowed" -le "$SLURM_CPUS_ON_NODE" ] ||
+# On a node that schedules cores, Slurm counts a core as one CPU and binds the job to all its threads.
+threads=$(LC_ALL=C lscpu | sed -n 's/^ *Thread(s) per core: *//p' | sort -n | tail -1)
+counted=$(sinfo --noheader --Node --nodes "$node" --format %c | tail -1)
+[ $((counted * threads)) -le "$(nproc --all)" ] || threads=1
+[ "$allowed" -le $((SLURM_CPUS_ON_NODE * ${threads:-1})) ] ||
     fail "the job has $SLURM_CPUS_ON_NODE of $allowed CPUs, but is not bound to them: give sbatch --exclusive"
 mkdir -p "$folder"
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -20,6 +21,29 @@ pub fn state() -> Result<PathBuf> {
 /// of its own, and `SPECTAX_SELF` names the script that does so.
 pub fn own_program() -> std::io::Result<PathBuf> {
     std::env::var_os("SPECTAX_SELF").map_or_else(std::env::current_exe, |path| Ok(path.into()))
+}
+
+/// The words that start spectax again. In a container, which may have no shell for a script, the
+/// running program is the loader itself, and the binary and its libraries lie beside it.
+pub fn own_words() -> std::io::Result<Vec<PathBuf>> {
+    let program = own_program()?;
+    Ok(match program.parent().filter(|_| program.ends_with("lib/loader")) {
+        Some(lib) => through_loader(lib),
+        None => vec![program],
+    })
+}
+
+/// The words that start the `spectax` in the folder `lib` with the loader and libraries there.
+pub fn through_loader(lib: &Path) -> Vec<PathBuf> {
+    vec![lib.join("loader"), "--library-path".into(), lib.into(), lib.join("spectax")]
+}
+
+/// A command that starts spectax again.
+pub fn own_command() -> std::io::Result<Command> {
+    let words = own_words()?;
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    Ok(command)
 }
 
 /// Removes a folder, also one that holds read-only folders, as unpacked archives do.

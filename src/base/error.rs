@@ -35,6 +35,11 @@ error_kind! {
     BootFailed
 }
 
+error_kind! {
+    /// Another experiment holds the machine, so this one has not begun.
+    Taken
+}
+
 /// The user asked us to stop, with this signal.
 #[derive(Debug)]
 pub struct Interrupted(pub i32);

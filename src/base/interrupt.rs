@@ -23,7 +23,12 @@ pub fn install() -> Result<()> {
             signal_hook::flag::register_usize(signal, Arc::clone(&SIGNAL), signal as usize)?;
         }
     }
-    // With a handler, a file-size limit is a write error that can be reported.
+    report_size_limits()
+}
+
+/// Turns a file-size limit (`ulimit -f`) from a fatal signal into a write error. Unlike an ignored
+/// signal, a handler does not pass to the programs that we start.
+pub fn report_size_limits() -> Result<()> {
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     Ok(())
 }

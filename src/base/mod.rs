@@ -7,8 +7,10 @@ pub mod input;
 pub mod interrupt;
 pub mod number;
 pub mod parse;
+mod pattern;
 pub mod reaper;
 pub mod scratch;
+pub mod secrets;
 #[cfg(test)]
 pub mod testing;
 pub mod text;

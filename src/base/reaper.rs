@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -118,7 +118,7 @@ impl Reaper {
         if cfg!(test) {
             return Ok(absent);
         }
-        let mut command = Command::new(super::dirs::own_program()?);
+        let mut command = super::dirs::own_command()?;
         command.arg(VERB).process_group(0).current_dir("/");
         command.stdin(Stdio::piped()).stdout(absent.list.try_clone()?).stderr(Stdio::null());
         Ok(Self { _process: Some(command.spawn()?), ..absent })

@@ -3,16 +3,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
-/// A regular expression that is compiled on first use.
-macro_rules! static_regex {
-    ($pattern:expr) => {{
-        #[allow(clippy::expect_used, reason = "the pattern is fixed, and tests compile it")]
-        static REGEX: std::sync::LazyLock<::regex::Regex> =
-            std::sync::LazyLock::new(|| ::regex::Regex::new($pattern).expect("a valid pattern"));
-        &*REGEX
-    }};
-}
-pub(crate) use static_regex as regex;
+pub(crate) use super::pattern::regex;
 
 /// Text is laid out for a terminal of this many columns.
 pub const WIDTH: usize = 80;
@@ -100,7 +91,7 @@ impl Tail {
     /// The last lines that are not blank, indented to stand under an error message.
     pub fn text(&self) -> String {
         let bytes: Vec<u8> = self.0.iter().copied().collect();
-        let text = String::from_utf8_lossy(&bytes);
+        let text = super::secrets::of_this_process().mask_message(&String::from_utf8_lossy(&bytes));
         let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
         let last = &lines[lines.len().saturating_sub(Self::LINES)..];
         last.iter().map(|line| format!("\n  | {}", plain(line.trim_end()))).collect()

@@ -2,17 +2,19 @@
 
 use std::io::Write;
 
+use super::secrets;
 use super::text::plain_lines;
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// A line for the user that is no part of the result.
+/// Prints a line for the user that is no part of the result, with any credentials masked.
 pub fn note(text: &str) {
     if cfg!(test) {
         // Only this way is captured by the test harness.
         return eprintln!("{text}");
     }
-    let _ = writeln!(std::io::stderr(), "{}", plain_lines(text));
+    let text = secrets::of_this_process().mask_message(text);
+    let _ = writeln!(std::io::stderr(), "{}", plain_lines(&text));
 }

@@ -12,14 +12,15 @@ use super::status::read_with_notes;
 use super::{Ending, exporter, output};
 use crate::base::error::usage;
 use crate::base::text::shell_join;
-use crate::base::{interrupt, units, user};
-use crate::estimate::next::{self, Kvm};
+use crate::base::{interrupt, units};
+use crate::estimate::next;
 use crate::estimate::{Answer, CostFile, Profile, Subject, Watching, Work, exposure};
 use crate::record;
 use crate::report::estimate::Format;
 use crate::state::State;
 use crate::state::cgroup::Hierarchies;
 use crate::state::process::Process;
+use crate::target::route::Route;
 
 const USUAL_DURATION: Duration = Duration::from_secs(10);
 
@@ -37,8 +38,8 @@ pub struct Args {
     /// Watch this systemd unit
     #[arg(long, value_name = "NAME", group = "subject")]
     unit: Option<String>,
-    /// Watch the container whose id starts like this
-    #[arg(long, value_name = "ID", group = "subject")]
+    /// Watch this container, given by its name in Docker or Podman or by the start of its id
+    #[arg(long, value_name = "NAME|ID", group = "subject")]
     container: Option<String>,
     /// Watch the whole machine
     #[arg(long, group = "subject")]
@@ -103,9 +104,9 @@ pub fn run(args: Args) -> Result<Ending> {
     if dump.is_none() {
         let next = match &work {
             Work::One { profile, .. } if profile.activity.counts.runs_guests() => {
-                next::measuring_exits(user::is_root())
+                next::measuring_exits(&Route::for_host())
             }
-            _ => next::measuring(&here, Kvm::here(&here), user::is_root(), &args.to_measure(&work)),
+            _ => next::measuring(&here, &Route::here(), &args.to_measure(&work)),
         };
         answer.setting().next = Some(next);
         if let Answer::Workload(estimation) = &mut answer {
@@ -118,7 +119,7 @@ pub fn run(args: Args) -> Result<Ending> {
         answer.setting().warnings.iter().for_each(|text| output::note(&format!("Note: {text}")));
     }
     match (args.output.as_deref().map(|path| (path, Format::of_file(path))), &work) {
-        (Some((path, Some(format))), _) => output::save(path, &format.render(&answer)?)?,
+        (Some((path, Some(format))), _) => output::save_estimate(path, &format.render(&answer)?)?,
         (Some((path, None)), Work::One { profile, .. }) => {
             output::save(path, &crate::report::json(profile)?)?;
         }
@@ -175,7 +176,7 @@ impl Args {
             )));
         }
         let inputs = [&self.costs, &self.from, &self.profile].map(Clone::clone);
-        output::refuse_to_overwrite(path, &inputs.into_iter().flatten().collect::<Vec<_>>())
+        output::refuse_unless_estimate(path, &inputs.into_iter().flatten().collect::<Vec<_>>())
     }
 
     fn watch(&self, name: String, subject: Subject, here: &State) -> Result<Work> {
@@ -207,7 +208,7 @@ impl Args {
                     output::note(&format!("Note: {text}"));
                 }
             }
-            Format::Prometheus.render(&answer)
+            Ok(answer)
         })
     }
 

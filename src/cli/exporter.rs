@@ -1,4 +1,4 @@
-//! Serves the latest of a series of pages to Prometheus.
+//! Serves the latest of a series of estimates to Prometheus, with counters that sum them all.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -10,6 +10,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::output::note;
 use crate::base::error::usage;
+use crate::estimate::Answer;
+use crate::report::estimate::prometheus::{self, Counters};
 
 /// A client that stalls holds up one of these, and for no longer than `PATIENCE` a request.
 const THREADS: usize = 4;
@@ -18,8 +20,9 @@ const LONGEST_REQUEST: usize = 16 << 10;
 
 type Latest = Mutex<Option<Arc<str>>>;
 
-/// Until a signal comes or `next_page` fails. That must hold nothing that needs cleaning up.
-pub fn serve(address: SocketAddr, mut next_page: impl FnMut() -> Result<String>) -> Result<()> {
+/// Serves until a signal comes or `watch` fails. A signal ends the process at once, so `watch` must
+/// hold nothing that needs cleaning up.
+pub fn serve(address: SocketAddr, mut watch: impl FnMut() -> Result<Answer>) -> Result<()> {
     let listener = TcpListener::bind(address).map_err(|error| {
         usage(format!("cannot listen on {address}: {error}; give --listen another address"))
     })?;
@@ -35,8 +38,11 @@ pub fn serve(address: SocketAddr, mut next_page: impl FnMut() -> Result<String>)
         })?;
     }
     note(&format!("Serving http://{}/metrics", listener.local_addr()?));
+    let mut counters = Counters::default();
     loop {
-        let page = next_page()?.into();
+        let estimate = watch()?;
+        counters.add(&estimate);
+        let page = (prometheus::render(&estimate) + &counters.render()).into();
         *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(page);
     }
 }

@@ -82,6 +82,7 @@ fn arguments() -> Vec<String> {
 }
 
 fn dispatch(verb: Option<Verb>) -> Result<Ending> {
+    crate::base::interrupt::report_size_limits()?;
     match verb.unwrap_or_else(|| Verb::Estimate(Box::default())) {
         Verb::Status(args) => status::run(args),
         Verb::List(args) => list::run(args),

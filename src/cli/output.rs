@@ -1,13 +1,18 @@
 //! Results go to standard output, and everything else to standard error.
 
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use crate::base::error::usage;
 pub use crate::base::user::note;
+use crate::estimate::Profile;
+use crate::report::textfile;
+
+/// The last line of an estimate that is saved as Markdown. It shows that the file may be replaced.
+const MARKDOWN_MARK: &str = "<!-- Written by spectax estimate. -->\n";
 
 /// The formats of verbs that have only these two.
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -42,23 +47,70 @@ pub fn refuse_to_overwrite(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-pub fn save(path: &Path, text: &str) -> Result<()> {
-    write(path, text).map_err(|error| usage(format!("cannot write {}: {error}", path.display())))
+/// Like [`refuse_to_overwrite`], and also refuses any file that `spectax estimate` did not write.
+/// Its `-o` takes any name, so a slip could otherwise replace notes or another tool's results.
+pub fn refuse_unless_estimate(path: &Path, inputs: &[PathBuf]) -> Result<()> {
+    refuse_to_overwrite(path, inputs)?;
+    let has_content = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+    if has_content && !is_estimate(path) {
+        return Err(usage(format!(
+            "{} exists, and `spectax estimate` did not write it: give -o another name, or remove \
+             the file first",
+            path.display()
+        )));
+    }
+    Ok(())
 }
 
-/// Replaces a plain file in one step, so that a collector never reads half of it.
+fn is_estimate(path: &Path) -> bool {
+    let text = crate::base::input::read_text(path, 64 << 20).unwrap_or_default();
+    let is_unmarked_markdown = || {
+        text.starts_with("## ")
+            && text.contains("\nNot in the total")
+            && !text.contains(MARKDOWN_MARK)
+    };
+    (text.starts_with("<!") && text.contains("<title>spectax"))
+        || text.starts_with("# HELP spectax_estimate_")
+        || text.ends_with(MARKDOWN_MARK)
+        // The first release wrote no mark.
+        || is_unmarked_markdown()
+        || Profile::read(path).is_ok()
+}
+
+/// Saves a page of `spectax estimate` so that [`refuse_unless_estimate`] lets the next one replace it.
+pub fn save_estimate(path: &Path, text: &str) -> Result<()> {
+    let is_markdown = ["md", "markdown"].iter().any(|ending| has_ending(path, ending));
+    save(path, &if is_markdown { format!("{text}\n{MARKDOWN_MARK}") } else { text.to_owned() })
+}
+
+pub fn save(path: &Path, text: &str) -> Result<()> {
+    let name = path.file_stem().filter(|_| has_ending(path, "prom"));
+    let labelled = name.map(|name| textfile::labelled(text, &name.to_string_lossy()));
+    write(path, labelled.as_deref().unwrap_or(text))
+        .map_err(|error| usage(format!("cannot write {}: {error}", path.display())))
+}
+
+fn has_ending(path: &Path, ending: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
+}
+
+/// Replaces a plain file in one step, so that a collector never reads half of it. The file keeps
+/// its mode, and its owner and group where we may set them.
 fn write(path: &Path, text: &str) -> std::io::Result<()> {
     let old = path.symlink_metadata().ok();
-    let mode = old.as_ref().map_or(0o666, |old| old.permissions().mode());
     let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-    let replaceable = old.is_none_or(|old| old.is_file() && !old.permissions().readonly());
+    let replaceable = old.as_ref().is_none_or(|old| old.is_file() && !old.permissions().readonly());
     let mut builder = tempfile::Builder::new();
-    builder.permissions(std::fs::Permissions::from_mode(mode));
-    match replaceable.then(|| builder.tempfile_in(folder)) {
-        Some(Ok(mut file)) => {
-            file.write_all(text.as_bytes())?;
-            file.persist(path).map(drop).map_err(|failure| failure.error)
-        }
-        _ => std::fs::write(path, text),
+    builder.permissions(std::fs::Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 }));
+    let Some(Ok(mut file)) = replaceable.then(|| builder.tempfile_in(folder)) else {
+        return std::fs::write(path, text);
+    };
+    if let Some(old) = old {
+        let _ = std::os::unix::fs::fchown(&file, None, Some(old.gid()));
+        let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), None);
+        // Some file systems have no modes.
+        let _ = file.as_file().set_permissions(old.permissions());
     }
+    file.as_file_mut().write_all(text.as_bytes())?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
 }

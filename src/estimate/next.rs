@@ -1,78 +1,52 @@
-//! The one command that would measure what was estimated, chosen from what the machine has.
+//! The one command that would measure what was estimated, by a route that works on the machine.
 
 use serde::Serialize;
 
 use crate::base::text::shell_join;
 use crate::state::State;
+use crate::target::route::Route;
 
+/// A suggested next step.
 #[derive(Debug, Clone, Serialize)]
 pub struct Next {
+    /// The sentence that introduces the command.
     pub what: String,
     pub command: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Kvm {
-    Usable,
-    NeedsRoot,
-    Absent,
-}
-
-impl Kvm {
-    pub fn here(state: &State) -> Self {
-        if state.lacks_virtualization() {
-            return Self::Absent;
-        }
-        match std::fs::OpenOptions::new().read(true).write(true).open("/dev/kvm") {
-            Ok(_) => Self::Usable,
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Self::NeedsRoot,
-            Err(_) => Self::Absent,
-        }
+/// The step that measures a workload. `work` is the arguments of `spectax run` that name it.
+pub fn measuring(state: &State, route: &Route, work: &[String]) -> Next {
+    let work = Vec::from_iter(work.iter().map(String::as_str));
+    if state.active().is_empty() {
+        let command = shell_join([&["spectax", "run"], &work[..]].concat());
+        return Next { what: "To measure what a process can switch on".into(), command };
     }
+    by_route(route, "it", &work)
 }
 
-/// `work` is the arguments of `spectax run` that name the workload.
-pub fn measuring(state: &State, kvm: Kvm, is_root: bool, work: &[String]) -> Next {
-    let sudo = if is_root { "" } else { "sudo " };
-    let (what, prefix, flags) = match kvm {
-        _ if state.active().is_empty() => ("To measure what a process can switch on", "", ""),
-        Kvm::Usable => ("To measure it in KVM guests, with no reboot", "", "vm"),
-        Kvm::NeedsRoot => ("To measure it in KVM guests, with no reboot", sudo, "vm"),
-        Kvm::Absent if state.is_wsl2() || state.container.is_some() => (
-            "This kernel is not ours to boot. To measure it, on a spare machine of the same kind",
-            "",
-            "ssh://root@HOST",
-        ),
-        Kvm::Absent => {
-            ("There is no KVM here, so measuring it takes reboots, and asks first", sudo, "reboot")
-        }
+/// The step for a subject that runs guests. Most of what it pays for are its host's mitigations.
+pub fn measuring_exits(route: &Route) -> Next {
+    by_route(route, "the costs for --costs", &["exits", "kernel", "-o", "costs.jsonl"])
+}
+
+fn by_route(route: &Route, it: &str, work: &[&str]) -> Next {
+    let run = |place: &[&str]| {
+        Some(shell_join([&["spectax", "run"], place, &["--configs", "auto"], work].concat()))
     };
-    let flags =
-        if flags.is_empty() { String::new() } else { format!(" --on {flags} --configs auto") };
-    let command = format!("{prefix}spectax run{flags} {}", shell_join(work));
-    Next { what: what.to_owned(), command: command.trim_end().to_owned() }
-}
-
-/// For a subject that runs guests. Only reboots can switch most of what it pays for.
-pub fn measuring_exits(is_root: bool) -> Next {
-    let sudo = if is_root { "" } else { "sudo " };
-    Next {
-        what: "To measure the costs for --costs, with reboots of a spare host of this kind".into(),
-        command: format!(
-            "{sudo}spectax run exits kernel --on reboot --configs auto -o costs.jsonl"
-        ),
-    }
+    Next { what: route.introduction(it), command: route.command(run).unwrap_or_default() }
 }
 
 #[test]
-fn the_command_fits_the_machine_and_the_user() {
+fn the_command_follows_the_route() {
     let state = State::from_pairs([("meltdown", "Mitigation: PTI")]);
-    let command = |state: &State, kvm, is_root| measuring(state, kvm, is_root, &[]).command;
-    assert_eq!(command(&state, Kvm::Usable, false), "spectax run --on vm --configs auto");
-    assert_eq!(command(&state, Kvm::NeedsRoot, false), "sudo spectax run --on vm --configs auto");
-    assert_eq!(command(&state, Kvm::Absent, false), "sudo spectax run --on reboot --configs auto");
-    assert_eq!(command(&state, Kvm::Absent, true), "spectax run --on reboot --configs auto");
-    let boxed = State { container: Some("docker".into()), ..state };
-    assert!(command(&boxed, Kvm::Absent, true).contains("ssh://"));
-    assert_eq!(command(&State::default(), Kvm::Usable, true), "spectax run");
+    let command = |state: &State, route| measuring(state, &route, &[]).command;
+    let guests = Route::Guests { install: None };
+    assert_eq!(command(&state, guests.clone()), "spectax run --on vm --configs auto");
+    assert_eq!(
+        command(&state, Route::Reboots { kexec: true }),
+        "spectax run --on reboot --boot-method kexec --configs auto"
+    );
+    assert_eq!(command(&state, Route::NeedsRoot), "sudo spectax doctor");
+    assert!(command(&state, Route::SpareMachine).contains("ssh://"));
+    assert_eq!(command(&State::default(), guests), "spectax run");
 }

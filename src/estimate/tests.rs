@@ -233,7 +233,11 @@ fn the_first_screen_fits_whatever_is_active() {
         let all: Vec<_> = examples::EXAMPLES.iter().map(example).collect();
         let machine = Machine { state: &state, timings: Some(&all[0].0.timings), file: None };
         let mut overview = Overview::new(&all, machine);
-        overview.setting.next = Some(next::measuring(&state, next::Kvm::Absent, false, &[]));
+        overview.setting.next = Some(next::measuring(
+            &state,
+            &crate::target::route::Route::Reboots { kexec: false },
+            &[],
+        ));
         let text = Format::Text.render(&Answer::Overview(overview.into())).unwrap();
         let widest = text.lines().map(|line| line.chars().count()).max().unwrap();
         assert!(text.lines().count() <= 30 && widest <= 100, "{name}:\n{text}");

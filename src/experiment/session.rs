@@ -8,7 +8,7 @@ use super::{Experiment, verify};
 use crate::base::error::{BootFailed, Interrupted, Unavailable};
 use crate::base::interrupt;
 use crate::plan::schedule::Round;
-use crate::record::{Check, ConfigCheck, Dropped, Line, Machine, Trial};
+use crate::record::{Check, ConfigCheck, Dropped, Line, Machine, Source, Trial};
 use crate::rpc::Fault;
 use crate::runner::{Job, Measurements};
 use crate::state::State;
@@ -65,10 +65,13 @@ impl Experiment<'_> {
                     continue;
                 }
             };
-            let state = Some(State { thread: inspection.thread, ..state.clone() });
+            let kernel = inspection.other_kernel.as_deref();
+            let is_emulated = kernel.is_some_and(State::is_emulated);
+            let state =
+                Some(State { thread: inspection.thread, ..kernel.unwrap_or(&state).clone() });
             let machine = Machine {
                 name: self.plan.machine.name.clone().unwrap_or_else(|| session.name.clone()),
-                source: session.source,
+                source: if is_emulated { Source::Emulated } else { session.source },
                 state,
                 host: session.host.clone(),
             };
@@ -197,7 +200,7 @@ impl Experiment<'_> {
         let spec = &self.plan.workloads[workload];
         match fault {
             Fault::Usage(_) => Err(anyhow::Error::from(fault).context(spec.name.clone())),
-            Fault::Failed(reason) | Fault::BootFailed(reason) => {
+            Fault::Taken(reason) | Fault::Failed(reason) | Fault::BootFailed(reason) => {
                 self.record_drop(Some(workload), config, true, &reason)
             }
             Fault::Unavailable(reason) => {

@@ -56,6 +56,14 @@ impl Launcher {
         command
     }
 
+    /// Like [`Launcher::command`], for spectax itself.
+    pub fn own_command(&self) -> Result<Command> {
+        let words = crate::base::dirs::own_words()?;
+        let mut command = self.command(&words[0]);
+        command.args(&words[1..]);
+        Ok(command)
+    }
+
     /// Replaces this process with `command`, under the switches.
     pub fn exec(&self, mut command: Command) -> Result<()> {
         self.switches.apply()?;

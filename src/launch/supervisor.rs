@@ -26,7 +26,7 @@ const AFTER_SPECTAX: Duration = Duration::from_secs(30);
 /// A supervisor for `server`, which writes the server's exit status to `status`. It waits for one
 /// byte on its input before it starts anything, so that the reaper can be told of it first.
 pub fn command(server: &Command, user: Option<(u32, u32)>, status: &Path) -> Result<Command> {
-    let mut command = Command::new(dirs::own_program()?);
+    let mut command = dirs::own_command()?;
     command.arg(VERB).arg(status).arg(serde_json::to_string(&user)?).stdin(Stdio::piped());
     command.arg(server.get_program()).args(server.get_args());
     command.envs(server.get_envs().filter_map(|(name, value)| Some((name, value?))));

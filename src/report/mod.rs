@@ -17,6 +17,7 @@ mod shares;
 pub mod status;
 pub mod table;
 pub mod text;
+pub mod textfile;
 
 use std::path::Path;
 

@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{BootFailed, Unavailable, Usage, unavailable, usage};
+use crate::base::error::{BootFailed, Taken, Unavailable, Usage, unavailable, usage};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Fault {
     Unavailable(String),
     Usage(String),
     BootFailed(String),
+    Taken(String),
     Failed(String),
 }
 
@@ -19,6 +20,7 @@ impl From<anyhow::Error> for Fault {
             () if error.is::<Unavailable>() => Self::Unavailable(text),
             () if error.is::<Usage>() => Self::Usage(text),
             () if error.is::<BootFailed>() => Self::BootFailed(text),
+            () if error.is::<Taken>() => Self::Taken(text),
             () => Self::Failed(text),
         }
     }
@@ -30,6 +32,7 @@ impl From<Fault> for anyhow::Error {
             Fault::Unavailable(text) => unavailable(text),
             Fault::Usage(text) => usage(text),
             Fault::BootFailed(text) => BootFailed(text).into(),
+            Fault::Taken(text) => Taken(text).into(),
             Fault::Failed(text) => Self::msg(text),
         }
     }

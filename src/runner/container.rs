@@ -3,8 +3,6 @@
 //! Programs are started and timed by that runner, so the engine's own work is in no figure.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,7 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 
-use super::portable::{STARTER, own_files};
+use super::portable::{OwnFiles, own_files};
+use crate::base::dirs::through_loader;
 use crate::base::error::{Interrupted, unavailable};
 use crate::base::reaper::{self, Cleanup};
 use crate::base::scratch::Scratch;
@@ -22,8 +21,8 @@ use crate::launch::Launcher;
 use crate::rpc::Client;
 
 const ENGINES: [&str; 2] = ["podman", "docker"];
-/// Where spectax is, inside.
-const PROGRAM: &str = "/.spectax/spectax";
+/// The folder inside the container that holds spectax, and its loader and libraries if it has any.
+const FOLDER: &str = "/.spectax/lib";
 
 /// Each by the words of its configuration.
 pub type Containers = BTreeMap<Vec<String>, Container>;
@@ -32,6 +31,8 @@ pub struct Container {
     // In this order: the runner gets to end by itself before the container is removed.
     pub runner: Client,
     instance: Instance,
+    /// The words that start spectax inside.
+    spectax: Vec<PathBuf>,
 }
 
 /// The container as the engine knows it. It is removed when this is dropped, or spectax is killed.
@@ -39,7 +40,8 @@ struct Instance {
     engine: PathBuf,
     name: String,
     _cleanup: reaper::Registration,
-    scratch: Scratch,
+    /// Holds the name.
+    _scratch: Scratch,
 }
 
 impl Container {
@@ -58,7 +60,13 @@ impl Container {
         let instance = Instance::new(engine)?;
         let mut run = Command::new(&instance.engine);
         run.args(["run", "--rm", "--interactive", "--pull=never", "--log-driver=none"]);
-        for (source, target) in own_mounts(instance.scratch.path())? {
+        let (files, lib) = (own_files()?, Path::new(FOLDER));
+        // The image may have another C library, or none, and it may have no shell.
+        let spectax = match files.loader {
+            Some(_) => through_loader(lib),
+            None => vec![lib.join("spectax")],
+        };
+        for (source, target) in mounts(files, lib) {
             run.arg(format!("--volume={}:{}:ro", source.display(), target.display()));
         }
         let folder = std::env::current_dir()?;
@@ -68,11 +76,11 @@ impl Container {
         }
         // The last of an option counts, and the first process of a container ignores SIGTERM.
         run.args(options).args(["--name", &instance.name, "--stop-signal=KILL"]);
-        run.args(["--entrypoint", PROGRAM, image, verb]);
+        run.arg("--entrypoint").arg(&spectax[0]).arg(image).args(&spectax[1..]).arg(verb);
         let mut runner = Client::spawn("the container", &Launcher::default(), run, Signal::KILL)?;
         runner.grace = Duration::from_secs(10);
         match runner.handshake(runner.timeout) {
-            Ok(()) => Ok(Self { runner, instance }),
+            Ok(()) => Ok(Self { runner, instance, spectax }),
             Err(error) if error.is::<Interrupted>() => Err(error),
             Err(error) => Err(unavailable(format!("cannot run the image {image}: {error:#}"))),
         }
@@ -81,7 +89,7 @@ impl Container {
     /// Starts spectax once more inside.
     pub fn exec(&self, verb: &str) -> Command {
         let mut command = Command::new(&self.instance.engine);
-        command.args(["exec", "--interactive", &self.instance.name, PROGRAM, verb]);
+        command.args(["exec", "--interactive", &self.instance.name]).args(&self.spectax).arg(verb);
         command
     }
 }
@@ -94,7 +102,7 @@ impl Instance {
         let script = shell_join([&*engine.to_string_lossy(), "rm", "--force", &name]);
         let cleanup =
             Cleanup::Shell { script, folder: "/".into(), env: BTreeMap::new(), user: None };
-        Ok(Self { engine, name, _cleanup: reaper::register(cleanup)?, scratch })
+        Ok(Self { engine, name, _cleanup: reaper::register(cleanup)?, _scratch: scratch })
     }
 }
 
@@ -106,20 +114,12 @@ impl Drop for Instance {
     }
 }
 
-/// Each file that spectax needs, and its path inside. The image's C library may be another.
-fn own_mounts(scratch: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let files = own_files()?;
-    let Some(loader) = files.loader else { return Ok(vec![(files.binary, PROGRAM.into())]) };
-    let (starter, lib) = (scratch.join("starter"), Path::new(PROGRAM).with_file_name("lib"));
-    fs::write(&starter, STARTER)?;
-    fs::set_permissions(&starter, Permissions::from_mode(0o755))?;
-    let mut mounts = vec![
-        (starter, PROGRAM.into()),
-        (files.binary, lib.join("spectax")),
-        (loader, lib.join("loader")),
-    ];
+/// Each file that spectax needs, and its path in the folder `lib` of the container.
+fn mounts(files: OwnFiles, lib: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let mut mounts = vec![(files.binary, lib.join("spectax"))];
+    mounts.extend(files.loader.map(|loader| (loader, lib.join("loader"))));
     for library in files.libraries {
         mounts.push((library.clone(), lib.join(library.file_name().unwrap_or_default())));
     }
-    Ok(mounts)
+    mounts
 }

@@ -176,7 +176,7 @@ impl Runner for LocalRunner {
 
     fn inspect(&mut self, launcher: Launcher) -> Result<Result<ProcessState, Fault>> {
         unless_interrupted(self.runner_in(&launcher).and_then(|runner| match runner {
-            Some(runner) => Ok(runner.inspect(launcher.inside())??),
+            Some(runner) => inspect::inspect_container(runner, &launcher),
             None => inspect::inspect(&launcher),
         }))
     }

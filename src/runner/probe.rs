@@ -45,7 +45,7 @@ pub struct SliceTime {
 const EXTRA_WORK: &str = "SPECTAX_EXTRA_WORK";
 
 pub fn command(launcher: &Launcher) -> Result<Command> {
-    let mut command = launcher.command(crate::base::dirs::own_program()?);
+    let mut command = launcher.own_command()?;
     command.arg(VERB);
     Ok(command)
 }

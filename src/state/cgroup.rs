@@ -6,6 +6,7 @@ use anyhow::Result;
 use procfs_core::FromBufRead;
 use procfs_core::process::MountInfos;
 
+use super::container_names;
 use super::process::proc_number;
 use super::usage::seconds;
 use crate::base::error::usage;
@@ -14,6 +15,8 @@ use crate::base::text::listed;
 
 /// Service managers and container runtimes place processes by these. The first is version 2.
 const PLACING: [&str; 4] = ["", "name=systemd", "cpu", "cpuacct"];
+/// Anything shorter, such as `db` or `db1`, is a name, even if some container's id starts like it.
+const SHORTEST_ID: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cgroup {
@@ -102,24 +105,31 @@ impl Hierarchies {
         })
     }
 
-    /// Runtimes name its cgroup `ID`, `RUNTIME-ID.scope` or `lxc.payload.ID`.
-    pub fn by_container(&self, id: &str) -> Result<Cgroup> {
+    /// From a container's name, or else from its id or the start of that.
+    pub fn by_container(&self, given: &str) -> Result<Cgroup> {
         // Kubernetes gives `containerd://ID`.
-        let bare = id.rsplit('/').next().unwrap_or(id);
-        let is_container = |own: &str| {
-            let own = own.trim_end_matches(".scope").trim_start_matches("lxc.payload.");
-            let last = own.rsplit(['-', ':']).next().unwrap_or(own);
-            let is_long_id = last.len() >= 32 && last.bytes().all(|c| c.is_ascii_hexdigit());
-            let named = own == bare || last == bare;
-            let starts = is_long_id && last.starts_with(&bare.to_lowercase());
-            !bare.is_empty() && !own.contains("conmon") && (named || starts)
-        };
-        self.search(is_container, "container", id)?.ok_or_else(|| {
+        let bare = given.split_once("://").map_or(given, |(_, id)| id);
+        let id = container_names::id_of(bare);
+        self.by_container_id(id.as_deref().unwrap_or(bare))?.ok_or_else(|| {
             usage(format!(
-                "no container with the id `{id}` is running: give the id, not the name, as \
-                 `docker ps`, `podman ps` or `crictl ps` shows it"
+                "no container `{given}` is running: give its name, or at least {SHORTEST_ID} \
+                 characters of its id, as `docker ps`, `podman ps` or `crictl ps` shows them"
             ))
         })
+    }
+
+    /// Runtimes name a container's cgroup `ID`, `RUNTIME-ID.scope` or `lxc.payload.NAME`.
+    fn by_container_id(&self, id: &str) -> Result<Option<Cgroup>> {
+        let is_container = |own: &str| {
+            let last = own.trim_end_matches(".scope").rsplit(['-', ':']).next().unwrap_or(own);
+            let is_long_id = last.len() >= 32 && last.bytes().all(|c| c.is_ascii_hexdigit());
+            let starts = id.len() >= SHORTEST_ID && last.starts_with(&id.to_lowercase());
+            let own = own.trim_end_matches(".scope").trim_start_matches("lxc.payload.");
+            !id.is_empty()
+                && !own.contains("conmon")
+                && (own == id || last == id || (is_long_id && starts))
+        };
+        self.search(is_container, "container", id)
     }
 
     /// The match that is nearest the root. A container may hold units of the same names as its host.
@@ -322,16 +332,18 @@ mod tests {
                 &format!("unified/machine.slice/libpod-conmon-{ID}.scope"),
                 &format!("unified/machine.slice/libpod-{ID}.scope"),
                 &format!("cpu,cpuacct/docker/{}", ID.replace("4f2a", "4f77")),
-                &format!("cpu,cpuacct/docker/{}", ID.replace("4f2a", "4f78")),
+                &format!("cpu,cpuacct/docker/{}", ID.replace("4f2a9", "4f778")),
+                &format!("cpu,cpuacct/docker/{}", ID.replace("4f2a", "db10")),
             ],
         );
         let name = |found: Result<Cgroup>| found.map_or_else(|it| it.to_string(), |it| it.name);
         assert_eq!(name(all.by_unit("redis")), "/system.slice/redis.service");
         assert!(name(all.by_unit("postgresql")).contains("mean `postgresql@15-main.service`?"));
         assert_eq!(name(all.by_container("4f2a90")), format!("/machine.slice/libpod-{ID}.scope"));
-        assert!(name(all.by_container("containerd://4f77")).starts_with("/docker/4f77"));
+        assert!(name(all.by_container("containerd://4f779")).starts_with("/docker/4f77"));
         assert_eq!(name(all.by_container("web")), "/lxc.payload.web");
-        assert!(name(all.by_container("4f7")).contains("more than one container"));
+        assert!(name(all.by_container("4f77")).contains("more than one container"));
+        assert!(name(all.by_container("db1")).contains("no container `db1`"));
         for path in ["system.slice/", "/system.slice", "/sys/fs/cgroup/system.slice"] {
             assert_eq!(all.by_path(path.as_ref()).unwrap().processes(), [7, 7], "{path}");
         }

@@ -10,6 +10,7 @@ use super::conntrack::ConnectionTable;
 use crate::base::input::read_value;
 
 pub const CPUS: &str = "/sys/devices/system/cpu";
+pub const PANIC_TIMEOUT: &str = "/proc/sys/kernel/panic";
 
 #[derive(Clone, Copy)]
 pub struct KernelFiles<'a>(pub &'a Path);
@@ -179,6 +180,18 @@ impl KernelFiles<'_> {
     pub fn allows_kexec(self) -> bool {
         self.read("/sys/kernel/kexec_loaded").is_some()
             && self.read("/proc/sys/kernel/kexec_load_disabled").as_deref() != Some("1")
+    }
+
+    /// Whether the kernel mounted the root file system without an initrd. It then calls the device
+    /// `/dev/root`.
+    pub fn mounted_root_itself(self) -> bool {
+        let mounts = self.read("/proc/mounts").unwrap_or_default();
+        mounts.lines().any(|line| line.starts_with("/dev/root / "))
+    }
+
+    /// The seconds after which a panic reboots the machine. 0 means never.
+    pub fn panic_timeout(self) -> Option<String> {
+        self.read(PANIC_TIMEOUT)
     }
 
     pub fn has_kexec_loaded(self) -> bool {

@@ -5,6 +5,7 @@ pub mod cgroup;
 pub mod cmdline;
 mod compare;
 pub mod conntrack;
+mod container_names;
 mod cover;
 mod cpuinfo;
 #[cfg(target_os = "linux")]

@@ -95,9 +95,16 @@ impl std::fmt::Display for Check {
     }
 }
 
+/// Those of `checks` that block something.
+pub fn blocking(checks: &[Check]) -> Vec<&Check> {
+    checks.iter().filter(|check| check.status == Status::Blocked).collect()
+}
+
 /// The command that installs `packages` here.
 pub fn install(packages: &str) -> String {
     match ["apt-get", "dnf", "yum", "zypper"].into_iter().find(|tool| which::which(tool).is_ok()) {
+        // Proxmox, and Debian with a root password, have no sudo.
+        Some(tool) if which::which("sudo").is_err() => format!("{tool} install {packages}"),
         Some(tool) => format!("sudo {tool} install {packages}"),
         None => format!("install {packages}"),
     }

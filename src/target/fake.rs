@@ -80,7 +80,11 @@ impl Runner for FakeTarget {
     }
 
     fn inspect(&mut self, _launcher: Launcher) -> Result<Result<ProcessState, Fault>> {
-        Ok(Ok(ProcessState { thread: Default::default(), lost_env: Vec::new() }))
+        Ok(Ok(ProcessState {
+            thread: Default::default(),
+            lost_env: Vec::new(),
+            other_kernel: None,
+        }))
     }
 
     fn prepare(&mut self, _job: Job) -> Result<Result<(), Fault>> {

@@ -5,6 +5,7 @@ pub mod check;
 pub mod fake;
 pub mod host;
 mod local;
+pub mod route;
 pub mod vm;
 
 use std::path::Path;

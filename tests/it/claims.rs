@@ -145,7 +145,8 @@ fn redaction_hides_environment_values_and_leaves_other_words_whole() {
 
     let secrets = ["open ", "sesame", "q7", "s mine", "hunter2", "swordfish"];
     let open = sandbox.run("report r.jsonl --format json").exits(0).stdout;
-    assert!(secrets.iter().all(|secret| open.contains(secret)), "{open}");
+    // The others are evident credentials, which are masked even without --redact.
+    assert_eq!(Vec::from_iter(secrets.iter().filter(|it| open.contains(*it))), [&"q7", &"s mine"]);
     for format in FORMATS {
         let text =
             sandbox.run(&format!("report r.jsonl --redact --format {format}")).exits(0).stdout;

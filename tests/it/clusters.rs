@@ -115,6 +115,35 @@ fn slurm_measures_each_node_on_the_jobs_cpus_and_a_killed_job_leaves_nothing() {
     }
 }
 
+/// No node with sibling threads is at hand, so the programs that describe one are stand-ins.
+#[test]
+fn the_slurm_script_takes_a_job_that_is_bound_to_whole_cores() {
+    for (slurms_cpus, allowed, starts) in
+        [(8, 4, true), (8, 16, false), (16, 2, true), (16, 4, false)]
+    {
+        let sandbox = Sandbox::new();
+        for (program, script) in [
+            ("lscpu", "echo 'Thread(s) per core:   2'".to_owned()),
+            ("sinfo", format!("echo {slurms_cpus}")),
+            ("nproc", format!("[ $# = 0 ] && echo {allowed} || echo 16")),
+            ("spectax", "true".to_owned()),
+        ] {
+            sandbox.write(&format!("{program}.sh"), format!("#!/bin/sh\n{script}"));
+            sandbox.program("install").args([&format!("{program}.sh"), program]).status().unwrap();
+        }
+        let mut job = sandbox.program("bash");
+        job.arg(repository("deploy/slurm/measure.sbatch")).arg("results");
+        job.env("PATH", format!("{}:/usr/bin:/bin", sandbox.path("").display()));
+        job.env("SLURMD_NODENAME", "n1").env("SLURM_CPUS_ON_NODE", "2");
+        let ran = Ran::from(job.output().unwrap());
+        assert_eq!(
+            (ran.code == Some(0), ran.stderr.contains("not bound")),
+            (starts, !starts),
+            "{ran:?}"
+        );
+    }
+}
+
 #[test]
 fn under_slurm_a_switch_reaches_the_ranks_of_an_mpi_job_or_is_said_not_to() {
     let slurm = Slurm::new();

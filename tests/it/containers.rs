@@ -119,6 +119,49 @@ fn probes_and_commands_run_inside_a_real_container() {
 }
 
 #[test]
+fn an_image_without_a_shell_is_measured_and_another_kernel_is_observed_inside() {
+    let podman = Podman::new();
+    podman.sh("rm root/bin/sh && tar -C root -c . | podman import - localhost/tiny");
+    // No runtime with a kernel of its own is at hand, so the container is shown other mitigations.
+    podman.sh("mkdir other && echo Vulnerable >other/spectre_v2");
+    let other = format!(
+        "--volume={}:/sys/devices/system/cpu/vulnerabilities",
+        podman.0.path("other").display()
+    );
+    let other = CONTAINER.replace("ctr:", "other:").replace("podman", &format!("podman {other}"));
+    let line = format!(
+        "run getppid --config '{CONTAINER}' --config '{other}' --blocks 1 -o r.jsonl -- sleep 0"
+    );
+    Ran::from(podman.spectax(&line).output().unwrap()).exits(0);
+    let file = podman.0.path("r.jsonl");
+    let (machines, trials) = (lines_of(&file, "machine"), lines_of(&file, "trial"));
+    assert_eq!(trials.len(), 4);
+    for trial in trials {
+        let seen =
+            &machines[trial["machine"].as_u64().unwrap() as usize]["state"]["vulnerabilities"];
+        assert_eq!(seen.as_object().unwrap().len() == 1, trial["config"] == "other", "{seen}");
+    }
+    podman.expect_nothing_left();
+}
+
+#[test]
+fn a_running_container_is_found_by_its_name() {
+    let podman = Podman::new();
+    podman.sh("podman run --detach --rm --name db --stop-signal KILL --network=none \
+        --cgroups=no-conmon --cgroup-parent=/ localhost/tiny sleep 120");
+    let estimate = |name: &str| {
+        let line = format!("estimate --container {name} --duration 0.1s");
+        Ran::from(podman.spectax(&line).output().unwrap())
+    };
+    let id = podman.sh("podman ps --quiet");
+    let (by_name, by_three_digits) = (estimate("db"), estimate(&id[..3]));
+    podman.sh("podman rm --force db");
+    assert!(by_name.exits(0).stdout.contains("container db"));
+    by_three_digits.exits(2).says("no container");
+    podman.expect_nothing_left();
+}
+
+#[test]
 fn no_container_outlives_a_killed_run() {
     let podman = Podman::new();
     for signal in [Signal::INT, Signal::KILL] {

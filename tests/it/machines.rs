@@ -12,6 +12,7 @@ mod random_faults;
 mod secure_boot;
 mod services;
 mod siblings;
+mod stranding;
 mod switches;
 
 use serde_json::Value;

@@ -40,7 +40,9 @@ spec:
               drop: [ALL]
               # To count the system calls of the whole node.
               add: [PERFMON]
-            seccompProfile: {type: RuntimeDefault}
+            # CRI-O's default profile refused perf_event_open without SYS_ADMIN until late 2025.
+            # With containerd, or a newer CRI-O, RuntimeDefault works too.
+            seccompProfile: {type: Unconfined}
           volumeMounts:
             # Version 1 has a mount for each controller below this one.
             - {name: cgroups, mountPath: /host/cgroup, readOnly: true, recursiveReadOnly: IfPossible}

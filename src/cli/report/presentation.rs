@@ -124,7 +124,8 @@ impl Presentation {
     fn redactor<'a>(&self, runs: impl Iterator<Item = &'a Run>) -> Result<Option<Redactor>> {
         let users =
             ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
-        self.redact.then(|| Redactor::new(runs, &users)).transpose()
+        if self.redact { Redactor::new(runs, &users) } else { Redactor::for_credentials(runs) }
+            .map(Some)
     }
 
     /// `analyse` is given the runs and options, redacted if that was asked for.

@@ -11,7 +11,7 @@ use super::Ending;
 use super::output::{note, print, print_json};
 use super::progress::Bar;
 use super::report::Presentation;
-use crate::base::error::{Interrupted, Usage, usage};
+use crate::base::error::{Interrupted, Taken, Usage, usage};
 use crate::base::text::{counted, shell_join};
 use crate::base::units::{parse_duration, parse_precision};
 use crate::base::{interrupt, reaper};
@@ -151,13 +151,15 @@ fn create(path: Option<&Path>, plan: &Plan, args: &Args) -> Result<Recorder> {
 
 fn measure((mut recorder, mut target): (Recorder, Box<dyn Target>), args: &Args) -> Result<Run> {
     reaper::start()?;
+    crate::report::redact::keep_out_of_messages(recorder.run().plan.as_ref())?;
     let outcome = experiment::run(&mut recorder, target.as_mut(), args.yes, &mut Bar::new());
     let (path, trials) =
         (recorder.path().to_string_lossy().into_owned(), recorder.run().trials.len());
     if let Err(error) = outcome {
         // A file with no trials is discarded, unless a real machine may need it to be restored.
         let in_guest = recorder.run().plan.as_ref().is_some_and(|plan| plan.on.place.is_guest);
-        let false_start = error.is::<Usage>() || (in_guest && !error.is::<Interrupted>());
+        let false_start =
+            error.is::<Usage>() || error.is::<Taken>() || (in_guest && !error.is::<Interrupted>());
         if !(path == "-" || false_start && recorder.discard_if_new()) {
             let carry_on = shell_join(["spectax", "run", "--resume", &path]);
             note(&format!(
@@ -218,6 +220,7 @@ fn preview(args: &Args) -> Result<Ending> {
         Some(path) => crate::record::read(path)?.plan.unwrap_or_default(),
         None => plan(args)?,
     };
+    let plan = crate::report::redact::masked_plan(plan)?;
     let preview =
         Preview::new(&plan, plan::schedule::forecast(&plan, target::session_overhead(&plan)));
     if args.presentation.is_json() { print_json(&preview) } else { print(&preview.text()) }?;

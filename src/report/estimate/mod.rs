@@ -2,7 +2,7 @@
 
 mod formats;
 mod page;
-mod prometheus;
+pub mod prometheus;
 
 use std::path::Path;
 

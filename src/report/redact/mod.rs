@@ -1,219 +1,94 @@
-//! Takes host names, user names, paths and environment values out of runs, before analysis.
-//! Each gets a placeholder of its own, so that what differed still differs.
+//! Takes private text out of runs before they are analysed, so that no format can show it.
+//!
+//! Credentials are always masked. `--redact` also hides host names, user names, paths and
+//! environment values. Each text gets a placeholder of its own, so that what differed still differs.
 
+mod identities;
 mod values;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::rc::Rc;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result};
-use regex::{Captures, Regex};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::plan::place::Address;
-use crate::record::import::UNKNOWN_MACHINE;
-use crate::record::{Machine, Run, Source, StoredPlan};
+use crate::base::secrets::{self, Secrets};
+use crate::plan::Plan;
+use crate::record::{Machine, Run, StoredPlan};
 use crate::state::State;
-use crate::workload::{Series, SpecKind};
-
-/// Patterns for private text. The name of the capture group is the kind of placeholder.
-const PATTERNS: [&str; 7] = [
-    r#"\b[a-z][a-z0-9+.-]*://(?<url>[^\s'"`]*[^\s'"`.,:;)])"#,
-    r"(?<user>\b[A-Za-z_][\w.-]*)@[A-Za-z]",
-    r#"(?:^|[\s=:,'"`(<>]|-[A-Za-z])(?<path>(?:~\w*|\.{1,2})?/[^\s'"`,:;()<>]*[^\s'"`,:;()<>.])"#,
-    r#"(?:^|[\s='"`])(?<path>[\w.-]+(?:/[\w.-]+)*/[\w.-]*\w\.[A-Za-z]\w*)(?:$|[\s'"`,:;)])"#,
-    r"(?:^|[^\w.])(?<host>(?:\d{1,3}\.){3}\d{1,3})(?:$|[^\w.-]|\.\s|\.$)",
-    r#"(?i)(?:\b\w*host(?:name)?=|--host(?:name)? |--machine-name[= ]|@|\s-h )(?<host>[A-Za-z][\w.-]*\w)"#,
-    r#"(?i)(?:\b\w*user(?:name)?=|--user(?:name)? |\s-U |sudo -u )(?<user>[A-Za-z_][\w.-]*)"#,
-];
-
-/// Kernel parameters whose values name a disk, a network or a machine.
-const PRIVATE_PARAMETERS: &str = r"(?:^|\s)(?:root|resume|ip|nfsroot|BOOTIF|BOOT_IMAGE|initrd|netconsole|cryptdevice|ds|rd\.[\w.]+|[\w.]*machine_id)=(?<value>\S+)";
+use crate::workload::Series;
+use identities::{Identities, PLACES};
 
 /// Keys of a plan whose values are keywords, which must still parse afterwards.
 const KEYWORDS: [&str; 5] = ["kind", "on", "accel", "better", "boot-method"];
-
-/// After `--on` these are keywords, even where a host is called the same.
-const PLACES: [&str; 3] = ["local", "vm", "reboot"];
+/// Keys of a plan that hold regular expressions, in which `token=(\d+)` is no credential.
+const RULES: [&str; 2] = ["metrics", "metric"];
 
 pub struct Redactor {
-    patterns: Rc<[Regex]>,
-    parameters: Rc<Regex>,
-    words: Regex,
-    values: values::Values,
-    placeholders: HashMap<String, String>,
-    counts: HashMap<String, usize>,
-    /// Known paths and names that are not one word, longest first.
-    phrases: Vec<String>,
-    /// Built-in names, which stay even if a host has the same name.
-    reserved: HashSet<String>,
+    secrets: Secrets,
+    /// `None` without `--redact`.
+    identities: Option<Identities>,
+    /// What each text became. A name must become the same wherever it stands.
     cache: HashMap<String, String>,
 }
 
 impl Redactor {
-    /// `users` are names to look for besides those that the runs give.
+    /// A redactor for `--redact`. `users` are names to hide besides those that the runs give.
     pub fn new<'a>(runs: impl IntoIterator<Item = &'a Run>, users: &[String]) -> Result<Self> {
-        let mut redactor = Self {
-            patterns: PATTERNS.into_iter().map(Regex::new).collect::<Result<_, _>>()?,
-            parameters: Regex::new(PRIVATE_PARAMETERS)?.into(),
-            words: Regex::new(r"[\p{L}\p{N}]+")?,
-            values: values::Values::new()?,
-            placeholders: HashMap::new(),
-            counts: HashMap::new(),
-            phrases: Vec::new(),
-            reserved: HashSet::from(["default".to_owned(), UNKNOWN_MACHINE.to_owned()]),
-            cache: HashMap::new(),
-        };
-        users.iter().for_each(|user| redactor.learn("user", user));
-        runs.into_iter().for_each(|run| redactor.learn_run(run));
-        redactor.phrases.sort_by_key(|phrase| std::cmp::Reverse(phrase.len()));
-        Ok(redactor)
+        let runs = Vec::from_iter(runs);
+        let identities = Some(Identities::new(&runs, users)?);
+        Ok(Self { identities, ..Self::for_credentials(runs)? })
     }
 
-    fn placeholder(&mut self, kind: &str, secret: &str) -> String {
-        let number = || {
-            let count = self.counts.entry(kind.to_owned()).or_default();
-            *count += 1;
-            format!("{kind}#{count}")
-        };
-        self.placeholders.entry(secret.to_owned()).or_insert_with(number).clone()
+    /// A redactor that masks only credentials.
+    pub fn for_credentials<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Result<Self> {
+        let (mut secrets, mut last) = (Secrets::of_environment(), None);
+        for run in runs {
+            // The runs of a fleet mostly have one plan.
+            let own = Some((
+                &run.command,
+                run.plan.as_ref().map(|plan| (&plan.workloads, &plan.configs)),
+            ));
+            if std::mem::replace(&mut last, own) != own {
+                secrets.learn_words(&run.command);
+                learn_json(
+                    &mut secrets,
+                    "",
+                    &serde_json::to_value(run.plan.clone().map(StoredPlan::from))?,
+                );
+            }
+        }
+        Ok(Self { secrets, identities: None, cache: HashMap::new() })
     }
 
-    fn learn(&mut self, kind: &str, secret: &str) {
-        // These name nobody, and are everyday words in a kernel's parameters.
-        if ["", "-", "root", "localhost"].contains(&secret)
-            || self.placeholders.contains_key(secret)
-        {
-            return;
-        }
-        let placeholder = self.placeholder(kind, secret);
-        let short = secret.split_once('.').map(|(short, _)| short);
-        let short = short.filter(|short| kind == "host" && short.contains(char::is_alphabetic));
-        for name in [secret].into_iter().chain(short) {
-            self.placeholders.entry(name.to_owned()).or_insert_with(|| placeholder.clone());
-            if !name.chars().all(char::is_alphanumeric) {
-                self.phrases.push(name.to_owned());
-            }
-        }
-    }
-
-    fn learn_run(&mut self, run: &Run) {
-        self.learn("file", &run.origin);
-        for Machine { name, source, state, host } in &run.machines {
-            for state in [state, host].into_iter().flatten() {
-                self.learn("host", state.hostname.as_deref().unwrap_or_default());
-            }
-            let cpu = state.as_ref().and_then(|state| state.cpu.name.as_ref());
-            if *source == Source::Imported && name != UNKNOWN_MACHINE && Some(name) != cpu {
-                self.learn("host", name);
-            }
-        }
-        for pair in run.command.windows(2) {
-            let files = ["-o", "--output", "--plan", "--kernel", "--resume", "--ssh-config"];
-            if files.contains(&pair[0].as_str()) || pair[1].starts_with('/') {
-                self.learn("path", &pair[1]);
-            }
-        }
-        let Some(plan) = &run.plan else { return };
-        self.learn("host", plan.machine.name.as_deref().unwrap_or_default());
-        if let Some(Address { user, host, .. }) = &plan.on.address {
-            self.learn("host", host);
-            self.learn("user", user.as_deref().unwrap_or_default());
-        }
-        for config in &plan.configs {
-            let launcher = &config.process.launcher;
-            self.values.learn_command(&launcher.wrap);
-            self.learn_command(&launcher.container);
-            config.process.command.iter().for_each(|line| self.learn_line(line));
-            for (name, value) in &launcher.env {
-                self.values.learn(name, value);
-                let named = |kind: &&str| name.to_lowercase().contains(kind);
-                ["host", "user"].into_iter().filter(named).for_each(|kind| self.learn(kind, value));
-            }
-        }
-        for spec in &plan.workloads {
-            match &spec.kind {
-                SpecKind::Builtin { workload, .. } => drop(self.reserved.insert(workload.clone())),
-                SpecKind::Command { argv, options, .. } => {
-                    self.learn_command(argv);
-                    options.prepare.iter().for_each(|line| self.learn_line(line));
-                    self.learn("path", options.input.as_deref().unwrap_or_default());
-                }
-                SpecKind::Service(_) => {}
-            }
-        }
-    }
-
-    fn learn_command(&mut self, argv: &[String]) {
-        self.values.learn_command(argv);
-        let is_path = |word: &&String| word.contains('/') && !word.contains(['=', ';', '|', ':']);
-        argv.iter().filter(is_path).for_each(|word| self.learn("path", word));
-    }
-
-    fn learn_line(&mut self, line: &str) {
-        self.learn_command(&shlex::split(line).unwrap_or_default());
-    }
-
-    /// Replaces the named group of each match.
-    fn replace(&mut self, pattern: &Regex, text: &str) -> String {
-        let kind = pattern.capture_names().flatten().next().unwrap_or_default();
-        let hide = |found: &Captures| {
-            let (all, secret) = (found.get_match(), found.name(kind).unwrap_or(found.get_match()));
-            if secret.as_str().starts_with("127.") || text[secret.end()..].starts_with('#') {
-                return all.as_str().to_owned();
-            }
-            let (before, after) =
-                (&text[all.start()..secret.start()], &text[secret.end()..all.end()]);
-            format!("{before}{}{after}", self.placeholder(kind, secret.as_str()))
-        };
-        pattern.replace_all(text, hide).into_owned()
-    }
-
+    /// Hides what is private in a name or a command line.
     pub fn text(&mut self, text: &mut String) {
         if let Some(done) = self.cache.get(text) {
             return text.clone_from(done);
         }
-        if self.reserved.contains(text) {
-            return;
-        }
-        let mut clean = self.values.hide_known(text);
-        for phrase in self
-            .phrases
-            .iter()
-            .filter(|phrase| text.contains(*phrase) && phrase.contains(['/', ' ']))
-        {
-            clean = whole_words(&clean, phrase, &self.placeholders[phrase]);
-        }
-        // Twice, because a match can use up the space that the next one starts with.
-        let patterns = self.patterns.clone();
-        for pattern in patterns.iter().chain(patterns.iter()) {
-            clean = self.replace(pattern, &clean);
-        }
-        clean = self.values.hide_assignments(&clean);
-        for phrase in self.phrases.iter().filter(|phrase| text.contains(*phrase)) {
-            clean = whole_words(&clean, phrase, &self.placeholders[phrase]);
-        }
-        let hide = |word: &Captures| {
-            let (start, end) = (word.get_match().start(), word.get_match().end());
-            let is_placeholder = clean[end..].starts_with('#') || clean[..start].ends_with('#');
-            let is_place = PLACES.contains(&&word[0])
-                && ["--on ", "--on="].iter().any(|flag| clean[..start].ends_with(flag));
-            // A name such as `vm` or `build` is also a part of `tsa=vm` and `xnu-build`.
-            let is_everyday = word[0].chars().all(char::is_alphabetic)
-                && (word[0].len() <= 4 || crate::workload::find(&word[0]).is_some());
-            let goes_on = |rest: &str| rest.starts_with(char::is_alphanumeric);
-            let is_part = clean[..start].ends_with(['-', '_', '=', '.'])
-                || clean[end..].strip_prefix(['-', '_', '=', '.']).is_some_and(goes_on);
-            self.placeholders
-                .get(&word[0])
-                .filter(|_| !(is_placeholder || is_place || (is_everyday && is_part)))
-                .map_or(&word[0], String::as_str)
-                .to_owned()
+        let clean = match &mut self.identities {
+            Some(identities) => identities.hide(text, |text| self.secrets.mask(text)),
+            None => self.secrets.mask(text),
         };
-        let clean = self.words.replace_all(&clean, hide).into_owned();
         self.cache.insert(std::mem::replace(text, clean.clone()), clean);
+    }
+
+    /// Like [`Self::text`], for a text that may quote what a program has printed.
+    pub fn message(&mut self, text: &mut String) {
+        self.text(text);
+        *text = self.secrets.mask_message(text);
+    }
+
+    /// Hides what is private in the arguments of a command.
+    pub fn words(&mut self, words: &mut [String]) {
+        self.secrets.mask_arguments(words);
+        let mut after_on = false;
+        for word in words {
+            if !(std::mem::replace(&mut after_on, word == "--on")
+                && PLACES.contains(&word.as_str()))
+            {
+                self.text(word);
+            }
+        }
     }
 
     pub fn run(&mut self, run: &mut Run) -> Result<()> {
@@ -235,88 +110,98 @@ impl Redactor {
             complete: _,
             gave_up: _,
         } = run;
+        self.text(origin);
+        self.words(command);
         for (mut config, machine) in std::mem::take(seen) {
             self.text(&mut config);
             seen.insert(config, machine);
         }
-        self.whole(dropped)?;
-        let notes =
-            skipped.iter_mut().chain(failures).flat_map(|skip| [&mut skip.name, &mut skip.reason]);
-        let configs =
-            configs.iter_mut().flat_map(|c| [&mut c.name].into_iter().chain(&mut c.reason));
-        let mut after_on = false;
-        let words = command.iter_mut().filter(|word| {
-            !(std::mem::replace(&mut after_on, *word == "--on") && PLACES.contains(&word.as_str()))
-        });
-        let texts = [origin].into_iter().chain(words).chain(warnings).chain(notes).chain(configs);
-        texts.for_each(|text| self.text(text));
+        for config in configs {
+            self.text(&mut config.name);
+            config.reason.iter_mut().for_each(|reason| self.message(reason));
+        }
         for Machine { name, state, host, .. } in machines {
             self.text(name);
             [state, host].into_iter().flatten().for_each(|state| self.state(state));
         }
         for trial in trials {
             let measured = &mut trial.measured;
-            let names =
-                [&mut trial.workload, &mut trial.config].into_iter().chain(&mut measured.warnings);
+            let names = [&mut trial.workload, &mut trial.config];
             self.measurement(names, &mut measured.metrics, &mut measured.facts);
+            measured.warnings.iter_mut().for_each(|warning| self.message(warning));
         }
         for column in columns {
-            let names = [&mut column.workload, &mut column.config].into_iter();
+            let names = [&mut column.workload, &mut column.config];
             self.measurement(names, std::slice::from_mut(&mut column.series), &mut column.facts);
         }
-        let mut stored = plan.take().map(StoredPlan::from);
-        self.whole(&mut stored)?;
+        for drop in dropped {
+            drop.workload.iter_mut().chain(&mut drop.config).for_each(|name| self.text(name));
+            self.message(&mut drop.reason);
+        }
+        for skip in skipped.iter_mut().chain(failures) {
+            self.text(&mut skip.name);
+            self.message(&mut skip.reason);
+        }
+        warnings.iter_mut().for_each(|warning| self.message(warning));
+        let mut stored = serde_json::to_value(plan.take().map(StoredPlan::from))?;
+        self.json("", &mut stored);
+        let stored: Option<StoredPlan> =
+            serde_json::from_value(stored).context("cannot redact the run")?;
         *plan = stored.map(Into::into);
         Ok(())
     }
 
-    fn measurement<'a>(
+    fn measurement(
         &mut self,
-        names: impl Iterator<Item = &'a mut String>,
-        metrics: &'a mut [Series],
-        facts: &'a mut BTreeMap<String, String>,
+        names: [&mut String; 2],
+        metrics: &mut [Series],
+        facts: &mut BTreeMap<String, String>,
     ) {
-        for (key, value) in facts.iter_mut() {
-            if let Some(kind) = ["host", "user"].into_iter().find(|kind| key.starts_with(kind)) {
-                *value = self.placeholder(kind, value);
-            }
-        }
         let metrics = metrics.iter_mut().map(|series| &mut series.name);
-        names.chain(metrics).chain(facts.values_mut()).for_each(|text| self.text(text));
+        names.into_iter().chain(metrics).for_each(|name| self.text(name));
+        facts.iter_mut().for_each(|(key, value)| self.field(key, value));
     }
 
-    fn state(&mut self, state: &mut State) {
-        if let Some(cmdline) = &mut state.cmdline {
-            *cmdline = self.replace(&self.parameters.clone(), cmdline);
+    /// Hides a value by what its key says about it, and else by what it looks like.
+    fn field(&mut self, key: &str, value: &mut String) {
+        self.secrets.mask_variable(key, value);
+        let kind = ["host", "user"].into_iter().find(|kind| key.starts_with(kind));
+        match self.identities.as_mut().zip(kind) {
+            Some((identities, kind)) => *value = identities.placeholder(kind, value),
+            None => self.text(value),
+        }
+    }
+
+    /// Hides what is private in a machine's state.
+    pub fn state(&mut self, state: &mut State) {
+        if let Some((identities, cmdline)) = self.identities.as_mut().zip(state.cmdline.as_mut()) {
+            *cmdline = identities.hide_parameters(cmdline);
         }
         let texts =
             [&mut state.hostname, &mut state.cmdline, &mut state.kernel, &mut state.kernel_build];
         texts.into_iter().flatten().for_each(|text| self.text(text));
     }
 
-    /// Every string in `value`, wherever it is.
-    fn whole<T: Serialize + DeserializeOwned>(&mut self, value: &mut T) -> Result<()> {
-        let mut json = serde_json::to_value(&*value)?;
-        self.json(&mut json);
-        *value = serde_json::from_value(json).context("cannot redact the run")?;
-        Ok(())
-    }
-
-    fn json(&mut self, value: &mut Value) {
+    /// Hides what is private in every string of a stored plan. `key` is the key that holds `value`.
+    fn json(&mut self, key: &str, value: &mut Value) {
         match value {
-            Value::String(text) => self.text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::String(_) if KEYWORDS.contains(&key) => {}
+            Value::String(text) => self.field(key, text),
+            Value::Array(_) if RULES.contains(&key) && self.identities.is_none() => {}
+            Value::Array(items) => match strings(items) {
+                Some(mut words) => {
+                    self.words(&mut words);
+                    *value = words.into();
+                }
+                None => items.iter_mut().for_each(|item| self.json("", item)),
+            },
             Value::Object(fields) => {
-                for (key, field) in fields {
-                    match field {
-                        Value::String(_) if KEYWORDS.contains(&key.as_str()) => {}
-                        Value::Object(variables) if key == "env" => {
-                            for value in variables.values_mut() {
-                                *value =
-                                    self.values.placeholder(value.as_str().unwrap_or("")).into();
-                            }
+                for (name, field) in fields {
+                    match (self.identities.as_mut().filter(|_| key == "env"), field.as_str()) {
+                        (Some(identities), Some(text)) => {
+                            *field = identities.values.placeholder(text).into()
                         }
-                        _ => self.json(field),
+                        _ => self.json(name, field),
                     }
                 }
             }
@@ -325,16 +210,37 @@ impl Redactor {
     }
 }
 
-/// Replaces `phrase` where it is not a part of a longer word.
-fn whole_words(text: &str, phrase: &str, placeholder: &str) -> String {
-    let (mut clean, mut done) = (String::new(), 0);
-    for (at, _) in text.match_indices(phrase) {
-        let end = at + phrase.len();
-        let goes_on = |c: char| c.is_alphanumeric() || c == '/';
-        if !text[..at].ends_with(goes_on) && !text[end..].starts_with(goes_on) {
-            clean.extend([&text[done..at], placeholder]);
-            done = end;
+/// Keeps the credentials of a plan out of this process's messages from now on.
+pub fn keep_out_of_messages(plan: Option<&Plan>) -> Result<()> {
+    let stored = serde_json::to_value(plan.cloned().map(StoredPlan::from))?;
+    learn_json(&mut secrets::of_this_process(), "", &stored);
+    Ok(())
+}
+
+/// A plan with its credentials masked, for showing it before it has run.
+pub fn masked_plan(plan: Plan) -> Result<Plan> {
+    let mut run = Run { plan: Some(plan), ..Run::default() };
+    Redactor::for_credentials([&run])?.run(&mut run)?;
+    Ok(run.plan.unwrap_or_default())
+}
+
+/// Learns the credentials in every string of a stored plan. `key` is the key that holds `value`.
+fn learn_json(secrets: &mut Secrets, key: &str, value: &Value) {
+    match value {
+        Value::String(text) => {
+            secrets.learn_variable(key, text);
+            secrets.learn(text);
         }
+        Value::Array(_) if RULES.contains(&key) => {}
+        Value::Array(items) => match strings(items) {
+            Some(words) => secrets.learn_words(&words),
+            None => items.iter().for_each(|item| learn_json(secrets, "", item)),
+        },
+        Value::Object(fields) => fields.iter().for_each(|(key, it)| learn_json(secrets, key, it)),
+        _ => {}
     }
-    clean + &text[done..]
+}
+
+fn strings(items: &[Value]) -> Option<Vec<String>> {
+    items.iter().map(|item| item.as_str().map(String::from)).collect()
 }

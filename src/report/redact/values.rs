@@ -1,4 +1,4 @@
-//! Hides the values of environment variables and of options that take a password.
+//! Hides the values of environment variables, for `--redact`.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -6,9 +6,6 @@ use std::rc::Rc;
 use anyhow::Result;
 use regex::{Captures, Regex};
 
-/// Names whose values are credentials.
-const CREDENTIAL: &str =
-    r"(?i:[\w-]*(?:password|passwd|passphrase|secret|token|api[_-]?key)|--pass|--auth)";
 /// A value as a shell takes it: quoted, quoted inside single quotes, or up to the next space.
 const VALUE: &str = r#"(?<value>'\\''.*?'\\''|'[^']*'|"[^"]*"|[^\s'"]+)"#;
 /// A shorter value, such as `1` or `new`, is hidden only beside its name: elsewhere it is a word.
@@ -16,7 +13,6 @@ const DISTINCTIVE: usize = 8;
 
 pub struct Values {
     assignment: Rc<Regex>,
-    credential: Regex,
     placeholder: Regex,
     numbers: HashMap<String, usize>,
     /// Text to look for and what to put in its place, longest first.
@@ -25,11 +21,10 @@ pub struct Values {
 
 impl Values {
     pub fn new() -> Result<Self> {
-        let name = format!(r"(?:\b[A-Z_][A-Z0-9_]*=|\benv=\w+=|{CREDENTIAL}=|--{CREDENTIAL} )");
+        let name = r"(?:\b[A-Z_][A-Z0-9_]*=|\benv=\w+=)".to_owned();
         Ok(Self {
             assignment: Regex::new(&(name + VALUE))?.into(),
-            credential: Regex::new(&format!("^{CREDENTIAL}$"))?,
-            placeholder: Regex::new(r"^[a-z]+#\d+$")?,
+            placeholder: Regex::new(r#"^['"\\]*[a-z]+#\d+['"\\]*$"#)?,
             numbers: HashMap::new(),
             known: Vec::new(),
         })
@@ -50,7 +45,7 @@ impl Values {
         // A workload is named after its command, as a shell would quote it.
         for spelling in [value.to_owned(), value.replace('\'', r"'\''")] {
             self.known.push((format!("{name}={spelling}"), format!("{name}={placeholder}")));
-            if value.len() >= DISTINCTIVE || self.credential.is_match(name) {
+            if value.len() >= DISTINCTIVE {
                 self.known.push((spelling, placeholder.clone()));
             }
         }
@@ -58,7 +53,7 @@ impl Values {
         self.known.dedup();
     }
 
-    /// Remembers `--password X`, `--password=X`, and the `NAME=X` that `env` and `sudo` take.
+    /// Remembers the `NAME=X` that `env` and `sudo` take.
     pub fn learn_command(&mut self, argv: &[String]) {
         let sets_variables =
             |word: &String| matches!(word.rsplit('/').next(), Some("env" | "sudo"));
@@ -69,21 +64,15 @@ impl Values {
                     && argv[..index].iter().any(sets_variables)
                     && argv[index - 1] != "-c"
             };
-            match (word.split_once('='), argv.get(index + 1)) {
-                (Some((name, value)), _) if is_variable(name) || self.credential.is_match(name) => {
-                    self.learn(name, value);
-                }
-                (None, Some(value)) if word.starts_with("--") && self.credential.is_match(word) => {
-                    self.learn(word, value);
-                }
-                _ => {}
+            if let Some((name, value)) = word.split_once('=').filter(|it| is_variable(it.0)) {
+                self.learn(name, value);
             }
         }
     }
 
     pub fn hide_known(&self, text: &str) -> String {
         let hide = |text: String, (known, placeholder): &(String, String)| {
-            super::whole_words(&text, known, placeholder)
+            whole_words(&text, known, placeholder)
         };
         self.known.iter().fold(text.to_owned(), hide)
     }
@@ -100,4 +89,18 @@ impl Values {
         };
         assignment.replace_all(text, hide).into_owned()
     }
+}
+
+/// Replaces `phrase` where it is not a part of a longer word.
+pub fn whole_words(text: &str, phrase: &str, placeholder: &str) -> String {
+    let (mut clean, mut done) = (String::new(), 0);
+    for (at, _) in text.match_indices(phrase) {
+        let end = at + phrase.len();
+        let goes_on = |c: char| c.is_alphanumeric() || c == '/';
+        if !text[..at].ends_with(goes_on) && !text[end..].starts_with(goes_on) {
+            clean.extend([&text[done..at], placeholder]);
+            done = end;
+        }
+    }
+    clean + &text[done..]
 }

@@ -60,21 +60,41 @@ pub fn asks_for_smt(original: &[String], params: &[String]) -> bool {
     without.into_iter().any(|word| params.contains(&word))
 }
 
+/// The words for the kernel, and those from `--` on, which are for init.
+fn split_at_init(words: &[String]) -> (&[String], &[String]) {
+    words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()))
+}
+
+/// The parameters that turn a failed boot into a boot of the default entry.
+fn failsafe(dracut: bool) -> Vec<String> {
+    let in_dracut = REBOOT_IN_DRACUT.into_iter().filter(|_| dracut);
+    [REBOOT_ON_PANIC].into_iter().chain(in_dracut).map(String::from).collect()
+}
+
+/// The words for the one-shot boot that brings back an `original` which is not the default entry.
+pub fn for_restoring(original: &[String], dracut: bool) -> Vec<String> {
+    let ((for_kernel, for_init), failsafe) = (split_at_init(original), failsafe(dracut));
+    let added = if for_kernel.ends_with(&failsafe) { &[] } else { &failsafe[..] };
+    [for_kernel, added, for_init].concat()
+}
+
+/// Whether `running` is `original`, as it was or as [`for_restoring`] makes it.
+pub fn is_restored(running: &[String], original: &[String]) -> bool {
+    running == original || [false, true].iter().any(|it| running == for_restoring(original, *it))
+}
+
 /// The words for one boot: `original` with `params` in place of those that they override.
 pub fn for_experiment(original: &[String], params: &[String], dracut: bool) -> Result<Vec<String>> {
     let params: Vec<String> = params.iter().map(|word| word.replace('"', "")).collect();
     if let Some(bad) = params.iter().find(|word| word.contains(char::is_control) || *word == "--") {
         return Err(unavailable(format!("{bad:?} cannot be a kernel parameter")));
     }
-    // What follows `--` is for init.
-    let (for_kernel, for_init) =
-        original.split_at(original.iter().position(|word| word == "--").unwrap_or(original.len()));
+    let (for_kernel, for_init) = split_at_init(original);
     let kept = for_kernel.iter().filter(|word| !overrides(&params, word));
     let mut words = vec![MARKER.to_owned()];
     words.extend(kept.cloned());
     words.extend_from_slice(&params);
-    words.push(REBOOT_ON_PANIC.into());
-    words.extend(REBOOT_IN_DRACUT.into_iter().filter(|_| dracut).map(String::from));
+    words.extend(failsafe(dracut));
     words.extend_from_slice(for_init);
     if join(&words).len() > LONGEST {
         return Err(unavailable("the command line would be longer than the kernel reads"));

@@ -96,8 +96,7 @@ impl Connection for InProcess {
     }
 
     fn spawn_runner(&mut self, args: &[String]) -> Result<Box<dyn Runner>> {
-        let mut command =
-            Command::new(crate::base::dirs::own_program().context("cannot find spectax")?);
+        let mut command = crate::base::dirs::own_command().context("cannot find spectax")?;
         command.args(args);
         Ok(Box::new(connect_runner(command)?))
     }

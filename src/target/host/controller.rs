@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::agent::{BootStatus, Lease, Preflight, RebootBy, Restored, ResumeInfo, UNIT, watchdog};
 use super::connection::{Connection, is_lost};
 use super::consent;
-use crate::base::error::{BootFailed, Interrupted, unavailable, usage};
+use crate::base::error::{BootFailed, Interrupted, Taken, unavailable, usage};
 use crate::base::text::shell_join;
 use crate::base::user::{is_root, note};
 use crate::plan::machine::BootMethod;
@@ -239,7 +239,10 @@ impl Target for Controller {
         }
         let mut runner = self.connection.runner(self.consent)?;
         if self.claimed.is_none() && self.connection.is_taken() {
-            bail!("another experiment is changing {}: wait, or `spectax restore` it", self.name());
+            let name = self.name();
+            bail!(Taken(format!(
+                "another experiment is changing {name}: wait, or `spectax restore` it"
+            )));
         }
         let state = runner.observe()?;
         if self.plan.machine.boot_method == Some(BootMethod::Kexec)

@@ -13,6 +13,7 @@ mod doctor;
 mod fake;
 mod kernel_updates;
 mod loader;
+mod ostree;
 mod reboot;
 mod ssh;
 mod switches;
@@ -25,9 +26,10 @@ use std::io::IsTerminal;
 use anyhow::{Result, bail, ensure};
 
 use super::Target;
-use super::check::Check;
+use super::check::{Check, Topic};
 use crate::base::error::usage;
 use crate::base::user::is_root;
+use crate::plan::machine::BootMethod;
 use crate::plan::{MachineOptions, On, Plan};
 use agent::{Agent, RebootBy, Restored};
 pub use doctor::Examination;
@@ -76,6 +78,13 @@ pub fn examine(on: &On, options: &MachineOptions, asked: &Examination) -> Result
         connection = connection::open(on, options, false, false)?;
     }
     connection.agent()?.examine(asked.clone())
+}
+
+/// The doctor's checks of whether this machine can be rebooted by `method`.
+pub(super) fn reboot_checks(method: Option<BootMethod>) -> Vec<Check> {
+    let system = System::real();
+    let asked = Examination { topics: vec![Topic::Reboots], method, ..Default::default() };
+    doctor::examine(&system, &asked, system.has(agent::JOURNAL))
 }
 
 /// Undoes everything, and says how the machine now stands. False: it still needs a reboot.

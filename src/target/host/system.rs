@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -73,6 +73,11 @@ impl System {
         self.path(path).exists()
     }
 
+    /// Even for root, this is false on a read-only file system.
+    pub fn is_writable(&self, path: &str) -> bool {
+        rustix::fs::access(self.path(path), rustix::fs::Access::WRITE_OK).is_ok()
+    }
+
     /// A file's trimmed text, if it can be read.
     pub fn value(&self, path: &str) -> Option<String> {
         read_value(self.path(path))
@@ -110,7 +115,11 @@ impl System {
             let target = self.target(path);
             let kept = fs::metadata(&target).map(|meta| meta.permissions());
             let temporary = temporary_for(&target);
-            let mut file = File::create(&temporary)?;
+            // The file is private from its first moment. Whoever had opened it before a change of
+            // mode could read all that is written later, and so could the holder of a leftover.
+            let _ = fs::remove_file(&temporary);
+            let mut file =
+                File::options().write(true).create_new(true).mode(0o600).open(&temporary)?;
             // FAT has no modes, and says so.
             let _ = file.set_permissions(kept.unwrap_or(fs::Permissions::from_mode(mode)));
             #[cfg(test)]
@@ -136,7 +145,10 @@ impl System {
         let file = self.path(path);
         let _ = fs::remove_file(temporary_for(&file));
         match fs::remove_file(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            // A read-only file system refuses before it looks for the file.
+            Err(_) if file.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound) => {
+                Ok(())
+            }
             removed => removed.and_then(|()| sync_folder_of(&file)),
         }
         .with_context(|| format!("cannot remove {path}"))
@@ -163,8 +175,16 @@ impl System {
 }
 
 /// Root's programs are looked for here alone: `su` and `ssh` often leave `sbin` out of PATH.
-const PROGRAM_FOLDERS: [&str; 6] =
-    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+/// The last folder is where NixOS has them.
+const PROGRAM_FOLDERS: [&str; 7] = [
+    "/usr/local/sbin",
+    "/usr/local/bin",
+    "/usr/sbin",
+    "/usr/bin",
+    "/sbin",
+    "/bin",
+    "/run/current-system/sw/bin",
+];
 
 fn run_program(words: &[&str]) -> Result<String> {
     let (program, args) = words.split_first().context("no program to run")?;

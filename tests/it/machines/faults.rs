@@ -103,8 +103,9 @@ fn restore_ends_a_run_that_is_still_going() {
     let mut controller = in_mid_trial(&guest, "");
     let status = guest.shell("spectax status").exits(0);
     assert!((status.stdout + &status.stderr).contains("spectax restore"));
-    let second = format!("run getppid --configs default,off --yes {}", guest.on());
+    let second = format!("run getppid --configs default,off --yes -o 2.jsonl {}", guest.on());
     guest.sandbox.run(&second).exits(1).says("another experiment");
+    assert!(!guest.sandbox.path("2.jsonl").exists());
     let held = guest.shell("spectax restore --no-reboot").exits(0);
     assert!(held.stdout.contains("until you reboot"), "{held:?}");
     rustix::process::kill_process(

@@ -1,26 +1,45 @@
 //! The programs on a real machine that act at a reboot, after it, or on the traffic of a trial.
 
-use super::guest::{Guest, PLAIN};
+use super::guest::{Guest, PLAIN, image};
 use super::{ONE_BOOT, assert_refused_unchanged, doctors_check, on_the_machine};
 
 fn follow_the_doctor(guest: &Guest, name: &str) {
     guest.shell(doctors_check(guest, name)["fix"].as_str().unwrap()).exits(0);
 }
 
-/// Debian 12's own scripts, in one unit. Its package masks the second, so that mask is lifted.
-const LOAD_KEXEC: &str = r#"set -e; rm /lib/systemd/system/kexec.service
+/// What installing Debian 12's kexec-tools with `LOAD_KEXEC=true` sets up.
+const LOAD_KEXEC: &str = r#"set -e
     printf '%s\n' LOAD_KEXEC=true "KERNEL_IMAGE=/boot/vmlinuz-$(uname -r)" \
         "APPEND='$(cat /proc/cmdline) by.kexec=1'" >/etc/default/kexec
-    printf '%s\n' '[Service]' RemainAfterExit=yes ExecStart=true 'ExecStop=/etc/init.d/kexec-load stop' \
-        'ExecStop=sync' 'ExecStop=/etc/init.d/kexec stop' '[Install]' WantedBy=multi-user.target \
-        >/etc/systemd/system/kexec-load.service
-    systemctl -q enable --now kexec-load; sync"#;
+    mkdir -p /etc/rc2.d; ln -s ../init.d/kexec /etc/rc2.d/S01kexec
+    ln -s ../init.d/kexec-load /etc/rc2.d/S02kexec-load"#;
+
+/// A guest whose systemd runs the init scripts of kexec-tools, after the script `first`.
+fn with_kexec_tools(first: &str) -> Guest {
+    let mut guest = Guest::new();
+    // The image goes without it, to boot faster.
+    let generator = "/lib/systemd/system-generators/systemd-sysv-generator";
+    guest.copy_in(&format!("{}/packages{generator}", image("bookworm").display()), generator);
+    guest.shell(&format!("{LOAD_KEXEC}; {first}")).exits(0);
+    guest.reboot();
+    guest.await_shell("systemctl is-active kexec-load");
+    guest
+}
+
+#[test]
+#[ignore = "reboots a guest"]
+fn a_plain_debian_host_with_load_kexec_is_rebooted_and_restored() {
+    let guest = with_kexec_tools("true");
+    let ran = guest.sandbox.run(&format!("{ONE_BOOT} {} -- true", guest.on()));
+    ran.exits(0).says("back as it was found");
+    guest.assert_as_found();
+}
 
 #[test]
 #[ignore = "reboots a guest"]
 fn a_reboot_that_would_be_a_kexec_is_refused_until_the_doctors_fix() {
-    let mut guest = Guest::new();
-    guest.shell(LOAD_KEXEC).exits(0);
+    // Debian 12 masks the unit that starts the loaded kernel.
+    let mut guest = with_kexec_tools("rm /lib/systemd/system/kexec.service");
     guest.shell("systemctl reboot");
     guest.await_shell("grep -q by.kexec /proc/cmdline");
     guest.reboot();

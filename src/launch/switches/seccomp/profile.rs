@@ -114,7 +114,9 @@ impl Policy {
     pub(super) fn parse(text: &str) -> Result<Self> {
         let profile: Profile = serde_json::from_str(text)?;
         let default = action(&profile.default_action, profile.default_errno_ret)?;
-        let spec_allow = profile.flags.iter().flatten().any(|flag| flag.ends_with("_SPEC_ALLOW"));
+        // crun and runc 1.2 take SPEC_ALLOW as the default when a profile has no `flags` at all.
+        let allows = |flags: &Vec<String>| flags.iter().any(|flag| flag.ends_with("_SPEC_ALLOW"));
+        let spec_allow = profile.flags.as_ref().is_none_or(allows);
         let mut policy = Self { default, calls: BTreeMap::new(), spec_allow };
         for rule in profile.syscalls.iter().flatten() {
             let included = rule.includes.iter().flat_map(Scope::facts).all(|holds| holds);
@@ -205,6 +207,19 @@ mod tests {
         ] {
             let error = Policy::parse(&text).unwrap_err().to_string();
             assert!(error.contains(reason), "{error}");
+        }
+    }
+
+    #[test]
+    fn mitigations_are_tied_to_a_profile_only_by_flags_that_lack_spec_allow() {
+        for (flags, expected) in [
+            ("null", true),
+            (r#"["SECCOMP_FILTER_FLAG_SPEC_ALLOW"]"#, true),
+            (r#"["SECCOMP_FILTER_FLAG_LOG"]"#, false),
+            ("[]", false),
+        ] {
+            let text = format!(r#"{{"defaultAction": "SCMP_ACT_ALLOW", "flags": {flags}}}"#);
+            assert_eq!(Policy::parse(&text).unwrap().spec_allow, expected, "{flags}");
         }
     }
 

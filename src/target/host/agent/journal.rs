@@ -109,6 +109,9 @@ pub struct OriginalState {
     pub cmdline: String,
     pub switches: Snapshot,
     pub vulnerabilities: BTreeMap<String, String>,
+    /// The `kernel.panic` sysctl, which the restoring boot's `panic=10` changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub panic_timeout: Option<String>,
 }
 
 impl OriginalState {
@@ -118,6 +121,7 @@ impl OriginalState {
             cmdline: system.kernel().cmdline()?,
             switches: Snapshot::take(system),
             vulnerabilities: system.kernel().vulnerabilities(),
+            panic_timeout: system.kernel().panic_timeout(),
         })
     }
 
@@ -125,7 +129,10 @@ impl OriginalState {
     pub fn boot_difference(&self, now: &Self) -> Option<String> {
         if now.release != self.release {
             Some(format!("it runs {} and not {}", now.release, self.release))
-        } else if cmdline::words(&now.cmdline) != cmdline::words(&self.cmdline) {
+        } else if !cmdline::is_restored(
+            &cmdline::words(&now.cmdline),
+            &cmdline::words(&self.cmdline),
+        ) {
             Some("its kernel parameters are not the original ones".into())
         } else {
             None

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::super::system::System;
+use crate::base::error::Taken;
 
 const STEP: &str = "/run/spectax-step.lock";
 const CONTROLLER: &str = "/run/spectax-controller.lock";
@@ -30,7 +31,9 @@ pub fn take_controller(system: &System) -> Result<File> {
     let lock = open(system, CONTROLLER)?;
     // The watchdog holds it for a moment whenever it finds it free.
     if !within(Duration::from_secs(2), || lock.try_lock().is_ok()) {
-        bail!("an experiment is running on this machine: wait, or end it with `spectax restore`");
+        let why =
+            "an experiment is running on this machine: wait, or end it with `spectax restore`";
+        bail!(Taken(why.into()));
     }
     lock.set_len(0)?;
     lock.write_all_at(std::process::id().to_string().as_bytes(), 0)?;

@@ -19,14 +19,14 @@ use serde::{Deserialize, Serialize};
 
 pub use journal::{FILE as JOURNAL, FOLDER, Lease, RebootBy, ResumeInfo};
 pub use restore::Restored;
-pub use unit::NAME as UNIT;
+pub use unit::{NAME as UNIT, can_outlast_a_boot};
 
 use super::doctor::{self, Examination};
 use super::loader::{BootEntry, Loader};
 use super::switches::{self, Snapshot, Values};
 use super::system::System;
-use super::{cmdline, kernel_updates, reboot};
-use crate::base::error::{BootFailed, usage};
+use super::{cmdline, kernel_updates, ostree, reboot};
+use crate::base::error::{BootFailed, Taken, usage};
 use crate::base::text::regex;
 use crate::plan::{Boot, MachineConfig};
 use crate::rpc;
@@ -126,9 +126,10 @@ impl HostAgent for Agent {
         let old = self.journal_for(&lease)?;
         self.controller_lock = Some(locks::take_controller(&self.system)?);
         let copy = own_copy().filter(|_| lease.remote);
+        let reboots = lease.max_boots > 0;
         let journal = Journal::new(lease, old.original, old.loader);
         let saved = Journal { switched: old.switched, copy, ..journal }.save(&self.system);
-        saved.and_then(|()| unit::install(&self.system)).or_else(|error| {
+        saved.and_then(|()| unit::install(&self.system, reboots)).or_else(|error| {
             self.restore_locked(RebootBy::User)?;
             Err(error)
         })
@@ -150,6 +151,7 @@ impl HostAgent for Agent {
             let most = journal.lease.max_boots;
             ensure!(journal.boots < most, "the run has had {most} boots, and is still not done");
             let (entry, words) = self.prepare(journal, &boot)?;
+            ostree::check(&self.system, &words)?;
             let (release, from) = (entry.release.clone(), self.system.kernel().boot_id()?);
             // If no other kernel was asked for, any other is a fault.
             let release = if boot.kernel.is_some() {
@@ -243,16 +245,16 @@ impl Agent {
     fn journal_for(&self, lease: &Lease) -> Result<Journal> {
         match self.journal()? {
             Some(journal) if journal.lease.id == lease.id => Ok(journal),
-            Some(other) => bail!(
+            Some(other) => bail!(Taken(format!(
                 "the machine is taken by another experiment, whose results go to {}: wait for it, \
                  or end it with `spectax restore`",
                 other.lease.results
-            ),
+            ))),
             None => {
                 let original = OriginalState::now(&self.system)?;
                 ensure!(
                     !cmdline::is_experiment(&original.cmdline),
-                    "the machine still runs an earlier experiment's boot: `spectax restore` ends it"
+                    Taken("the machine still runs an earlier experiment's boot: `spectax restore` ends it".into())
                 );
                 let find = || Loader::find(&self.system, lease.method);
                 let loader = (lease.max_boots > 0).then(find).transpose()?;
@@ -288,7 +290,6 @@ impl Agent {
     }
 
     fn prepare(&self, journal: &Journal, boot: &Boot) -> Result<(BootEntry, Vec<String>)> {
-        let dracut = self.system.program(&["dracut"]).is_some();
         let original = cmdline::words(&journal.original.cmdline);
         let mut params = boot.params.clone();
         // SMT may be off by hand, or for the sake of a mitigation that this boot goes without.
@@ -298,8 +299,12 @@ impl Agent {
         {
             params.push("nosmt".into());
         }
-        let words = cmdline::for_experiment(&original, &params, dracut)?;
+        let words = cmdline::for_experiment(&original, &params, self.has_dracut())?;
         Ok((self.entry(journal, boot.kernel.as_deref())?, words))
+    }
+
+    fn has_dracut(&self) -> bool {
+        self.system.program(&["dracut"]).is_some()
     }
 
     fn entry(&self, journal: &Journal, kernel: Option<&str>) -> Result<BootEntry> {

@@ -1,11 +1,12 @@
 //! Undoes an experiment from any point. Every step can safely be repeated.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::super::{cmdline, kernel_updates};
+use super::super::{cmdline, kernel_updates, ostree};
 use super::journal::{Journal, OriginalState, RebootBy};
 use super::{Agent, loader, locks, unit};
+use crate::state::kernel_files::PANIC_TIMEOUT;
 
 /// The default entry gets one try, and a one-shot boot of the original kernel another.
 const MAX_RESTORE_BOOTS: usize = 2;
@@ -110,6 +111,7 @@ impl Agent {
             let put_back = journal.original.switches.put_back(system);
             let mut notes = changed_protection(&journal.original, &OriginalState::now(system)?);
             notes.extend(put_back.err().map(|error| error.to_string()));
+            notes.extend(self.leave_failsafe(&journal.original, &now));
             let mended =
                 |file| format!("{file} had copied the experiment's parameters, and was mended");
             notes.extend(journal.mended.iter().map(mended));
@@ -133,19 +135,42 @@ impl Agent {
         self.arm_original(&journal).map(|()| Restored::NeedsReboot)
     }
 
-    /// The default entry is not what was running: a newer kernel was installed, say.
+    /// Arms a boot of the original kernel and parameters, for when the default entry has others:
+    /// a newer kernel was installed, say. If that boot fails, it ends in the default entry.
     fn arm_original(&self, journal: &Journal) -> Result<()> {
-        match self.entry(journal, None) {
-            Ok(entry) => loader(journal)?.arm(
-                &self.system,
-                &entry,
-                &cmdline::words(&journal.original.cmdline),
-            ),
+        let original = cmdline::words(&journal.original.cmdline);
+        let entry = match ostree::check(&self.system, &original) {
+            Ok(()) => self.entry(journal, None).context("the original kernel is gone"),
+            Err(_) => Err(anyhow!("an ostree update has replaced the original deployment")),
+        };
+        match entry {
+            Ok(entry) => {
+                let words = cmdline::for_restoring(&original, self.has_dracut());
+                loader(journal)?.arm(&self.system, &entry, &words)
+            }
             Err(error) => {
                 self.uninstall()?;
-                Err(error.context("everything is undone, but the original kernel is gone"))
+                bail!("everything is undone and the machine runs its default entry, but {error:#}")
             }
         }
+    }
+
+    /// After the boot of [`Self::arm_original`]: takes back what its added parameters changed, and
+    /// gives a note that names them.
+    fn leave_failsafe(&self, original: &OriginalState, now: &OriginalState) -> Option<String> {
+        let before = cmdline::words(&original.cmdline);
+        if cmdline::words(&now.cmdline) == before {
+            return None;
+        }
+        if let Some(seconds) = &original.panic_timeout {
+            // At worst, a panic reboots the machine where it would have halted it.
+            let _ = self.system.write_kernel_file(PANIC_TIMEOUT, seconds);
+        }
+        Some(
+            "its default entry is another, so this is a one-shot boot, whose command line also has \
+             `panic=10`"
+                .into(),
+        )
     }
 
     /// The running boot says nothing about the next one.

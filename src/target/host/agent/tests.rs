@@ -120,6 +120,9 @@ fn a_newer_default_kernel_is_left_for_the_original() {
     machine.put("/run/default", "BOOT_IMAGE=/vmlinuz-7.0.0 ro");
     boot_into(&machine, &mut claim(&machine, &lease(9)).unwrap(), &boot("pti=off"), false).unwrap();
     assert_eq!(restore_fully(&machine), 2);
+    // If that boot had failed, it would have ended in the default entry.
+    assert_eq!(machine.get("/proc/cmdline"), format!("{CMDLINE} panic=10"));
+    machine.put("/proc/cmdline", CMDLINE);
     assert_eq!(machine.contents(), before);
 }
 
@@ -305,6 +308,18 @@ fn one_experiment_holds_the_machine_even_without_its_controller() {
     let mut agent = claim(&machine, &local).unwrap();
     assert_eq!(agent.release("two".into(), RebootBy::Watchdog).unwrap(), Restored::Untouched);
     assert!(machine.system().has(JOURNAL));
+}
+
+#[test]
+fn the_journal_is_private_even_to_whoever_holds_a_leftover_of_it_open() {
+    let machine = FakeHost::with_grub();
+    let leftover = format!("{JOURNAL}.spectax-new");
+    machine.put(&leftover, "");
+    let held = File::open(machine.system().path(&leftover)).unwrap();
+    claim(&machine, &lease(0)).unwrap();
+    assert_eq!(held.metadata().unwrap().len(), 0);
+    let mode = machine.system().path(JOURNAL).metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
 }
 
 #[test]

@@ -11,10 +11,20 @@ use super::journal;
 
 pub const NAME: &str = "spectax-experiment.service";
 pub const BINARY: &str = "/var/lib/spectax/experiment/spectax";
-const FILE: &str = "/etc/systemd/system/spectax-experiment.service";
-const WANTS: &str = "/etc/systemd/system/multi-user.target.wants";
+/// The folder for units that start again after a boot. It is read-only on NixOS, for example.
+const LASTING: &str = "/etc/systemd/system";
+/// The folder for units that last until the next boot, which is enough for run-time switches.
+const TRANSIENT: &str = "/run/systemd/system";
+const WANTS: &str = "multi-user.target.wants";
 
-pub fn install(system: &System) -> Result<()> {
+/// Whether the watchdog can be installed so that it starts again after each boot.
+pub fn can_outlast_a_boot(system: &System) -> bool {
+    let wants = format!("{LASTING}/{WANTS}");
+    system.is_writable(LASTING) && (!system.has(&wants) || system.is_writable(&wants))
+}
+
+/// Installs and starts the watchdog. `reboots` says whether the experiment will reboot the machine.
+pub fn install(system: &System, reboots: bool) -> Result<()> {
     copy_self(system)?;
     let runs = system.run(&[BINARY, "--version"]);
     runs.context("the copy of spectax that would restore the machine does not run")?;
@@ -40,10 +50,14 @@ pub fn install(system: &System) -> Result<()> {
         journal::FILE,
         journal::FOLDER
     );
-    system.replace(FILE, unit.as_bytes(), 0o644)?;
-    std::fs::create_dir_all(system.path(WANTS))?;
-    system.remove(&link())?;
-    system.link(FILE, &link())?;
+    if reboots || can_outlast_a_boot(system) {
+        system.replace(&file(LASTING), unit.as_bytes(), 0o644)?;
+        std::fs::create_dir_all(system.path(LASTING).join(WANTS))?;
+        system.remove(&link())?;
+        system.link(&file(LASTING), &link())?;
+    } else {
+        system.replace(&file(TRANSIENT), unit.as_bytes(), 0o644)?;
+    }
     system.run(&["systemctl", "daemon-reload"])?;
     let started = system.run(&["systemctl", "restart", NAME]);
     started.map(drop).context("systemd cannot start the watchdog that would restore the machine")
@@ -68,8 +82,9 @@ fn copy_self(system: &System) -> Result<()> {
 /// The watchdog itself ends when it finds no journal.
 pub fn remove(system: &System) -> Result<()> {
     system.remove(&link())?;
-    let was_installed = system.has(FILE);
-    system.remove(FILE)?;
+    let files = [LASTING, TRANSIENT].map(file);
+    let was_installed = files.iter().any(|file| system.has(file));
+    files.iter().try_for_each(|file| system.remove(file))?;
     if was_installed {
         // Without it, systemd only remembers a unit that can no longer start.
         let _ = system.run(&["systemctl", "daemon-reload"]);
@@ -77,6 +92,10 @@ pub fn remove(system: &System) -> Result<()> {
     Ok(())
 }
 
+fn file(folder: &str) -> String {
+    format!("{folder}/{NAME}")
+}
+
 fn link() -> String {
-    format!("{WANTS}/{NAME}")
+    format!("{LASTING}/{WANTS}/{NAME}")
 }

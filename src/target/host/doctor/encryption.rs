@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::super::system::System;
 use crate::state::kernel_files::EncryptedVolume;
 use crate::target::check::{Outcome, blocked, ok, warning};
+use crate::target::vm::doctor::instead_of_reboots;
 
 /// These measure the firmware and Secure Boot's keys. The others can move with the kernel, its
 /// command line or the boot loader's files.
 const STEADY_PCRS: [u64; 5] = [0, 1, 2, 3, 7];
-const INSTEAD: &str = "use --on vm, or a machine that boots with nobody at its console";
 
 enum Unlock {
     Unattended,
@@ -20,7 +20,7 @@ enum Unlock {
 
 pub fn check(system: &System) -> Outcome {
     if let Some(why) = outside_cryptsetup(system) {
-        return blocked(why, INSTEAD);
+        return blocked(why, instead_of_reboots());
     }
     let crypttab = system.value("/etc/crypttab").unwrap_or_default();
     let (open, mut lines) = (system.kernel().encrypted_volumes(), table(&crypttab));
@@ -43,7 +43,7 @@ pub fn check(system: &System) -> Outcome {
                 outcome = warning(detail, "keep its recovery key and a console at hand");
             }
             Unlock::Unsafe(why) => {
-                return blocked(format!("the encrypted volume {name} {why}"), INSTEAD);
+                return blocked(format!("the encrypted volume {name} {why}"), instead_of_reboots());
             }
         }
     }

@@ -35,7 +35,7 @@ fn process_switches() -> Outcome {
     }
     let [offered, refused] = [offered, refused].map(|keys| keys.join(", "));
     match (offered.is_empty(), refused.is_empty()) {
-        (true, _) => warning("the kernel offers none", "spectax run --on vm --configs auto"),
+        (true, _) => warning("the kernel offers none", "`spectax status` says why"),
         (_, true) => ok(offered),
         _ => ok(format!("{offered} (not {refused}: `spectax status` says why)")),
     }

@@ -1,5 +1,7 @@
 //! Checks of a real machine that change nothing: for `spectax doctor`, and before every consent.
 
+#[cfg(test)]
+mod distribution_tests;
 mod encryption;
 mod measuring;
 mod noise;

@@ -2,11 +2,12 @@
 
 use super::super::loader::Loader;
 use super::super::system::System;
-use super::super::{LINUX_ONLY, cmdline, kernel_updates, reboot};
+use super::super::{LINUX_ONLY, agent, cmdline, kernel_updates, ostree, reboot};
 use super::encryption;
 use crate::plan::machine::BootMethod;
 use crate::state::State;
 use crate::target::check::{Check, Outcome, Topic, blocked, ok, warning};
+use crate::target::vm::doctor::instead_of_reboots;
 
 /// The watchdog's copy of spectax, the journal, and some results.
 const SPACE_NEEDED: u64 = 100 << 20;
@@ -22,10 +23,12 @@ pub fn checks(
         _ if !cfg!(any(test, target_os = "linux")) => {
             Some(("system", blocked(LINUX_ONLY, "use --on ssh://HOST")))
         }
-        Some(why) => Some(("own-kernel", blocked(why.trim_end_matches('.'), "use --on vm"))),
+        Some(why) => Some(("own-kernel", blocked(why.trim_end_matches('.'), instead_of_reboots()))),
         None if unfinished || state.cmdline.as_deref().is_some_and(cmdline::is_experiment) => {
             Some(("experiment", blocked("an experiment is not finished", "sudo spectax restore")))
         }
+        // Root would be of no help on a machine without systemd.
+        None if !system.has_systemd() => Some(("boot-loader", boot_loader(system, method))),
         None if !system.is_root() => {
             Some(("root", blocked("reboots, and their checks, need root", "sudo spectax doctor")))
         }
@@ -34,16 +37,31 @@ pub fn checks(
     if let Some((name, outcome)) = obstacle {
         return Topic::Reboots.checks([(name, Some(outcome))]);
     }
-    let loader = Loader::find(system, method).map(|loader| ok(loader.describe()));
     Topic::Reboots.checks([
-        ("boot-loader", Some(loader.unwrap_or_else(Outcome::from))),
+        ("boot-loader", Some(boot_loader(system, method))),
+        ("watchdog", watchdog(system)),
+        ("staged-update", staged_update(system, state)),
         ("boot-entries", Some(boot_entries(system))),
         ("encryption", Some(encryption::check(system))),
-        ("inhibitors", system.has_systemd().then(|| inhibitors(system))),
+        ("inhibitors", Some(inhibitors(system))),
         ("kexec-on-reboot", kexec_on_reboot(system)),
         ("disk-space", disk_space(system)),
         ("selinux", selinux(system)),
     ])
+}
+
+fn boot_loader(system: &System, method: Option<BootMethod>) -> Outcome {
+    Loader::find(system, method).map_or_else(Outcome::from, |loader| ok(loader.describe()))
+}
+
+fn watchdog(system: &System) -> Option<Outcome> {
+    let why = "/etc/systemd/system is read-only, so the watchdog that restores the machine would \
+               not start after a boot";
+    (!agent::can_outlast_a_boot(system)).then(|| blocked(why, instead_of_reboots()))
+}
+
+fn staged_update(system: &System, state: &State) -> Option<Outcome> {
+    ostree::check(system, &cmdline::words(state.cmdline.as_ref()?)).err().map(Outcome::from)
 }
 
 fn boot_entries(system: &System) -> Outcome {
@@ -66,7 +84,9 @@ fn inhibitors(system: &System) -> Outcome {
     }
 }
 
-/// Debian's kexec-tools would boot the running command line again, at every reboot.
+/// The init scripts of Debian's and Ubuntu's kexec-tools can boot the running command line again at
+/// every reboot. That takes `LOAD_KEXEC=true` and two units: one loads the kernel, and the other
+/// starts it. Debian 12 masks the second, and Debian 13 has neither.
 fn kexec_on_reboot(system: &System) -> Option<Outcome> {
     system.program(&["kexec"])?;
     let snippets = system.list("/etc/default/kexec.d").into_iter();
@@ -78,7 +98,13 @@ fn kexec_on_reboot(system: &System) -> Option<Outcome> {
     };
     let (is_on, file) =
         ["/etc/default/kexec".into()].into_iter().chain(snippets).rev().find_map(setting)?;
-    is_on.then(|| {
+    let show = ["systemctl", "show", "--property=LoadState", "kexec-load.service", "kexec.service"];
+    let lacks_a_unit = || {
+        system
+            .run(&show)
+            .is_ok_and(|units| units.contains("=masked") || units.contains("=not-found"))
+    };
+    (is_on && !lacks_a_unit()).then(|| {
         blocked(
             "LOAD_KEXEC=true turns a reboot into a kexec, which keeps the running parameters",
             format!("sudo sed -i 's/LOAD_KEXEC=.*/LOAD_KEXEC=false/' {file}"),

@@ -6,7 +6,7 @@ use super::*;
 use crate::base::error::Usage;
 use crate::target::check::Status;
 
-fn check(machine: &FakeHost, name: &str) -> Check {
+pub fn check(machine: &FakeHost, name: &str) -> Check {
     let asked = Examination { topics: vec![Topic::Noise, Topic::Reboots], ..Default::default() };
     let checks = examine(&machine.system(), &asked, false);
     checks.into_iter().find(|check| check.name == name).unwrap()
@@ -14,7 +14,7 @@ fn check(machine: &FakeHost, name: &str) -> Check {
 
 /// The doctor blocks reboots with a fix, and a run is refused for the same reason.
 #[track_caller]
-fn assert_blocked(machine: &FakeHost, name: &str, why: &str) {
+pub fn assert_blocked(machine: &FakeHost, name: &str, why: &str) {
     let before = machine.contents();
     let found = check(machine, name);
     assert!(found.status == Status::Blocked && found.fix.is_some(), "{found:?}");

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::super::system::System;
@@ -20,6 +20,9 @@ const END: &str = "### END spectax ###\n";
 /// GRUB writes its environment in place, which it refuses to do on these.
 const UNWRITABLE: [&str; 8] =
     ["lvm", "diskfilter", "raid", "cryptodisk", "luks", "zfs", "btrfs", "f2fs"];
+/// SUSE's GRUB, and GRUB 2.14, keep `next_entry` in a block of btrfs's header, which they can
+/// write. `env_block` in `grubenv` points to that block, and `grub.cfg` has this line.
+const SAVES_TO_BLOCK: &str = r#"save_env -f "${env_block}" next_entry"#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grub {
@@ -32,9 +35,8 @@ pub struct Grub {
 
 impl Grub {
     pub fn find(system: &System) -> Result<Self> {
-        let (folder, config) = configuration(system).ok_or_else(|| {
-            refusal("found neither GRUB nor systemd-boot", "use --boot-method kexec")
-        })?;
+        let (folder, config) = configuration(system)
+            .context("this machine boots with neither GRUB nor systemd-boot")?;
         if !config.contains("save_env next_entry") || !config.contains("custom.cfg") {
             return Err(unsafe_here(&format!(
                 "{folder}/grub.cfg does not clear next_entry, or does not read custom.cfg"
@@ -52,9 +54,11 @@ impl Grub {
             let create = format!("sudo {} {env} create", grub.editenv);
             return Err(refusal(format!("there is no {env}"), create));
         }
+        let is_unwritable = |kind: &&&str| **kind != "btrfs" || !config.contains(SAVES_TO_BLOCK);
         for target in ["--target=abstraction", "--target=fs"] {
             let found = system.run(&[&tool("probe")?, target, &env])?;
-            if let Some(kind) = UNWRITABLE.iter().find(|kind| found.contains(**kind)) {
+            let mut kinds = UNWRITABLE.iter().filter(is_unwritable);
+            if let Some(kind) = kinds.find(|kind| found.contains(**kind)) {
                 let kind = if *kind == "diskfilter" { "raid" } else { kind };
                 return Err(unsafe_here(&format!(
                     "GRUB cannot write {env} on {kind}, so it would boot our entry every time"
@@ -83,9 +87,30 @@ impl Grub {
         system.value(&path).with_context(|| format!("cannot read {path}"))
     }
 
+    fn has_env_block(&self, system: &System) -> bool {
+        system.value(&self.env()).is_some_and(|text| variable(&text, "env_block").is_some())
+    }
+
     fn next_entry(&self, system: &System) -> Option<String> {
-        let text = system.value(&self.env())?;
-        text.lines().find_map(|line| line.strip_prefix("next_entry=")).map(String::from)
+        let text = match self.has_env_block(system) {
+            true => system.run(&[&self.editenv, &self.env(), "list"]).ok()?,
+            false => system.value(&self.env())?,
+        };
+        variable(&text, "next_entry").map(String::from)
+    }
+
+    /// Fails if `grub-editenv` has put `next_entry` where GRUB cannot clear it.
+    fn check_block_is_used(&self, system: &System) -> Result<()> {
+        let probe = self.editenv.replace("editenv", "probe");
+        let is_needed = self.config(system)?.contains(SAVES_TO_BLOCK)
+            && system.run(&[&probe, "--target=fs", &self.env()])?.contains("btrfs");
+        let in_file =
+            variable(&system.value(&self.env()).unwrap_or_default(), "next_entry") == Some(ID);
+        ensure!(
+            !(is_needed && in_file),
+            "GRUB could not clear next_entry on this btrfs volume: use --boot-method kexec"
+        );
+        Ok(())
     }
 
     fn edit_env(&self, system: &System, verb: &str, what: &str) -> Result<()> {
@@ -127,7 +152,8 @@ impl OneShot for Grub {
         let script = script(entry, kernel_command(&self.config(system)?, entry), words);
         let text = format!("{}{BEGIN}{script}{END}", self.others(system)?);
         system.replace(&self.custom(), text.as_bytes(), 0o600)?;
-        self.edit_env(system, "set", &format!("next_entry={ID}"))
+        self.edit_env(system, "set", &format!("next_entry={ID}"))?;
+        self.check_block_is_used(system)
     }
 
     fn is_armed(&self, system: &System) -> bool {
@@ -152,6 +178,11 @@ impl OneShot for Grub {
         }
         unselected
     }
+}
+
+/// The value of a variable in GRUB's environment. A later line overrides an earlier one.
+fn variable<'a>(environment: &'a str, name: &str) -> Option<&'a str> {
+    environment.lines().rev().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
 }
 
 /// The folder and text of the `grub.cfg` that has the menu. The ESP often holds only a pointer.

@@ -1,6 +1,6 @@
 //! kexec: the running kernel starts the next, and any reset leads to the boot loader's default.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::super::cmdline;
@@ -12,15 +12,46 @@ use crate::target::check::{install, refusal};
 pub struct Kexec {}
 
 impl Kexec {
+    /// An error has a fix only if installing the program is all that it takes.
     pub fn find(system: &System) -> Result<Self> {
+        ensure!(system.kernel().allows_kexec(), "this kernel does not allow kexec");
+        let release = system.kernel().release()?;
+        let running = installed(system, release.clone());
+        ensure!(running.is_some(), "kexec finds no image of the running kernel, {release}");
+        ensure!(
+            running.is_some_and(|entry| can_mount_root(system, &entry)),
+            "kexec finds no initrd for {release}, and this machine needs one to mount its root"
+        );
         if system.program(&["kexec"]).is_none() {
             return Err(refusal("kexec is not installed", install("kexec-tools")));
         }
-        if !system.kernel().allows_kexec() {
-            return Err(refusal("this kernel does not allow kexec", "drop --boot-method"));
-        }
         Ok(Self {})
     }
+}
+
+/// The image and initrd of a kernel release, at the places where distributions keep them.
+fn installed(system: &System, release: String) -> Option<BootEntry> {
+    let first = |paths: &[String]| paths.iter().find(|path| system.has(path)).cloned();
+    // Arch names its files after the package, whose name is kept beside the modules.
+    let name = system.value(&format!("/lib/modules/{release}/pkgbase"));
+    let name = name.as_ref().unwrap_or(&release);
+    let image = first(&[
+        format!("/boot/vmlinuz-{name}"),
+        format!("/boot/Image-{name}"),
+        format!("/lib/modules/{release}/vmlinuz"),
+    ])?;
+    let initrd = first(&[
+        format!("/boot/initrd.img-{name}"),
+        format!("/boot/initramfs-{name}.img"),
+        format!("/boot/initrd-{name}"),
+    ]);
+    let after = initrd.map(|path| format!("--initrd={path}")).into_iter().collect();
+    Some(BootEntry { image, release: Some(release), after, ..BootEntry::default() })
+}
+
+/// Without the initrd that it needs, a kernel panics, or waits for ever under `rootwait`.
+fn can_mount_root(system: &System, entry: &BootEntry) -> bool {
+    !entry.after.is_empty() || system.kernel().mounted_root_itself()
 }
 
 impl OneShot for Kexec {
@@ -29,25 +60,9 @@ impl OneShot for Kexec {
     }
 
     fn entries(&self, system: &System) -> Result<Vec<BootEntry>> {
-        let entry = |release: String| {
-            let first = |paths: [String; 3]| paths.into_iter().find(|path| system.has(path));
-            // Arch names its files after the package, whose name is kept beside the modules.
-            let name = system.value(&format!("/lib/modules/{release}/pkgbase"));
-            let name = name.as_ref().unwrap_or(&release);
-            let image = first([
-                format!("/boot/vmlinuz-{name}"),
-                format!("/boot/Image-{name}"),
-                format!("/lib/modules/{release}/vmlinuz"),
-            ])?;
-            let initrd = first([
-                format!("/boot/initrd.img-{name}"),
-                format!("/boot/initramfs-{name}.img"),
-                format!("/boot/initrd-{name}"),
-            ]);
-            let after = initrd.map(|path| format!("--initrd={path}")).into_iter().collect();
-            Some(BootEntry { image, release: Some(release), after, ..BootEntry::default() })
-        };
-        Ok(system.list("/lib/modules").into_iter().filter_map(entry).collect())
+        let releases = system.list("/lib/modules").into_iter();
+        let entries = releases.filter_map(|release| installed(system, release));
+        Ok(entries.filter(|entry| can_mount_root(system, entry)).collect())
     }
 
     fn arm(&self, system: &System, entry: &BootEntry, words: &[String]) -> Result<()> {

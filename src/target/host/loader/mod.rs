@@ -7,7 +7,7 @@ mod systemd_boot;
 #[cfg(test)]
 mod tests;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 pub use entry::BootEntry;
@@ -15,7 +15,9 @@ pub use systemd_boot::FILE as OWN_ENTRY;
 
 use super::system::System;
 use crate::plan::machine::BootMethod;
-use crate::target::check::refusal;
+use crate::target::check::{Fix, refusal};
+use crate::target::vm::doctor::instead_of_reboots;
+use kexec::Kexec;
 
 /// A way to boot, with all that undoing it needs. It is in the journal before it is first armed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,7 +25,7 @@ use crate::target::check::refusal;
 pub enum Loader {
     Grub(grub::Grub),
     SystemdBoot(systemd_boot::SystemdBoot),
-    Kexec(kexec::Kexec),
+    Kexec(Kexec),
 }
 
 pub trait OneShot {
@@ -49,19 +51,16 @@ pub trait OneShot {
 }
 
 impl Loader {
-    /// Changes nothing, and refuses where a one-shot boot is not safe.
+    /// Changes nothing, and refuses where a one-shot boot is not safe. The fix of a refusal names
+    /// another boot method only if that one would work.
     pub fn find(system: &System, method: Option<BootMethod>) -> Result<Self> {
         if !system.has_systemd() {
-            return Err(refusal(
-                "boot configurations need a machine that runs systemd",
-                "use --on vm",
-            ));
+            let why = "boot configurations need a machine that runs systemd";
+            return Err(refusal(why, instead_of_reboots()));
         }
         if system.kernel().is_xen_control_domain() {
-            return Err(refusal(
-                "this is a Xen control domain, which spectax cannot boot",
-                "use another machine",
-            ));
+            let why = "this is a Xen control domain, which spectax cannot boot";
+            return Err(refusal(why, instead_of_reboots()));
         }
         if system.kernel().has_kexec_loaded() {
             return Err(refusal(
@@ -69,25 +68,51 @@ impl Loader {
                 "sudo kexec -u",
             ));
         }
+        let is_kexec = method == Some(BootMethod::Kexec);
+        let found = match is_kexec {
+            true => Kexec::find(system).map(Self::Kexec),
+            false => Self::in_use(system, method),
+        };
+        found.map_err(|error| match error.is::<Fix>() {
+            true => error,
+            false => refusal(format!("{error:#}"), Self::other_way(system, is_kexec)),
+        })
+    }
+
+    /// The boot loader that started this machine, which must be `method` if that is given.
+    fn in_use(system: &System, method: Option<BootMethod>) -> Result<Self> {
         let in_use =
             if systemd_boot::in_use(system) { BootMethod::SystemdBoot } else { BootMethod::Grub };
-        let method = method.unwrap_or(in_use);
-        if method != BootMethod::Kexec && method != in_use {
-            return Err(refusal(
-                "that boot loader did not start this machine",
-                "drop --boot-method",
-            ));
+        if method.is_some_and(|method| method != in_use) {
+            let why = "that boot loader did not start this machine";
+            return Err(refusal(why, "drop --boot-method"));
         }
-        if method != BootMethod::Kexec && is_signed_uki(system) {
+        // The loader reads copies of the boot files, on partitions that are not mounted.
+        if system.value("/etc/kernel/proxmox-boot-uuids").is_some_and(|ids| !ids.is_empty()) {
+            return Err(unsafe_here("proxmox-boot-tool manages the boot loader's files"));
+        }
+        if is_signed_uki(system) {
             return Err(unsafe_here(
                 "a unified kernel image under Secure Boot ignores the parameters it is given",
             ));
         }
-        Ok(match method {
-            BootMethod::Grub => Self::Grub(grub::Grub::find(system)?),
+        Ok(match in_use {
             BootMethod::SystemdBoot => Self::SystemdBoot(systemd_boot::SystemdBoot::find(system)?),
-            BootMethod::Kexec => Self::Kexec(kexec::Kexec::find(system)?),
+            _ => Self::Grub(grub::Grub::find(system)?),
         })
+    }
+
+    /// What to do when kexec, or else the boot loader, cannot be used.
+    fn other_way(system: &System, kexec_failed: bool) -> String {
+        let (other, switch) = match kexec_failed {
+            true => (Self::in_use(system, None).map(drop), "drop --boot-method"),
+            false => (Kexec::find(system).map(drop), "use --boot-method kexec"),
+        };
+        match other.as_ref().map_err(|error| error.downcast_ref::<Fix>()) {
+            Ok(()) => switch.into(),
+            Err(Some(first)) => format!("run `{first}`, and {switch}"),
+            Err(None) => instead_of_reboots(),
+        }
     }
 }
 
@@ -104,7 +129,7 @@ impl std::ops::Deref for Loader {
 }
 
 fn unsafe_here(why: &str) -> anyhow::Error {
-    refusal(format!("no safe one-shot boot, as {why}"), "use --boot-method kexec")
+    anyhow!("there is no safe one-shot boot, because {why}")
 }
 
 /// One of the variables that systemd's boot loader and kernel stub share with the system.

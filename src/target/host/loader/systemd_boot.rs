@@ -70,7 +70,13 @@ impl OneShot for SystemdBoot {
     fn entries(&self, system: &System) -> Result<Vec<BootEntry>> {
         let mut entries = Vec::new();
         for (partition, folder) in self.partitions.iter().zip(self.folders()) {
-            entries.extend(BootEntry::in_folder(system, &folder));
+            // The loader stops at its menu if a file of an entry is missing.
+            let exists = |path: &str| system.has(&format!("{partition}/{path}"));
+            let is_whole = |entry: &BootEntry| {
+                let mut others = entry.after.iter().flat_map(|line| line.split(' ').skip(1));
+                exists(&entry.image) && others.all(|path| path.starts_with('$') || exists(path))
+            };
+            entries.extend(BootEntry::in_folder(system, &folder).into_iter().filter(is_whole));
             for name in system.list(&format!("{partition}/EFI/Linux")) {
                 let image = format!("/EFI/Linux/{name}");
                 entries.push(BootEntry {

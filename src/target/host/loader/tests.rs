@@ -30,6 +30,9 @@ fn with_systemd_boot() -> FakeHost {
     machine.put("/run/says/bootctl --print-boot-path", "/efi\n");
     machine.put("/efi/loader/entries/rescue.conf", "linux /vmlinuz-6.1.0\ninitrd /rescue");
     machine.put("/efi/loader/entries/z+2-1.conf", "linux /linux\ninitrd /ucode\ninitrd /initrd");
+    for file in ["vmlinuz-6.1.0", "rescue", "linux", "ucode", "initrd"] {
+        machine.put(&format!("/efi/{file}"), "");
+    }
     machine
 }
 
@@ -125,4 +128,13 @@ fn systemd_boot_is_refused_a_new_default_and_a_sealed_image() {
     let secure = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
     machine.put(secure, [6, 0, 0, 0, 1]);
     refuses(&machine, "Secure Boot");
+}
+
+#[test]
+fn systemd_boot_is_given_no_entry_whose_initrd_is_missing() {
+    let machine = with_systemd_boot();
+    for file in ["/efi/initrd", "/efi/rescue"] {
+        std::fs::remove_file(machine.system().path(file)).unwrap();
+    }
+    refuses(&machine, "no installed kernel");
 }
