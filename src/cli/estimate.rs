@@ -11,12 +11,13 @@ use super::status::read_with_notes;
 use super::watching::Watching;
 use super::{Ending, exporter, output};
 use crate::base::error::usage;
-use crate::base::{interrupt, units, user};
-use crate::estimate::next::{self, Kvm};
+use crate::base::{interrupt, units};
+use crate::estimate::next;
 use crate::estimate::{Answer, CostFile, Profile, Request, Work, exposure};
 use crate::record;
 use crate::report::estimate::Format;
 use crate::state::State;
+use crate::target::route::Route;
 
 #[derive(clap::Args, Default)]
 #[group(skip)]
@@ -73,9 +74,9 @@ pub fn run(args: Args) -> Result<Ending> {
     if dump.is_none() {
         let next = match &work {
             Work::One { profile, .. } if profile.activity.counts.runs_guests() => {
-                next::measuring_exits(user::is_root())
+                next::measuring_exits(&Route::for_host())
             }
-            _ => next::measuring(&here, Kvm::here(&here), user::is_root(), &args.to_measure(&work)),
+            _ => next::measuring(&here, &Route::here(), &args.to_measure(&work)),
         };
         answer.setting().next = Some(next);
         if let Answer::Workload(estimation) = &mut answer {
@@ -88,7 +89,7 @@ pub fn run(args: Args) -> Result<Ending> {
         answer.setting().warnings.iter().for_each(|text| output::note(&format!("Note: {text}")));
     }
     match (args.output.as_deref().map(|path| (path, Format::of_file(path))), &work) {
-        (Some((path, Some(format))), _) => output::save(path, &format.render(&answer)?)?,
+        (Some((path, Some(format))), _) => output::save_estimate(path, &format.render(&answer)?)?,
         (Some((path, None)), Work::One { profile, .. }) => {
             output::save(path, &crate::report::json(profile)?)?;
         }
@@ -122,7 +123,7 @@ impl Args {
             )));
         }
         let inputs = [&self.costs, &self.from, &self.profile].map(Clone::clone);
-        output::refuse_to_overwrite(path, &inputs.into_iter().flatten().collect::<Vec<_>>())
+        output::refuse_unless_estimate(path, &inputs.into_iter().flatten().collect::<Vec<_>>())
     }
 
     fn watch(&self, request: Request, here: &State) -> Result<Work> {
@@ -148,7 +149,7 @@ impl Args {
                     output::note(&format!("Note: {text}"));
                 }
             }
-            Format::Prometheus.render(&answer)
+            Ok(answer)
         })
     }
 

@@ -23,6 +23,7 @@ mod shares;
 pub mod status;
 pub mod table;
 pub mod text;
+pub mod textfile;
 
 pub use export::json;
 pub use format::{Export, Format, Page};
