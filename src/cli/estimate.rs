@@ -13,7 +13,7 @@ use super::{Ending, exporter, output};
 use crate::base::error::usage;
 use crate::base::{interrupt, units};
 use crate::estimate::next;
-use crate::estimate::{Answer, CostFile, Profile, Request, Work, exposure};
+use crate::estimate::{Answer, CostFile, Request, SavedProfile, SymbolShares, Work, exposure};
 use crate::record;
 use crate::report::estimate::Format;
 use crate::state::State;
@@ -66,7 +66,10 @@ pub fn run(args: Args) -> Result<Ending> {
 
     let work = match (request, &args.profile) {
         (Some(request), _) => args.watch(request, &here)?,
-        (None, Some(path)) => Work::saved(Profile::read(path)?),
+        (None, Some(path)) => match SavedProfile::read(path)? {
+            SavedProfile::Own(profile) => Work::saved(*profile),
+            SavedProfile::Sampled(shares) => return args.show_sampled(&shares),
+        },
         (None, None) => Work::examples(&here)?,
     };
     let mut answer = work.price(state, dump.is_none(), file.as_ref());
@@ -105,6 +108,24 @@ impl Args {
             return Err(usage("--listen serves estimates of the whole machine: add --system"));
         }
         Ok(self.watching.request()?.map(|request| Request { repeated, ..request }))
+    }
+
+    /// Prints the share of the mitigations' functions in another profiler's output.
+    fn show_sampled(&self, shares: &SymbolShares) -> Result<Ending> {
+        if self.from.is_some() || self.costs.is_some() || self.output.is_some() {
+            return Err(usage(
+                "this profile has samples but no counts of system calls, so it cannot be priced or \
+                 saved: give only --profile and --format, or use `spectax estimate --pid PID`",
+            ));
+        }
+        let format = match self.format {
+            Format::Text => crate::report::Format::Text,
+            Format::Json => crate::report::Format::Json,
+            Format::Html => crate::report::Format::Html,
+            Format::Markdown => crate::report::Format::Markdown,
+            Format::Prometheus => crate::report::Format::Prometheus,
+        };
+        output::print(&format.render(shares, false)?).map(|()| Ending::Done)
     }
 
     fn check_output(&self, has_workload: bool) -> Result<()> {

@@ -181,6 +181,18 @@ fn profiles() {
 }
 
 #[test]
+fn sampled_profiles() {
+    fuzz(&["tests/fixtures/perf-report"], |path| {
+        match crate::estimate::SavedProfile::read(path)? {
+            crate::estimate::SavedProfile::Sampled(it) => {
+                crate::report::Format::Text.render(&it, true)
+            }
+            crate::estimate::SavedProfile::Own(_) => Ok(String::new()),
+        }
+    });
+}
+
+#[test]
 fn tables() {
     fuzz(&["tests/fixtures/published"], report_in_every_format);
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::{Ending, output};
+use crate::report;
 use crate::report::list::Listing;
 use crate::report::mitigations::Mitigations;
 use crate::state::State;
@@ -36,15 +37,12 @@ pub fn run(args: Args) -> Result<Ending> {
         }?;
         return Ok(Ending::Done);
     }
-    // The reference page is the same on every machine.
-    let state =
-        if matches!(args.format, Format::Markdown) { State::default() } else { State::observe() };
-    let listing = Listing::new(&state.active()).only(&args.names)?;
-    match args.format {
-        Format::Text if args.names.is_empty() => output::print(&listing.overview()),
-        Format::Text => output::print(&listing.details()),
-        Format::Json => output::print_json(&listing),
-        Format::Markdown => output::print(&listing.markdown()),
-    }?;
+    let listing = |active: &[&str]| Listing::new(active).only(&args.names);
+    output::print(&match args.format {
+        Format::Text => report::Format::Text.render(&listing(&State::observe().active())?, false),
+        Format::Json => report::Format::Json.render(&listing(&State::observe().active())?, false),
+        // The reference page is the same on every machine.
+        Format::Markdown => report::Format::Markdown.render(&listing(&[])?.for_reference(), false),
+    }?)?;
     Ok(Ending::Done)
 }

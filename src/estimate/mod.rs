@@ -24,6 +24,7 @@ mod range;
 mod result;
 mod setting;
 mod shares;
+mod symbols;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -36,5 +37,6 @@ pub use range::Range;
 pub use result::{Answer, Estimation, Group, Overview};
 pub use setting::Setting;
 pub use shares::{Priced, Share};
+pub use symbols::{SavedProfile, SymbolShares};
 pub use watch::{By, Request, Subject};
 pub use work::Work;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::auto::names;
+use super::auto::{names, trust};
 use super::presets::{PRESETS, Preset};
 use super::{Boots, Config, On};
 use crate::base::error::{nearest, unknown_name, usage};
@@ -52,7 +52,7 @@ impl ConfigDefinition {
             *part == "auto"
                 || Preset::find(part).is_some()
                 || defined(others, part)
-                || (!is_baseline && names::depends_on_machine(part, others))
+                || (!is_baseline && depends_on_machine(part, others))
         };
         match self.name.split('+').find(|part| !known(part)) {
             Some(part)
@@ -68,6 +68,41 @@ impl ConfigDefinition {
 
 pub fn defined(definitions: &[ConfigDefinition], name: &str) -> bool {
     definitions.iter().any(|definition| definition.name == name && !definition.settings.is_empty())
+}
+
+/// The parts of `name` that stand for one of `auto`'s configurations. The user's own definition of a name comes
+/// first, and so does a plan's baseline, which may have any name and no settings.
+fn derived<'a>(name: &'a str, definitions: &[ConfigDefinition]) -> Vec<&'a str> {
+    let is_users = |part: &str| {
+        let mut all = definitions.iter().enumerate();
+        all.any(|(at, it)| it.name == part && (at == 0 || !it.settings.is_empty()))
+    };
+    let parts = name.split('+').map(str::trim).filter(|part| Preset::find(part).is_none());
+    parts.filter(|part| !is_users(part) && names::all().iter().any(|it| it.name == *part)).collect()
+}
+
+/// Whether what `name` stands for depends on the machine that is measured.
+pub fn depends_on_machine(name: &str, definitions: &[ConfigDefinition]) -> bool {
+    trust::stated(name).next().is_some() || !derived(name, definitions).is_empty()
+}
+
+/// `definitions`, and one more for each of `auto`'s names that is among `listed`.
+pub fn with_derived(
+    listed: &[String],
+    definitions: &[ConfigDefinition],
+    state: &State,
+) -> Vec<ConfigDefinition> {
+    let mut defined = definitions.to_vec();
+    for name in listed.iter().flat_map(|name| derived(name, definitions)) {
+        let settings = names::find(name, state).map(|config| config.settings()).unwrap_or_default();
+        let pairs = settings.iter().filter_map(|setting| setting.split_once('='));
+        let settings = pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        let definition = ConfigDefinition { name: name.to_owned(), settings };
+        if !defined.contains(&definition) {
+            defined.push(definition);
+        }
+    }
+    defined
 }
 
 /// The configurations called `names`, in that order.

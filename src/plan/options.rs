@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::auto::names::{self, depends_on_machine};
 use super::auto::trust;
-use super::configs::{self, ConfigDefinition};
+use super::configs::{self, ConfigDefinition, depends_on_machine};
 use super::workloads::{self, ParamLists, WorkloadRequest};
 use super::{
     Accel, Boot, Boots, Config, Copies, GuestOptions, MachineConfig, MachineOptions, On, Plan,
@@ -235,7 +234,7 @@ impl PlanOptions {
         if self.names.is_empty() {
             return configs::defaults(on, state);
         }
-        let definitions = names::define(&self.names, &self.definitions, state);
+        let definitions = configs::with_derived(&self.names, &self.definitions, state);
         if !self.has_auto() {
             return configs::resolve(&self.names, &definitions);
         }

@@ -50,7 +50,8 @@ pub fn what_if(
         configs.retain(|config| !is_defined(&config.name));
         names.retain(|name| name != "auto" && configs.iter().all(|it| it.name != *name));
     }
-    for mut config in configs::resolve(&names, &names::define(&names, &definitions, state))? {
+    for mut config in configs::resolve(&names, &configs::with_derived(&names, &definitions, state))?
+    {
         let proposed = names::find(&config.name, state).filter(|_| !is_defined(&config.name));
         config.role = proposed.and_then(|proposed| proposed.role);
         trust::fit(&mut config, state);

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::Page;
+use super::document::{Block, Document, NextStep, Row, Section, Table};
 use crate::base::error::unknown_name;
-use crate::base::text::paragraph;
 use crate::base::units::rough_size;
 use crate::plan::PRESETS;
 use crate::plan::auto::names;
@@ -18,6 +19,11 @@ pub struct Listing {
     workloads: Vec<Workload>,
     suites: Vec<Suite>,
     configs: Vec<Config>,
+    /// Whether to show parameters, members and settings.
+    #[serde(skip)]
+    has_details: bool,
+    #[serde(skip)]
+    marks_code: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -56,11 +62,12 @@ struct Config {
 }
 
 const KINDS: [(&str, &str); 2] = [("probe", "Microbenchmarks"), ("app", "Applications")];
-/// The room for a workload's name, and for a configuration's or a parameter's.
-const SHORT: usize = 15;
-const LONG: usize = 20;
-/// The room for a name that `auto` proposes.
-const LONGEST: usize = 23;
+const CONFIG_GROUPS: [&str; 4] = [
+    "Configurations of a process",
+    "Configurations of the running machine, as root",
+    "Configurations of a boot, with `--on vm`, `--on reboot` or `--on ssh://HOST`",
+    "Configurations that `auto` proposes where they apply, which can also be named alone",
+];
 
 impl Listing {
     /// Everything, with the suites as they are where the mechanisms `active` are.
@@ -87,7 +94,13 @@ impl Listing {
             from_auto: true,
         }));
         let workloads = workload::all().map(Workload::new).collect();
-        Self { workloads, suites: suites.collect(), configs: configs.collect() }
+        Self {
+            workloads,
+            suites: suites.collect(),
+            configs: configs.collect(),
+            has_details: false,
+            marks_code: false,
+        }
     }
 
     /// Only the things with these names; all of it if there are none.
@@ -103,7 +116,7 @@ impl Listing {
         self.workloads.retain(|workload| wanted(workload.name));
         self.suites.retain(|suite| wanted(suite.name));
         self.configs.retain(|config| wanted(&config.name));
-        Ok(self)
+        Ok(Self { has_details: !names.is_empty(), ..self })
     }
 
     /// Workloads of one kind, with those that the same mechanisms move put together.
@@ -119,96 +132,91 @@ impl Listing {
         groups
     }
 
-    /// A line for each thing.
-    pub fn overview(&self) -> String {
-        let mut text = String::from("SUITES\n");
-        text.extend(self.suites.iter().map(|suite| line(SHORT, suite.name, suite.summary)));
-        for (kind, title) in KINDS {
-            text += &format!("\n{}", title.to_uppercase());
-            for group in self.groups(kind) {
-                text += &format!("\n{}", paragraph(&(moved(group[0].moved_by) + ":"), "", ""));
-                text.extend(
-                    group.iter().map(|workload| line(SHORT, workload.name, workload.summary)),
-                );
-            }
-        }
-        let kind = |it: &Config| (it.needs_boot, it.settings.keys().any(|k| switch(k).is_some()));
-        for (wanted, title) in [
-            ((false, false), "CONFIGURATIONS of a process"),
-            ((false, true), "CONFIGURATIONS of the running machine, as root"),
-            ((true, false), "CONFIGURATIONS of a boot, with --on vm, reboot or ssh://HOST"),
-        ] {
-            text += &format!("\n{title}\n");
-            let configs = self.configs.iter().filter(|it| !it.from_auto && kind(it) == wanted);
-            text.extend(configs.map(|config| line(LONG, &config.name, &config.summary)));
-        }
-        text += "\nCONFIGURATIONS that `auto` proposes where they apply; each can be named alone\n";
-        let proposed =
-            self.configs.iter().filter(|it| it.from_auto && !it.name.starts_with("only-"));
-        text.extend(proposed.map(|config| line(LONGEST, &config.name, &config.summary)));
-        text += &line(LONGEST, "only-NAME", "Turns off all but what without-NAME turns off");
-        text + "\nParameters and members: spectax list NAME\n\
-                For each mitigation:    spectax list mitigations\n\
-                To measure:             spectax run WORKLOAD:KEY=VALUE --configs A,B\n"
+    /// Turns the listing into the reference page, which has every detail and marks names as code.
+    pub fn for_reference(self) -> Self {
+        Self { has_details: true, marks_code: true, ..self }
     }
 
-    /// All that is known of each thing.
-    pub fn details(&self) -> String {
-        let heading =
-            |name: &str, summary: &str| paragraph(&format!("{name}: {summary}"), "", "  ");
-        let workloads = self.workloads.iter().map(|workload| {
-            let moved = paragraph(&(moved(workload.moved_by) + "."), "  ", "  ");
-            let parameters = workload.parameters.iter().map(|parameter| {
-                let name = format!("{}={}", parameter.name, parameter.default.unwrap_or_default());
-                line(LONG, &name, &parameter.values)
-                    + &paragraph(parameter.help, "      ", "      ")
-            });
-            heading(workload.name, workload.summary) + &moved + &parameters.collect::<String>()
-        });
-        let suites = self.suites.iter().map(|suite| {
-            heading(suite.name, suite.summary) + &paragraph(&suite.members.join(" "), "  ", "  ")
-        });
-        let configs = self.configs.iter().map(|config| {
-            let settings = config.settings.iter().map(|(key, value)| format!("  {key}={value}\n"));
-            heading(&config.name, &config.summary) + &settings.collect::<String>()
-        });
-        workloads.chain(suites).chain(configs).collect::<Vec<_>>().join("\n")
+    fn code(&self, words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+        let mark = if self.marks_code { "`" } else { "" };
+        Vec::from_iter(words.into_iter().map(|it| format!("{mark}{}{mark}", it.as_ref()))).join(" ")
     }
 
-    pub fn markdown(&self) -> String {
-        let mut page = String::from(
-            "# Workloads, suites and configurations\n\n\
-             `spectax list --format markdown` writes this page.\n\n\
-             Parameters follow the name, as in `pipe-stream:size=4k,cpus=sibling`. A list sweeps \
-             one: `pipe-stream:size=64,512,4k`.\n",
-        );
-        let suites = self.suites.iter();
-        let suites =
-            suites.map(|suite| [code([suite.name]), suite.summary.into(), code(&suite.members)]);
-        page += &section("## Suites", ["Suite", "What it covers", "Members"], suites);
-        for (kind, title) in KINDS {
-            page += &format!("\n## {title}\n");
-            for group in self.groups(kind) {
-                let rows = group.iter().map(|workload| {
-                    let names = workload.parameters.iter().map(|parameter| parameter.name);
-                    [code([workload.name]), workload.summary.into(), code(names)]
-                });
-                let header = ["Workload", "What it measures", "Parameters"];
-                page += &section(&(moved(group[0].moved_by) + ":"), header, rows);
-            }
-        }
-        let header = ["Workload", "Parameter", "Default", "Values", "Meaning"];
-        let parameters = self.workloads.iter().flat_map(|workload| {
+    /// A table whose columns past the first two are shown only with the details.
+    fn table<const N: usize>(
+        &self,
+        titles: [&str; N],
+        rows: impl Iterator<Item = [String; N]>,
+    ) -> Table {
+        let titles = if self.has_details { &titles[..] } else { &["", ""] };
+        Table { has_code: true, ..Table::new(titles, rows.map(Row::new)) }
+    }
+
+    fn workloads(&self, (kind, title): (&str, &str)) -> Section {
+        let tables = self.groups(kind).into_iter().map(|group| {
+            let rows = group.iter().map(|it| [self.code([it.name]), it.summary.to_owned()]);
+            self.table(["Workload", "What it measures"], rows).captioned(moved(group[0].moved_by))
+        });
+        Section::new(title, tables.map(Block::from))
+    }
+
+    fn parameters(&self) -> Section {
+        let all = self.workloads.iter().filter(|_| self.has_details);
+        let rows = all.flat_map(|workload| {
             workload.parameters.iter().map(|Parameter { name, default, values, help }| {
-                [code([workload.name]), code([name]), code(default), values.clone(), (*help).into()]
+                let setting = format!("{name}={}", default.unwrap_or_default());
+                let meaning = format!("{}. Values: {values}.", help.trim_end_matches('.'));
+                [self.code([workload.name]), self.code([setting]), meaning]
             })
         });
-        page += &section("## Parameters", header, parameters);
-        let configs = self.configs.iter().map(|config| {
-            let settings = config.settings.iter().map(|(key, value)| format!("{key}={value}"));
-            [code([&config.name]), config.summary.clone(), code(settings)]
-        });
-        page + &section("## Configurations", ["Name", "What it changes", "Settings"], configs)
+        let table = self.table(["Workload", "Parameter and default", "Meaning"], rows);
+        Section::new("Parameters", [Table { grouping: 1, ..table }.into()])
+    }
+
+    fn configs(&self) -> impl Iterator<Item = Section> {
+        let group = |it: &Config| match it {
+            Config { from_auto: true, .. } => 3,
+            Config { needs_boot: true, .. } => 2,
+            _ => usize::from(it.settings.keys().any(|key| switch(key).is_some())),
+        };
+        CONFIG_GROUPS.into_iter().enumerate().map(move |(index, title)| {
+            let rows = self.configs.iter().filter(|it| group(it) == index).map(|config| {
+                let settings = config.settings.iter().map(|(key, value)| format!("{key}={value}"));
+                [self.code([&config.name]), config.summary.clone(), self.code(settings)]
+            });
+            Section::new(title, [self.table(["Name", "What it changes", "Settings"], rows).into()])
+        })
+    }
+}
+
+impl Page for Listing {
+    fn document(&self) -> Document {
+        let suites = self.suites.iter();
+        let suites =
+            suites.map(|it| [self.code([it.name]), it.summary.into(), self.code(&it.members)]);
+        let suites = self.table(["Suite", "What it covers", "Members"], suites);
+        let mut sections = vec![Section::new("Suites", [suites.into()])];
+        sections.extend(KINDS.map(|kind| self.workloads(kind)));
+        sections.push(self.parameters());
+        sections.extend(self.configs());
+        let introduction = [
+            "These are the workloads, suites and configurations that `spectax run` takes. \
+             `spectax list --format markdown` writes this page.",
+            "Parameters follow the name, as in `pipe-stream:size=4k,cpus=sibling`. A list sweeps \
+             one: `pipe-stream:size=64,512,4k`.",
+        ];
+        let next = [
+            NextStep::new("For the parameters, members or settings of one", "spectax list NAME"),
+            NextStep::new("For how each mitigation is measured", "spectax list mitigations"),
+            NextStep::new("To measure", "spectax run WORKLOAD:KEY=VALUE --configs A,B"),
+        ];
+        Document {
+            verb: "list",
+            answer: introduction.into_iter().filter(|_| self.marks_code).map(Into::into).collect(),
+            sections,
+            next: next.into_iter().filter(|_| !self.has_details).collect(),
+            ..Document::default()
+        }
     }
 }
 
@@ -245,14 +253,6 @@ fn moved(ids: &[&str]) -> String {
         [] => "Moved by no switch".into(),
         _ => format!("Moved by {}", ids.join(", ")),
     }
-}
-
-fn line(room: usize, name: &str, summary: &str) -> String {
-    paragraph(summary, &format!("  {name:room$} "), &" ".repeat(room + 3))
-}
-
-fn code(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    words.into_iter().map(|word| format!("`{}`", word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
 /// A Markdown table under a line of text.

@@ -26,3 +26,4 @@ mod run;
 mod secrets;
 mod status;
 mod support;
+mod symbols;

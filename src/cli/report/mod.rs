@@ -12,7 +12,8 @@ pub use presentation::Presentation;
 use super::{Ending, output};
 use crate::analysis::{self, Report, Side};
 use crate::base::error::usage;
-use crate::record::import::{self, ImportOptions, Loaded, TableOptions};
+use crate::estimate::SymbolShares;
+use crate::record::import::{self, ImportOptions, Loaded, SampledProfile, TableOptions};
 use crate::report::Format;
 use crate::{plan, record};
 
@@ -78,8 +79,15 @@ impl Common {
     fn load(&self, paths: &[PathBuf], one_side: bool) -> Vec<Result<Loaded>> {
         let (better, table) = (self.presentation.better(), self.table.clone());
         let has_baseline = !self.presentation.baselines.is_empty();
-        let request =
-            ImportOptions { one_side, better, has_baseline, table, ..ImportOptions::default() };
+        let is_profile = Some(SymbolShares::recognises as fn(&str) -> bool);
+        let request = ImportOptions {
+            one_side,
+            better,
+            has_baseline,
+            table,
+            is_profile,
+            ..Default::default()
+        };
         let load_one = |path: &PathBuf| {
             let mut loaded = import::load(path, &request)?;
             if !one_side && paths.len() > MOST_WHOLE_RUNS {
@@ -127,7 +135,14 @@ pub fn report(args: ReportArgs) -> Result<Ending> {
     let destination = common.presentation.destination(common.output.as_deref(), &paths)?;
     // A gate must not pass on the files that happen to be whole.
     let forgives = args.files.iter().any(|path| path.is_dir()) && !common.presentation.has_gate();
-    let (files, mut left_out) = readable(common.load(&paths, false), forgives)?;
+    let files = common.load(&paths, false);
+    if let [Err(error)] = &files[..]
+        && let Some(SampledProfile(text)) = error.downcast_ref()
+    {
+        let shares = SymbolShares::parse(text, &paths[0].display().to_string())?;
+        return common.presentation.deliver_profile(&shares, &destination);
+    }
+    let (files, mut left_out) = readable(files, forgives)?;
     if common.presentation.redact {
         left_out.drain(..).for_each(|warning| output::note(&warning));
     }

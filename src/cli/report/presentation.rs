@@ -11,6 +11,7 @@ use crate::analysis::{self, Gate, GateResult, History, Options, Report, Side};
 use crate::base::error::{unknown_name, usage};
 use crate::base::units::parse_percent;
 use crate::cli::{Ending, output};
+use crate::estimate::SymbolShares;
 use crate::record::Run;
 use crate::report::redact::Redactor;
 use crate::report::{Format, caveats};
@@ -164,6 +165,19 @@ impl Presentation {
         let text = crate::report::history::render(history, to.format)?;
         let warnings: Vec<_> = history.warnings.iter().map(|it| ("Warning", it.clone())).collect();
         self.send(&text, to, &warnings, history.gate.as_ref())
+    }
+
+    pub(super) fn deliver_profile(
+        &self,
+        shares: &SymbolShares,
+        to: &Destination,
+    ) -> Result<Ending> {
+        if self.has_gate() {
+            return Err(usage(
+                "a profile gives only a lower bound, which --fail-above cannot judge",
+            ));
+        }
+        self.send(&to.format.render(shares, self.all)?, to, &[], None)
     }
 
     fn send(

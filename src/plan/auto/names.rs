@@ -1,9 +1,7 @@
 //! The names that `auto` gives to its configurations, which can also be asked for one by one.
 
-use super::{ActiveUnit, Scope, all_on, apply, config, propose, removals, trust};
+use super::{ActiveUnit, Scope, all_on, apply, config, propose, removals};
 use crate::launch::Switches;
-use crate::plan::configs::ConfigDefinition;
-use crate::plan::presets::Preset;
 use crate::plan::{Config, Role};
 use crate::state::State;
 use crate::state::catalog::{self, Arch, units};
@@ -58,44 +56,9 @@ pub fn summary(config: &Config) -> String {
     }
 }
 
-/// The parts of `name` that stand for one of [`all`]. The user's own definition of a name comes
-/// first, and so does a plan's baseline, which may have any name and no settings.
-fn derived<'a>(name: &'a str, definitions: &[ConfigDefinition]) -> Vec<&'a str> {
-    let is_users = |part: &str| {
-        let mut all = definitions.iter().enumerate();
-        all.any(|(at, it)| it.name == part && (at == 0 || !it.settings.is_empty()))
-    };
-    let parts = name.split('+').map(str::trim).filter(|part| Preset::find(part).is_none());
-    parts.filter(|part| !is_users(part) && all().iter().any(|it| it.name == *part)).collect()
-}
-
-/// Whether what `name` stands for depends on the machine that is measured.
-pub fn depends_on_machine(name: &str, definitions: &[ConfigDefinition]) -> bool {
-    trust::stated(name).next().is_some() || !derived(name, definitions).is_empty()
-}
-
 /// The configuration called `name` on a machine in `state`. Where `auto` would not propose it, it
 /// has the parameters that it could need on any CPU.
 pub fn find(name: &str, state: &State) -> Option<Config> {
     let fallback = on_any_cpu(state.family().unwrap_or(Arch::X86)).into_iter().chain(all());
     propose(state, Scope::Boot, true).into_iter().chain(fallback).find(|it| it.name == name)
-}
-
-/// `definitions`, and one more for each of `auto`'s names that is among `names`.
-pub fn define(
-    names: &[String],
-    definitions: &[ConfigDefinition],
-    state: &State,
-) -> Vec<ConfigDefinition> {
-    let mut defined = definitions.to_vec();
-    for name in names.iter().flat_map(|name| derived(name, definitions)) {
-        let settings = find(name, state).map(|config| config.settings()).unwrap_or_default();
-        let pairs = settings.iter().filter_map(|setting| setting.split_once('='));
-        let settings = pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-        let definition = ConfigDefinition { name: name.to_owned(), settings };
-        if !defined.contains(&definition) {
-            defined.push(definition);
-        }
-    }
-    defined
 }

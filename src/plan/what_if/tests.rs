@@ -51,7 +51,8 @@ fn a_name_of_auto_means_the_same_by_itself_and_in_a_run() {
 fn a_plans_baseline_called_bare_still_changes_nothing() {
     let baseline = [ConfigDefinition { name: "bare".into(), settings: Vec::new() }];
     let names = ["bare".to_owned()];
-    let configs = configs::resolve(&names, &names::define(&names, &baseline, &cpu("Skylake")));
+    let configs =
+        configs::resolve(&names, &configs::with_derived(&names, &baseline, &cpu("Skylake")));
     assert!(configs.unwrap()[0].settings().is_empty());
 }
 

@@ -30,7 +30,7 @@ pub use collect::UNKNOWN_MACHINE;
 pub use table::TableOptions;
 
 use super::Run;
-use crate::base::error::usage;
+use crate::base::error::{Usage, usage};
 use crate::base::input::decode;
 use crate::base::parse::{ParseError, error_at, quoted, undecorated};
 use crate::workload::Better;
@@ -81,7 +81,22 @@ pub struct ImportOptions {
     pub table: TableOptions,
     /// The file's name without folder and extension.
     pub stem: String,
+    /// Recognises a profiler's output, which is then handed back as a [`SampledProfile`].
+    pub is_profile: Option<fn(&str) -> bool>,
 }
+
+/// The error for a profiler's output, with its text, since standard input cannot be read again.
+#[derive(Debug)]
+pub struct SampledProfile(pub String);
+
+impl std::fmt::Display for SampledProfile {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter
+            .write_str("a profile cannot be compared, so give it to `spectax report` by itself")
+    }
+}
+
+impl std::error::Error for SampledProfile {}
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -133,6 +148,9 @@ pub fn load(path: &Path, options: &ImportOptions) -> Result<Loaded> {
 
     let text = decode(&bytes);
     drop(bytes);
+    if options.is_profile.is_some_and(|is_profile| is_profile(&text)) {
+        return Err(anyhow::Error::new(SampledProfile(text)).context(Usage(origin)));
+    }
     let stem = path.file_stem().filter(|_| size.is_some()).unwrap_or("input".as_ref());
     let options = ImportOptions { stem: stem.to_string_lossy().into(), ..options.clone() };
     let mut loaded = parse(&text, &options)
@@ -169,6 +187,9 @@ fn not_text(head: &[u8]) -> Option<&'static str> {
     match head {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             Some("this is a workbook or an archive: save the sheet as CSV, or unpack it")
+        }
+        _ if head.starts_with(b"PERFILE2") => {
+            Some("this is a recording of perf's: give the output of `perf report --stdio` instead")
         }
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             Some("this is compressed: unpack it first")

@@ -3,9 +3,46 @@
 //! The choices follow `bugs.c` and `proton-pack.c` of Linux 6.1, 6.12 and 7.3.
 
 use super::Arch;
-use crate::state::predict::Boot;
+use crate::state::State;
 
 type Text = &'static str;
+
+/// One boot of a machine, as a choice sees it: what the kernel is asked for, and what it finds.
+pub trait Boot {
+    /// Whether the CPU has one of the catalog's features.
+    fn has(&self, name: &str) -> bool;
+
+    /// Whether the kernel has what this release of Linux brought.
+    fn since(&self, release: [u32; 2]) -> bool;
+
+    /// Whether the kernel takes `mitigations=auto,no_<vector>`.
+    fn has_attack_vectors(&self) -> bool;
+
+    /// Whether the kernel knows of the vulnerability `file`, and it affects the CPU.
+    fn affected(&self, file: &str) -> bool;
+
+    /// Whether the observed machine's `file` matched a pattern.
+    fn was(&self, file: &str, pattern: &str) -> bool;
+
+    /// Whether the kernel is recent enough to print words in `file` that match a pattern.
+    fn prints(&self, file: &str, pattern: &str) -> bool;
+
+    /// The machine as it was observed.
+    fn observed(&self) -> &State;
+
+    /// Whether the decision called `name` comes out as a text that matches a pattern. A status has
+    /// the name of its file, and page-table isolation is `pti`.
+    fn shows(&self, name: &str, pattern: &str) -> bool;
+
+    /// Whether the decision called `name` is asked for one of these values.
+    fn asks(&self, name: &str, values: &str) -> bool;
+
+    /// Whether the decision called `name` is set by a parameter of its own.
+    fn names(&self, name: &str) -> bool;
+
+    /// Whether `mitigations=` says that none of these attack vectors needs a mitigation.
+    fn trusts(&self, vectors: &[&str]) -> bool;
+}
 
 /// One thing that a kernel decides at boot, such as the start of a sysfs file or one of its fields.
 #[derive(Debug)]
@@ -19,7 +56,7 @@ pub struct Decision {
     /// The attack vectors that keep it on, where they differ from its entry's.
     pub vectors: Option<&'static [Text]>,
     /// Whether this value of its parameter still counts beside `mitigations=off`.
-    pub outranks_off: fn(&Boot, &str) -> bool,
+    pub outranks_off: fn(&dyn Boot, &str) -> bool,
     /// The kernel takes the first of these that applies. If none does, it shows nothing.
     pub choices: &'static [Choice],
 }
@@ -48,7 +85,7 @@ pub struct Choice {
     /// `auto` when no parameter is given, and `off` when `mitigations=` ends the mitigation.
     pub values: Text,
     /// What else must hold.
-    pub provided: fn(&Boot) -> bool,
+    pub provided: fn(&dyn Boot) -> bool,
     /// What the kernel then shows.
     pub text: Text,
 }
@@ -87,7 +124,7 @@ impl Decision {
         Self { vectors: Some(vectors), ..self }
     }
 
-    pub const fn outranks_off(self, outranks_off: fn(&Boot, &str) -> bool) -> Self {
+    pub const fn outranks_off(self, outranks_off: fn(&dyn Boot, &str) -> bool) -> Self {
         Self { outranks_off, ..self }
     }
 }
@@ -98,7 +135,7 @@ pub const fn asked(values: Text, text: Text) -> Choice {
 }
 
 /// A choice that a condition leads to, whatever the parameter says.
-pub const fn given(provided: fn(&Boot) -> bool, text: Text) -> Choice {
+pub const fn given(provided: fn(&dyn Boot) -> bool, text: Text) -> Choice {
     Choice { values: ANY, provided, text }
 }
 
@@ -107,7 +144,7 @@ pub const fn otherwise(text: Text) -> Choice {
 }
 
 impl Choice {
-    pub const fn provided(self, provided: fn(&Boot) -> bool) -> Self {
+    pub const fn provided(self, provided: fn(&dyn Boot) -> bool) -> Self {
         Self { provided, ..self }
     }
 }

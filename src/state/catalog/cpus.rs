@@ -4,10 +4,15 @@
 
 use std::ops::RangeInclusive;
 
-use super::Arch;
 use crate::state::Cpu;
 
 type Text = &'static str;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Arch {
+    X86,
+    Arm64,
+}
 
 #[derive(Debug)]
 pub struct ServerCpu {

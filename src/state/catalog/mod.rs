@@ -15,11 +15,11 @@ mod tests;
 
 use std::sync::LazyLock;
 
-pub use choices::{ANY, Decision, Shows};
-pub use cpus::{CpuId, EVERY_CPU, SERVER_CPUS, ServerCpu};
+pub use choices::{ANY, Boot, Decision, Shows};
+pub use cpus::{Arch, CpuId, EVERY_CPU, SERVER_CPUS, ServerCpu};
 pub use features::FEATURES;
 pub use measuring::{Measuring, OTHERS};
-pub use schema::{Arch, Expect, Level, Mechanism, Paid, Parameter, Protection, Unit, VECTORS};
+pub use schema::{Expect, Level, Mechanism, Paid, Parameter, Protection, Unit, VECTORS};
 pub use schema::{Reading, UNPRIVILEGED_EBPF, Variant, Vulnerability};
 pub use switches::{SWITCHES, Switch, switch};
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Decision, Measuring};
+use super::{Arch, Decision, Measuring};
 use crate::state::State;
 
 /// One file in `/sys/devices/system/cpu/vulnerabilities`.
@@ -260,12 +260,6 @@ pub enum Expect {
     ForcedSsbd,
     /// It shows only in a thread that has taken this process switch.
     Offers(Text),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Arch {
-    X86,
-    Arm64,
 }
 
 /// Mechanisms that can only be switched off together. Several entries may share one.

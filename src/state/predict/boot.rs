@@ -1,11 +1,11 @@
-//! One boot of a machine, as the catalog's choices see it: what the kernel is asked for, and what
-//! it finds.
+//! Answers what the catalog's choices ask about a boot, from a state and a command line.
 
 use std::cell::RefCell;
 
 use crate::state::State;
 use crate::state::catalog::{
-    ANY, Arch, Decision, FEATURES, ServerCpu, Shows, Vulnerability, parameter_name, vulnerabilities,
+    ANY, Arch, Boot, Decision, FEATURES, ServerCpu, Shows, Vulnerability, parameter_name,
+    vulnerabilities,
 };
 use crate::state::wording::Wording;
 
@@ -31,7 +31,7 @@ impl Assumptions {
 }
 
 #[derive(Debug, Clone)]
-pub struct Boot<'a> {
+pub(super) struct Booting<'a> {
     /// The machine as it was observed.
     pub(super) machine: &'a State,
     pub(super) assumptions: &'a Assumptions,
@@ -48,9 +48,8 @@ pub struct Boot<'a> {
 /// A decision, with the entry that it belongs to.
 pub(super) type Decided = (&'static Vulnerability, &'static Decision);
 
-impl Boot<'_> {
-    /// Whether the CPU has one of the catalog's features.
-    pub fn has(&self, name: &str) -> bool {
+impl Boot for Booting<'_> {
+    fn has(&self, name: &str) -> bool {
         let state = self.machine;
         match (name, self.smt) {
             ("smt", Some(on)) => return on,
@@ -72,8 +71,7 @@ impl Boot<'_> {
             .unwrap_or_else(|| self.assumptions.answer(feature.question))
     }
 
-    /// Whether the kernel has what this release of Linux brought.
-    pub fn since(&self, release: [u32; 2]) -> bool {
+    fn since(&self, release: [u32; 2]) -> bool {
         let state = self.machine;
         let has_file = |file: &str| state.vulnerabilities.contains_key(file);
         // Red Hat's kernels keep their number while they take in much from later ones.
@@ -89,56 +87,50 @@ impl Boot<'_> {
         }
     }
 
-    pub fn has_attack_vectors(&self) -> bool {
+    fn has_attack_vectors(&self) -> bool {
         self.machine.family() == Some(Arch::X86)
             && (self.machine.has_attack_vectors() || self.since([6, 17]))
     }
 
-    /// Whether the kernel knows of the vulnerability `file`, and it affects the CPU.
-    pub fn affected(&self, file: &str) -> bool {
+    fn affected(&self, file: &str) -> bool {
         self.was(file, "!^Not affected")
     }
 
-    /// Whether the observed machine's `file` matched a pattern.
-    pub fn was(&self, file: &str, pattern: &str) -> bool {
+    fn was(&self, file: &str, pattern: &str) -> bool {
         self.machine.says(file, pattern)
     }
 
-    /// Whether the kernel is recent enough to print words in `file` that match a pattern.
-    pub fn prints(&self, file: &str, pattern: &str) -> bool {
+    fn prints(&self, file: &str, pattern: &str) -> bool {
         self.is_upgrade || self.was(file, pattern) || self.was(file, "eBPF")
     }
 
-    pub fn observed(&self) -> &State {
+    fn observed(&self) -> &State {
         self.machine
     }
 
-    /// Whether the decision called `name` comes out as a text that matches a pattern. A status has
-    /// the name of its file, and page-table isolation is `pti`.
-    pub fn shows(&self, name: &str, pattern: &str) -> bool {
+    fn shows(&self, name: &str, pattern: &str) -> bool {
         self.find(name).is_some_and(|it| Wording::new(self.outcome(it)).matches(pattern))
     }
 
-    /// Whether the decision called `name` is asked for one of these values.
-    pub fn asks(&self, name: &str, values: &str) -> bool {
+    fn asks(&self, name: &str, values: &str) -> bool {
         self.find(name).is_some_and(|it| values.split(' ').any(|value| value == self.request(it)))
     }
 
-    /// Whether the decision called `name` is set by a parameter of its own.
-    pub fn names(&self, name: &str) -> bool {
+    fn names(&self, name: &str) -> bool {
         let is_in = |words, decision| value_in(words, decision).is_some_and(|it| it != "auto");
         self.find(name).is_some_and(|(_, it)| is_in(&self.words, it) || is_in(&self.defaults, it))
     }
 
-    /// Whether `mitigations=` says that none of these attack vectors needs a mitigation.
-    pub fn trusts(&self, vectors: &[&str]) -> bool {
+    fn trusts(&self, vectors: &[&str]) -> bool {
         let named = |vector: &&str| {
             self.global().split(',').any(|part| part.strip_prefix("no_") == Some(vector))
         };
         let all_named = !vectors.is_empty() && vectors.iter().all(named);
         self.is_all_off() || (all_named && self.has_attack_vectors())
     }
+}
 
+impl Booting<'_> {
     fn is_all_off(&self) -> bool {
         self.global() == "off" || (self.global().starts_with("off,") && self.has_attack_vectors())
     }

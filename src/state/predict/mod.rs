@@ -14,11 +14,10 @@ mod upgrade;
 
 use anyhow::{Result, bail};
 
-pub use boot::Boot;
-use boot::{Assumptions, Decided, value_in};
+use boot::{Assumptions, Booting, Decided, value_in};
 pub use upgrade::server_cpus;
 
-use super::catalog::{ANY, Arch, Shows, vulnerabilities, vulnerability};
+use super::catalog::{ANY, Arch, Boot, Shows, vulnerabilities, vulnerability};
 use super::{State, cmdline, overrides};
 
 impl State {
@@ -60,7 +59,7 @@ impl State {
 
     /// The boot that led to this state. Where the command line does not explain what is shown, the
     /// kernel's build or a parameter that the dump leaves out must have asked for it.
-    fn own_boot<'a>(&'a self, assumptions: &'a Assumptions) -> Boot<'a> {
+    fn own_boot<'a>(&'a self, assumptions: &'a Assumptions) -> Booting<'a> {
         let mut words = self.mitigation_params();
         words.retain(|word| refusals::is_obeyed(word));
         let is_all_off = self.says("spectre_v1", "^Vulnerable") && self.active().is_empty();
@@ -69,7 +68,7 @@ impl State {
         }
         let defaults = Vec::new();
         let mut boot =
-            Boot { machine: self, assumptions, words, defaults, smt: None, is_upgrade: false };
+            Booting { machine: self, assumptions, words, defaults, smt: None, is_upgrade: false };
         for it @ (entry, decision) in boot.decisions() {
             let is_set = !decision.parameters.is_empty() && boot.decides(it);
             let Some(shown) = self.choice(it).filter(|shown| is_set && *shown != boot.outcome(it))
@@ -121,7 +120,7 @@ fn in_every_case(
     Ok(predicted)
 }
 
-impl Boot<'_> {
+impl Booting<'_> {
     /// The next boot of the same machine, with `params`.
     fn followed_by(&self, params: &[String]) -> Self {
         let kept = self.words.iter().filter(|own| !overrides(params, own));

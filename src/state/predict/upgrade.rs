@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::boot::Boot;
+use super::boot::Booting;
 use super::in_every_case;
 use crate::base::error::{nearest, usage};
 use crate::base::text::listed;
@@ -112,7 +112,8 @@ impl State {
             // Any other value that a dump implies may be no more than an older kernel's default.
             words.retain(|word| self.cmdline.is_some() || word.ends_with("=off"));
             let (machine, defaults) = (&upgraded, Vec::new());
-            let boot = Boot { machine, assumptions, words, defaults, smt: None, is_upgrade: true };
+            let boot =
+                Booting { machine, assumptions, words, defaults, smt: None, is_upgrade: true };
             // On arm64, KASLR can force page-table isolation, and only a boot shows whether it does.
             let is_x86 = cpu.arch() == Arch::X86;
             boot.show(|(entry, _)| is_x86 || entry.file != "meltdown")

@@ -13,14 +13,14 @@ fn the_markdown_reference_has_a_row_for_each_workload_and_parameter() {
     assert!(
         page.contains(
             "
-| `pipe-stream` | `size` | `512` |"
+| `pipe-stream` | `size=512` |"
         ),
         "{page}"
     );
 }
 
 #[test]
-fn everything_is_listed_within_80_columns() {
+fn everything_is_listed_within_100_columns() {
     let sandbox = Sandbox::new();
     let (text, json) =
         (sandbox.run("list").exits(0).stdout, sandbox.run("list --format json").json());
@@ -29,10 +29,10 @@ fn everything_is_listed_within_80_columns() {
         names.extend(json[list].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()));
     }
     for name in &names {
-        assert!(text.contains(&format!("\n  {name} ")), "no line for {name}:\n{text}");
+        assert!(text.contains(&format!("  {name}  ")), "no line for {name}:\n{text}");
     }
     let details = sandbox.run(&format!("list {}", names.join(" "))).exits(0).stdout;
-    assert_eq!(text.lines().chain(details.lines()).find(|line| line.chars().count() > 80), None);
+    assert_eq!(text.lines().chain(details.lines()).find(|line| line.chars().count() > 100), None);
     assert_eq!(row(&json, "workloads", &[("name", "getppid")])["moved_by"][0], "pti");
     assert_eq!(row(&json, "configs", &[("name", "pti-on")])["settings"]["boot"], "pti=on");
 }

@@ -234,38 +234,38 @@ pub const ENTRIES: &[Vulnerability] = &[
 ];
 
 /// Call-depth tracking came with Linux 6.2, and works only together with retpolines.
-fn can_stuff(boot: &Boot) -> bool {
+fn can_stuff(boot: &dyn Boot) -> bool {
     boot.shows(V2, "Retpolines") && boot.has("intel") && boot.since([6, 2])
 }
 
-fn its_stuffs(boot: &Boot) -> bool {
+fn its_stuffs(boot: &dyn Boot) -> bool {
     boot.affected(ITS) && boot.asks(ITS, "stuff") && can_stuff(boot)
 }
 
-fn has_srso_microcode(boot: &Boot) -> bool {
+fn has_srso_microcode(boot: &dyn Boot) -> bool {
     boot.affected(SRSO) && boot.has("ibpb") && boot.has("ibpb_brtype")
 }
 
 /// One IBPB on entry serves against both Retbleed and SRSO.
-fn retbleed_has_ibpb(boot: &Boot) -> bool {
+fn retbleed_has_ibpb(boot: &dyn Boot) -> bool {
     boot.shows("retbleed", "IBPB") && has_srso_microcode(boot)
 }
 
 /// On Zen 1 and 2, which Retbleed affects too, SRSO needs a sibling thread.
-fn srso_needs_smt(boot: &Boot) -> bool {
+fn srso_needs_smt(boot: &dyn Boot) -> bool {
     boot.affected("retbleed")
         && !boot.has("smt_possible")
         && (has_srso_microcode(boot) || boot.has_attack_vectors())
 }
 
 /// Whether the attack vectors leave SRSO to be mitigated only between processes or between guests.
-fn srso_trusts_kernel_entry(boot: &Boot) -> bool {
+fn srso_trusts_kernel_entry(boot: &dyn Boot) -> bool {
     boot.asks(SRSO, "auto")
         && boot.trusts(GUEST_HOST)
         && (boot.trusts(USER_KERNEL) || boot.has("srso_user_kernel_no"))
 }
 
-fn srso_is_for_guests(boot: &Boot) -> bool {
+fn srso_is_for_guests(boot: &dyn Boot) -> bool {
     boot.asks(SRSO, "ibpb-vmexit")
         || (boot.asks(SRSO, "auto safe-ret") && boot.has("srso_user_kernel_no"))
 }

@@ -15,7 +15,6 @@ pub use super::schema::Paid::{
 };
 pub use super::schema::*;
 use crate::state::State;
-use crate::state::predict::Boot;
 use Level::{Attempted, Full};
 
 pub const ALL: &[&[Vulnerability]] =

@@ -264,7 +264,7 @@ pub const ENTRIES: &[Vulnerability] = &[
 ];
 
 /// Whether any of Intel's four vulnerabilities asks for VERW on the way to user space.
-fn clears_buffers(boot: &Boot) -> bool {
+fn clears_buffers(boot: &dyn Boot) -> bool {
     let is_on = |file| boot.affected(file) && !boot.asks(file, "off");
     let has_taa = || boot.affected(TAA) && boot.has("rtm");
     is_on("mds")
@@ -274,7 +274,7 @@ fn clears_buffers(boot: &Boot) -> bool {
 }
 
 /// TAA and MMIO Stale Data may need later microcode than MDS does, which only their files show.
-fn has_microcode(boot: &Boot, file: &str) -> bool {
+fn has_microcode(boot: &dyn Boot, file: &str) -> bool {
     let needs_flush = file == MMIO && boot.affected("mds");
     let has_flags = || boot.has("md_clear") && (!needs_flush || boot.has("flush_l1d"));
     !boot.was(file, "no microcode") && (boot.was(file, "^Mitigation") || has_flags())

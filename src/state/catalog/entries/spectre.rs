@@ -388,17 +388,17 @@ pub const ENTRIES: &[Vulnerability] = &[
 ];
 
 /// A kernel from before the swapgs fences has nothing to switch.
-fn has_swapgs_fences(boot: &Boot) -> bool {
+fn has_swapgs_fences(boot: &dyn Boot) -> bool {
     boot.prints("spectre_v1", "swapgs")
 }
 
 /// Whether Spectre v2 is switched off in a way that takes IBPB, STIBP and BHI along. Attack-vector
 /// controls leave each of those to its own vectors.
-fn is_switched_off(boot: &Boot) -> bool {
+fn is_switched_off(boot: &dyn Boot) -> bool {
     boot.asks(V2, "off") && (boot.names(V2) || !boot.has_attack_vectors())
 }
 
-fn needs_ibrs_for_retbleed(boot: &Boot) -> bool {
+fn needs_ibrs_for_retbleed(boot: &dyn Boot) -> bool {
     boot.affected("retbleed")
         && !boot.asks("retbleed", "off")
         && !(boot.asks("retbleed", "stuff") && boot.since([6, 2]))
@@ -408,13 +408,13 @@ fn needs_ibrs_for_retbleed(boot: &Boot) -> bool {
 }
 
 /// On the AMD CPUs that Retbleed affects, calls to the firmware get an IBPB in its place.
-fn needs_ibrs_for_firmware(boot: &Boot) -> bool {
+fn needs_ibrs_for_firmware(boot: &dyn Boot) -> bool {
     boot.shows(V2, "^Mitigation: Retpolines | ^Vulnerable: LFENCE")
         && boot.has("ibrs")
         && !(boot.affected("retbleed") && !boot.has("intel") && boot.has("ibpb"))
 }
 
-fn uses_stibp(boot: &Boot) -> bool {
+fn uses_stibp(boot: &dyn Boot) -> bool {
     let is_unwanted =
         boot.asks("STIBP", "off") || (boot.asks("STIBP", "auto") && boot.trusts(CROSS_THREAD));
     !is_switched_off(boot)
@@ -424,27 +424,27 @@ fn uses_stibp(boot: &Boot) -> bool {
 }
 
 /// Older kernels fill the return stack buffer under enhanced IBRS too.
-fn fills_rsb(boot: &Boot) -> bool {
+fn fills_rsb(boot: &dyn Boot) -> bool {
     let fills_with_eibrs = boot.was(V2, "Enhanced & RSB filling") && !boot.since([6, 15]);
     !boot.asks(V2, "off") && (!boot.shows(V2, EIBRS) || fills_with_eibrs)
 }
 
 /// Retpolines are enough unless the CPU has RRSBA and no control to turn that off. The CPUs with
 /// BHI_DIS_S have the control.
-fn retpolines_stop_bhi(boot: &Boot) -> bool {
+fn retpolines_stop_bhi(boot: &dyn Boot) -> bool {
     boot.shows(V2, "Retpolines")
         && (!boot.has("ibrs_enhanced") || boot.has("bhi_ctrl") || !boot.has("rrsba"))
 }
 
-fn is_on_request(boot: &Boot) -> bool {
+fn is_on_request(boot: &dyn Boot) -> bool {
     boot.shows("IBPB", "conditional") || boot.shows("STIBP", "conditional")
 }
 
-fn has_filter(boot: &Boot) -> bool {
+fn has_filter(boot: &dyn Boot) -> bool {
     boot.observed().thread.seccomp.is_some_and(|mode| mode > 0)
 }
 
-fn is_forced_by_seccomp(boot: &Boot) -> bool {
+fn is_forced_by_seccomp(boot: &dyn Boot) -> bool {
     has_filter(boot)
         && (boot.asks("IBPB", "seccomp seccomp,ibpb")
             || (boot.asks("IBPB", "auto") && !boot.since([5, 16])))
