@@ -12,6 +12,17 @@ pub fn figure(value: f64) -> String {
     }
 }
 
+/// A count to two significant digits, with commas between the thousands: `810,000`.
+pub fn count(value: f64) -> String {
+    let rounded = format!("{value:.1e}").parse().unwrap_or(value);
+    if rounded < 10.0 {
+        return rounded.to_string();
+    }
+    let digits = format!("{rounded:.0}");
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    Vec::from_iter(groups).join(",")
+}
+
 /// A value with its unit. Times and bytes take the prefix that suits them.
 pub fn quantity(value: f64, unit: &str) -> String {
     const TIMES: [(&str, f64); 4] = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)];
@@ -63,6 +74,7 @@ mod tests {
         assert_eq!(quantity(13_240.0, "ns"), "13.24 µs");
         assert_eq!(quantity(0.0093, "s"), "9.300 ms");
         assert_eq!(quantity(27_400.0, "conn/s"), "27400 conn/s");
+        assert_eq!([812_345.0, 1049.0, 0.347].map(count), ["810,000", "1,000", "0.35"]);
         assert_eq!(percent(2.778), "+278%");
         assert_eq!(percent(f64::NAN), "unknown");
         assert_eq!(interval(Some([-0.0031, 0.213])), "-0.31% to +21.3%");

@@ -15,11 +15,11 @@ use rand_chacha::ChaCha8Rng;
 use crate::analysis::{self, Options, Side};
 use crate::base::input::read_text;
 use crate::base::units::parse_duration;
-use crate::estimate::{Profile, Work};
+use crate::estimate::{Profile, Question, Work};
 use crate::plan::{self, ConfigDefinition, On, PlanOptions, WorkloadRequest};
 use crate::record::import::{self, ImportOptions};
 use crate::report::status::{self, Status};
-use crate::report::{Format, estimate, schedule::Preview};
+use crate::report::{Format, schedule::Preview};
 use crate::state::{State, parse_dump, protection_lost, samples, verify_boot};
 
 const QUICK_ROUNDS: u64 = 200;
@@ -170,13 +170,16 @@ fn result_files() {
 
 #[test]
 fn profiles() {
-    let there = samples::boot("6.12_skylake-server_default");
+    let there = [("dump".to_owned(), samples::boot("6.12_skylake-server_default"))];
     fuzz(&["tests/fixtures/estimate"], |path| {
         let profile = Profile::read(path)?;
         let (own, work) = (profile.machine.clone(), Work::saved(profile));
-        let answers = [&own, &there].map(|state| work.price(state, false, None));
-        let formats = estimate::Format::value_variants();
-        answers.iter().flat_map(|it| formats.iter().map(|format| format.render(it))).collect()
+        let mut text = String::new();
+        for machines in [&[][..], &there] {
+            let answer = Question { machines, ..Question::about(&own) }.answer(&work)?;
+            text.extend(Format::value_variants().iter().flat_map(|it| it.render(&answer, true)));
+        }
+        Ok(text)
     });
 }
 

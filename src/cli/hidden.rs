@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 
 use super::manual;
 use crate::base::{interrupt, reaper};
+use crate::estimate::calibrate;
 use crate::launch::{cleanup, supervisor};
 use crate::plan::{self, WorkloadRequest};
 use crate::rpc::Server;
@@ -26,6 +27,7 @@ pub fn run() -> Option<Result<()>> {
         ("__nothing", _) => Ok(()),
         (probe::VERB, _) => probe::serve(),
         (probe::LAUNCH_VERB, _) => probe::launch(),
+        (calibrate::VERB, _) => calibrate::serve(),
         (inspect::VERB, _) => inspect::serve(),
         (supervisor::VERB, [status, user, argv @ ..]) => supervisor::serve(status, user, argv),
         (reaper::VERB, _) => cleanup::serve(),

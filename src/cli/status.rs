@@ -79,6 +79,18 @@ pub(super) fn dumps(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files::listed(&others)?.into_iter().chain(folders).collect())
 }
 
+/// The name of each dump for a reader. `db1/lscpu.txt` and `db2/lscpu.txt` keep their folders.
+pub(super) fn names_of_dumps(paths: &[PathBuf]) -> impl Iterator<Item = String> {
+    let share_a_folder = paths.windows(2).all(|pair| pair[0].parent() == pair[1].parent());
+    paths.iter().map(move |path| {
+        path.file_name()
+            .filter(|_| share_a_folder)
+            .unwrap_or(path.as_os_str())
+            .display()
+            .to_string()
+    })
+}
+
 fn of_dump(state: State, notes: Vec<String>) -> Status {
     let switches = inferred_switches(&state);
     let mut status = Status::new(state, switches, Vec::new());
@@ -89,11 +101,7 @@ fn of_dump(state: State, notes: Vec<String>) -> Status {
 /// A file that cannot be read is named, and does not stop the others.
 fn fleet(paths: &[PathBuf], format: Plain) -> Result<Ending> {
     let mut fleet = Fleet::default();
-    // `db1/lscpu.txt` and `db2/lscpu.txt` need their folders to tell them apart.
-    let folder =
-        paths[0].parent().filter(|folder| paths.iter().all(|it| it.parent() == Some(folder)));
-    for path in paths {
-        let file = folder.and(path.file_name()).unwrap_or(path.as_os_str()).display().to_string();
+    for (path, file) in paths.iter().zip(names_of_dumps(paths)) {
         match read_with_notes(path) {
             Ok((state, notes)) => fleet.add(file, state, |state| of_dump(state, notes)),
             Err(error) => fleet.unreadable.push(Unreadable { file, reason: format!("{error:#}") }),

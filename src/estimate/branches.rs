@@ -5,8 +5,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use super::Range;
-use super::profile::{Activity, Branches, Call, Counts};
+use super::profile::{Activity, Call, Counts};
+use crate::base::collections::grouped;
+use crate::state::State;
+use crate::stats::median;
 
 /// Fewer samples than this say nothing of the mix of calls.
 pub const FEWEST_SAMPLES: u64 = 5;
@@ -43,6 +48,13 @@ const ALIKE: &[(&str, &str)] = &[
     ("execve", "execveat"),
 ];
 
+/// The returns and indirect calls that the kernel ran.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Branches {
+    pub returns: Range,
+    pub indirect_calls: Range,
+}
+
 impl Branches {
     fn with(self, other: Self, combine: impl Fn(Range, Range) -> Range) -> Self {
         Self {
@@ -60,12 +72,13 @@ impl Branches {
     }
 
     pub fn times(self, count: f64) -> Self {
-        self.widened(Range::exactly(count))
+        self.with(self, |own, _| own.times(count))
     }
+}
 
-    pub fn widened(self, factors: Range) -> Self {
-        self.with(self, |own, _| own.widened(factors))
-    }
+pub fn release(state: &State) -> Option<(u32, u32)> {
+    let mut numbers = state.kernel.as_ref()?.split(['.', '-']).map_while(|it| it.parse().ok());
+    numbers.next().zip(numbers.next())
 }
 
 /// What the flags among a call's first arguments say about its work.
@@ -85,29 +98,50 @@ pub fn kind_from_flags(name: &str, [first, second, third]: [u32; 3]) -> Option<&
 }
 
 /// From the least to the most that each operation came to.
+#[derive(Debug)]
 pub struct Table(BTreeMap<&'static str, Branches>);
 
 impl Table {
-    /// Linux 6.12 makes a third of the indirect calls of 6.1, since it calls security modules
-    /// directly. For a release that is not known, the table spans both.
-    pub fn for_kernel(release: Option<&str>) -> Self {
-        let numbers = release.unwrap_or_default().split(['.', '-']).map_while(|it| it.parse().ok());
-        let nearest = match numbers.collect::<Vec<u32>>()[..] {
-            [major, minor, ..] => Some(if (major, minor) < (6, 12) { "6.1" } else { "6.12" }),
-            _ => None,
+    /// The best figures are those of the nearer of the two kernels that were counted, and the ranges
+    /// span both. Linux 6.12 makes a third of the indirect calls of 6.1, since it calls security
+    /// modules directly.
+    pub fn for_kernel(state: &State) -> Self {
+        let nearest = release(state).map(|it| if it < (6, 12) { "6.1" } else { "6.12" });
+        let rows = include_str!("branches.tsv").lines().filter_map(|line| {
+            let [name, linux, returns, calls] = line.split('\t').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let [returns, indirect_calls] =
+                [returns, calls].map(|count| Range::exactly(count.parse().unwrap_or_default()));
+            Some((name, linux, Branches { returns, indirect_calls }))
+        });
+        let operation = |rows: Vec<(&'static str, &str, Branches)>| {
+            let near = rows.iter().filter(|row| nearest.is_none_or(|linux| linux == row.1));
+            let mean = near
+                .clone()
+                .map(|row| row.2)
+                .reduce(Branches::plus)?
+                .times(1.0 / near.count() as f64);
+            Some((rows[0].0, rows.iter().fold(mean, |all, row| all.with(row.2, Range::holding))))
         };
-        let mut all: BTreeMap<&str, Branches> = BTreeMap::new();
-        for line in include_str!("branches.tsv").lines() {
-            if let [name, linux, returns, calls] = line.split('\t').collect::<Vec<_>>()[..]
-                && nearest.is_none_or(|nearest| nearest == linux)
-            {
-                let [returns, indirect_calls] =
-                    [returns, calls].map(|count| Range::exactly(count.parse().unwrap_or_default()));
-                let row = Branches { returns, indirect_calls };
-                all.entry(name).and_modify(|known| *known = known.hull(row)).or_insert(row);
+        let mut table =
+            Self(grouped(rows, |row| row.0).into_iter().filter_map(operation).collect());
+        // Until the kernel mitigated BHI, in April 2024, it reached each call through a table of pointers.
+        if state.says("spectre_v2", "!BHI & !eBPF") && release(state).is_none_or(|it| it < (6, 9)) {
+            let is_call = |name: &str| {
+                !["fault", "switch", "interrupt"].contains(&name) && !name.ends_with(":page")
+            };
+            for (_, call) in table.0.iter_mut().filter(|(name, _)| is_call(name)) {
+                call.indirect_calls = call.indirect_calls.plus(Range::exactly(1.0));
             }
         }
-        Self(all)
+        table
+    }
+
+    /// The returns of the median operation, which stands for a call of which nothing is known.
+    pub fn typical_returns(&self) -> f64 {
+        let whole = self.0.iter().filter(|(name, _)| !name.ends_with(":page"));
+        median(&Vec::from_iter(whole.map(|(_, counted)| counted.returns.best)))
     }
 
     /// Of one operation of the table.
@@ -115,7 +149,7 @@ impl Table {
         self.0.get(operation).copied().unwrap_or_default()
     }
 
-    fn of_call(&self, call: &Call) -> Branches {
+    pub fn of_call(&self, call: &Call) -> Branches {
         let (name, kind) = (call.name.as_str(), call.kind.as_deref());
         if READS.contains(&name) || WRITES.contains(&name) {
             let verb = if READS.contains(&name) { "read" } else { "write" };
@@ -140,7 +174,10 @@ impl Table {
             opening @ ("connect" | "accept") => self.of(opening).plus(self.of("close:tcp")),
             "clone3" => self.of("thread").hull(self.of("vfork")),
             known if self.0.contains_key(known) => self.of(known),
-            _ => self.of("fstat").hull(self.of("creat")),
+            _ => {
+                let any = self.of("fstat").hull(self.of("creat"));
+                self.of("stat").with(any, Range::holding)
+            }
         }
     }
 
@@ -156,11 +193,14 @@ impl Table {
         }
         let mean =
             each().map(|(call, samples)| call.times(samples / all)).reduce(Branches::plus)?;
-        let middle = mean.returns.middle();
-        let squares =
-            each().map(|(call, samples)| samples * (call.returns.middle() - middle).powi(2));
-        let standard_error = squares.sum::<f64>().sqrt() / (all * middle).max(1.0);
-        Some(mean.widened(Range::around_one(standard_error)))
+        let deviation = |call: Branches| call.returns.best - mean.returns.best;
+        let squares: f64 = each().map(|(call, samples)| samples * deviation(call).powi(2)).sum();
+        let error = 1.96 * squares.sqrt() / (all * mean.returns.best).max(1.0);
+        // The table's spread and the sampling error are independent.
+        Some(mean.with(mean, |Range { low, best, high }, _| {
+            let [below, above] = [best - low, high - best].map(|spread| spread.hypot(best * error));
+            Range::around(best - below, best, best + above)
+        }))
     }
 
     /// Of all that is not a system call.
@@ -186,7 +226,7 @@ mod tests {
         let moves = kinds.map(|kind| [format!("read:{kind}"), format!("write:{kind}")]).concat();
         let names = ALIKE.iter().map(|(name, _)| *name).chain(others);
         for name in names.chain(moves.iter().map(String::as_str)) {
-            assert!(Table::for_kernel(None).of(name).returns.low >= 1.0, "{name}");
+            assert!(Table::for_kernel(&State::default()).of(name).returns.low >= 1.0, "{name}");
         }
     }
 
@@ -194,7 +234,7 @@ mod tests {
     fn a_write_is_billed_by_what_it_goes_to_and_by_its_size() {
         let returns = |kind: &str, bytes| {
             let call = Call { name: "write".into(), kind: Some(kind.into()), samples: 1, bytes };
-            Table::for_kernel(Some("6.12.4-arch1")).of_call(&call).returns
+            Table::for_kernel(&State::default()).of_call(&call).returns
         };
         assert!(returns("tcp", 64).low > 5.0 * returns("device", 64).high);
         assert!(returns("file", 1 << 20).low > 5.0 * returns("file", 64).high);

@@ -3,9 +3,7 @@
 use anyhow::Result;
 
 use super::Range;
-use super::price::{
-    Cost, IN_GUEST_CODE, IN_USER_CODE, Origin, Per, Price, in_guest_code, in_user_code,
-};
+use super::price::{Cost, Per, Price, paid_in_own_code};
 use super::profile::Counts;
 use crate::analysis::breakdown::BlockTimes;
 use crate::base::error::usage;
@@ -249,15 +247,14 @@ fn span(candidates: &[(&Reading, Range)]) -> Option<Range> {
 
 impl Contrast {
     fn price(&self, seen: &Counts) -> Result<Price, &'static str> {
-        if self.mechanisms.iter().all(|id| in_user_code(id)) {
-            return Err(IN_USER_CODE);
-        }
-        if self.mechanisms.iter().all(|id| in_guest_code(id)) {
-            return Err(IN_GUEST_CODE);
+        let reasons: Option<Vec<_>> =
+            self.mechanisms.iter().map(|id| paid_in_own_code(id)).collect();
+        if let Some(&[reason, ..]) = reasons.as_deref() {
+            return Err(reason);
         }
         if self.mechanisms.iter().all(|id| is_for_guests(id)) {
             let terms = self.per_exit(Range::default()).ok_or(NO_EXITS)?;
-            return Ok(Price::new(terms, Origin::CostFile, "from the cost file".into()));
+            return Ok(Price::measured(&self.mechanisms, terms));
         }
         let per_call = self.per_call(seen, seen.least_calls() + seen.traps());
         let per_call =
@@ -265,7 +262,7 @@ impl Contrast {
         let per_switch = self.per_switch(per_call);
         let on_switches = |id: &&str| mechanism(id).is_some_and(|m| m.paid == Paid::ContextSwitch);
         if per_switch.is_none()
-            && self.mechanisms.iter().all(|id| on_switches(id) || in_user_code(id))
+            && self.mechanisms.iter().all(|id| on_switches(id) || paid_in_own_code(id).is_some())
         {
             return Err("the cost file has no context-switch probe");
         }
@@ -278,12 +275,11 @@ impl Contrast {
             terms.push((Per::Trap, per_trap.map_or(per_call, |fault| fault.hull(per_call))));
             terms.extend(per_switch.map(|each| (Per::Switch, each)));
         }
-        let mut price = Price::new(terms, Origin::CostFile, "from the cost file".into());
-        match self.per_exit(per_call) {
-            _ if !seen.runs_guests() => {}
-            Some(terms) => price.terms.extend(terms),
-            None => price.notes.push(format!("{NO_EXITS}, so exits are left out")),
-        }
+        let of_exits = self.per_exit(per_call).filter(|_| seen.runs_guests());
+        let is_short = seen.runs_guests() && of_exits.is_none();
+        terms.extend(of_exits.into_iter().flatten());
+        let mut price = Price::measured(&self.mechanisms, terms);
+        price.notes.extend(is_short.then(|| format!("{NO_EXITS}, so exits are left out")));
         Ok(price)
     }
 
@@ -327,7 +323,7 @@ impl Contrast {
 
     /// What a switch adds beyond the two calls that cause it in the probes.
     fn per_switch(&self, per_call: Range) -> Option<Range> {
-        let Range { low, high } = span(&self.scaled(switches))?;
+        let Range { low, high, .. } = span(&self.scaled(switches))?;
         Some(Range::new(low - 2.0 * per_call.high, high - 2.0 * per_call.low))
     }
 }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+use super::calibrate::Speed;
 use super::profile::{Activity, Call, Counts};
-use super::timing::Speed;
 use super::watch::own_usage;
 use crate::base::interrupt;
 use crate::base::scratch::Scratch;
@@ -28,15 +28,19 @@ pub struct Example {
     prepare: fn() -> Result<Operation>,
 }
 
-pub const EXAMPLES: [Example; 5] = [
-    Example { name: "an empty system call", calls: &[("getppid", None, 1)], prepare: empty_call },
+pub const EMPTY_CALL: &str = "an empty system call";
+/// The example that is most like a server's work.
+pub const TCP_REQUEST: &str = "a TCP request";
+
+/// The examples that follow the empty call, which the calibration has timed already.
+pub const EXAMPLES: [Example; 4] = [
     Example {
         name: "small file reads",
         calls: &[("openat", None, 1), ("read", Some("file"), 1), ("close", None, 1)],
         prepare: small_file,
     },
     Example {
-        name: "a TCP request",
+        name: TCP_REQUEST,
         calls: &[("sendto", Some("tcp"), 2), ("recvfrom", Some("tcp"), 2)],
         prepare: tcp_request,
     },
@@ -60,11 +64,14 @@ pub const EXAMPLES: [Example; 5] = [
     Example { name: "pure compute", calls: &[], prepare: compute },
 ];
 
-fn empty_call() -> Result<Operation> {
-    Ok(Box::new(|| {
-        std::hint::black_box(rustix::process::getppid());
-        Ok(())
-    }))
+/// A million calls of `getppid`, each of which takes `seconds`.
+pub fn empty_calls(seconds: f64) -> Activity {
+    const COUNT: u64 = 1_000_000;
+    let (seconds, syscalls) = (seconds * COUNT as f64, Some(COUNT));
+    let counts =
+        Counts { seconds, cpu_seconds: seconds, syscalls, counted_share: 1.0, ..Counts::default() };
+    let call = Call { name: "getppid".into(), samples: COUNT, ..Call::default() };
+    Activity { counts, calls: vec![call], ..Activity::default() }
 }
 
 /// Opens, reads and closes a file of 4 KiB that is in the page cache.

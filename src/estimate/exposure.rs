@@ -67,12 +67,13 @@ pub(super) fn of(code: Option<CodeSamples>, counts: &Counts, state: &State) -> V
 }
 
 /// Wilson's 95% interval of a proportion, which also holds at none and at all.
-fn wilson(hits: u64, samples: u64) -> Range {
+pub(super) fn wilson(hits: u64, samples: u64) -> Range {
     const Z: f64 = 1.96;
     let (hits, samples) = (hits.min(samples) as f64, samples as f64);
     let half = Z * (hits * (samples - hits) / samples + Z * Z / 4.0).sqrt();
     let center = hits + Z * Z / 2.0;
-    Range::new(center - half, center + half).times((samples + Z * Z).recip())
+    let [low, high] = [center - half, center + half].map(|end| end / (samples + Z * Z));
+    Range::around(low, hits / samples, high)
 }
 
 /// The run that measures SSBD and STIBP, where a thread `here` may switch them.
@@ -114,7 +115,7 @@ mod tests {
         let half = gathers(100, 50, 1.0);
         assert_eq!((half.slowed, half.exposed), (Some(true), Some(true)));
         // For 50 of 100 the interval is 0.4038 to 0.5962, here of the half that is user time.
-        let Range { low, high } = half.share.unwrap();
+        let Range { low, high, .. } = half.share.unwrap();
         assert!((low - 0.2019).abs() < 1e-4 && (high - 0.2981).abs() < 1e-4);
         assert_eq!(gathers(100, 0, 1.0).exposed, Some(false));
         assert_eq!((gathers(30, 0, 0.3).exposed, gathers(5, 0, 1.0).exposed), (None, None));

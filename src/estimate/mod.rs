@@ -1,40 +1,53 @@
 //! What mitigations take from a workload, with no reboot: a profile of its kernel work, times what
 //! each mitigation adds to each event.
 //!
-//! `watch/` and `examples.rs` make profiles, and `events.rs` finds the entries, returns and indirect
-//! calls in one. `costs.rs` takes each mitigation's cost from `cost_file.rs`, `timing/` or
-//! `published.rs`. `bill.rs` multiplies the two, and `result.rs` is what gets printed.
-//! `work.rs` takes those steps in turn.
+//! | Step | Where |
+//! |---|---|
+//! | Count what the workload asks of the kernel | `watch/`, `examples.rs` and `branches.rs` |
+//! | Find what each event costs | `calibrate/`, `published/` and `cost_file.rs` |
+//! | Multiply the two | `model/` |
+//! | Find who pays, and what would change it | `payers.rs`, `what_if.rs`, `machines.rs` and `advice.rs` |
+//! | Put the answer together | `work.rs` takes the first two steps, and `question.rs` the others |
 
-mod bill;
+mod advice;
+mod answer;
 mod branches;
+pub mod calibrate;
+pub mod change;
 mod cost_file;
-mod costs;
-mod events;
 mod examples;
 pub mod exposure;
 #[cfg(target_os = "linux")]
 mod instructions;
-mod microarchitecture;
+mod machines;
+mod model;
 pub mod next;
+mod payers;
+mod placed;
 mod price;
+mod priced;
 mod profile;
 mod published;
+mod question;
 mod range;
-mod result;
 mod setting;
-mod shares;
 #[cfg(test)]
 mod tests;
-mod timing;
 mod watch;
+mod what_if;
 mod work;
 
+pub use advice::Advice;
+pub use answer::{Answer, Estimation, Overview};
 pub use cost_file::CostFile;
+pub use machines::MachineCost;
+pub use model::EmptyCall;
+pub use payers::{CallCost, CallerCost, Group};
+pub use priced::{Priced, Share};
 pub use profile::Profile;
+pub use question::Question;
 pub use range::Range;
-pub use result::{Answer, Estimation, Group, Overview};
-pub use setting::Setting;
-pub use shares::{Priced, Share};
+pub use setting::{Options, Setting};
 pub use watch::{By, Request, Subject};
+pub use what_if::Outcome;
 pub use work::Work;

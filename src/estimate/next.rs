@@ -15,13 +15,12 @@ pub struct Next {
 }
 
 /// The step that measures a workload. `work` is the arguments of `spectax run` that name it.
-pub fn measuring(state: &State, route: &Route, work: &[String]) -> Next {
-    let work = Vec::from_iter(work.iter().map(String::as_str));
+pub fn measuring(state: &State, route: &Route, work: &[&str]) -> Next {
     if state.active().is_empty() {
-        let command = shell_join([&["spectax", "run"], &work[..]].concat());
+        let command = shell_join([&["spectax", "run"], work].concat());
         return Next { what: "To measure what a process can switch on".into(), command };
     }
-    by_route(route, "it", &work)
+    by_route(route, "it", work)
 }
 
 /// The step for a subject that runs guests. Most of what it pays for are its host's mitigations.

@@ -1,48 +1,28 @@
-//! What a mitigation adds to each event.
+//! What a mitigation adds to each event, and how that is known.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
 use super::Range;
+use super::model::Draws;
+use crate::base::collections::grouped;
 use crate::base::text::listed;
-use crate::state::{MechanismSet, Paid, mechanism};
+pub use crate::state::catalog::pricing::Per;
+use crate::state::catalog::pricing::{IN_GUEST_CODE, IN_USER_CODE, Pricing};
+use crate::state::{MechanismSet, mechanism};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Per {
-    /// Any way into the kernel.
-    Entry,
-    Call,
-    /// A fault or an interrupt.
-    Trap,
-    Switch,
-    Return,
-    IndirectCall,
-    /// From a guest, with the entry that follows.
-    Exit,
-    MonitorExit,
-    /// Of the L1 data cache, on the way into a guest.
-    Flush,
-}
-
-impl Per {
-    fn words(self) -> &'static str {
-        match self {
-            Self::Entry => "kernel entry",
-            Self::Call => "system call",
-            Self::Trap => "fault and interrupt",
-            Self::Switch => "context switch",
-            Self::Return => "return",
-            Self::IndirectCall => "indirect call",
-            Self::Exit => "VM exit",
-            Self::MonitorExit => "exit to the monitor",
-            Self::Flush => "L1D flush",
-        }
-    }
-}
+/// The row for what the running kernel was measured to take, and no mitigation's own figure explains.
+pub const UNATTRIBUTED: &str = "unattributed";
+pub const SECCOMP: &str = "seccomp";
 
 /// Where the cost of an event comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
+    /// It was measured in the running kernel.
+    Kernel,
+    /// Its instructions were timed in user space.
     Timed,
     Published,
     CostFile,
@@ -51,59 +31,69 @@ pub enum Origin {
 impl Origin {
     pub fn words(self) -> &'static str {
         match self {
-            Self::Timed => "timed",
+            Self::Kernel => "timed in the kernel",
+            Self::Timed => "timed in user space",
             Self::Published => "published",
-            Self::CostFile => "cost file",
+            Self::CostFile => "from the cost file",
         }
     }
 }
 
 #[derive(Debug, Clone)]
 pub struct Price {
-    /// Nanoseconds for each of these events.
-    pub terms: Vec<(Per, Range)>,
-    /// That of the first term, which is the main one.
+    /// The seconds that it adds to each of these events.
+    pub terms: Vec<(Per, Draws)>,
+    /// The portion that it takes of what an entry costs the code after it.
+    pub aftermath: Draws,
+    /// The origin of the first term, which is the main one.
     pub origin: Origin,
     /// How the figures are known.
     pub notes: Vec<String>,
     /// The other microarchitectures whose figures it rests on.
-    pub borrowed_from: Vec<&'static str>,
-    /// A timing in it scattered widely.
-    pub noisy: bool,
+    pub borrowed_from: BTreeSet<&'static str>,
 }
 
 impl Price {
-    pub fn new(terms: Vec<(Per, Range)>, origin: Origin, note: String) -> Self {
-        Self { terms, origin, notes: vec![note], borrowed_from: Vec::new(), noisy: false }
+    pub fn new(terms: Vec<(Per, Draws)>, origin: Origin, note: impl Into<String>) -> Self {
+        let (notes, borrowed_from) = (vec![note.into()], BTreeSet::new());
+        Self { terms, aftermath: Draws::ZERO, origin, notes, borrowed_from }
+    }
+
+    /// A price from a cost file, whose `terms` are in nanoseconds.
+    pub fn measured(mechanisms: &[&str], terms: Vec<(Per, Range)>) -> Self {
+        let term = |(per, each): (Per, Range)| (per, Draws::of(each.times(1e-9), mechanisms));
+        Self::new(terms.into_iter().map(term).collect(), Origin::CostFile, Origin::CostFile.words())
     }
 
     pub fn plus(mut self, mut other: Self) -> Self {
         other.notes.retain(|note| !self.notes.contains(note));
-        other.borrowed_from.retain(|cpu| !self.borrowed_from.contains(cpu));
         self.terms.extend(other.terms);
+        self.aftermath = self.aftermath + other.aftermath;
         self.notes.extend(other.notes);
         self.borrowed_from.extend(other.borrowed_from);
         self
     }
 
-    /// The seconds that it adds to one such event.
-    pub fn of_each(&self, event: Per) -> Range {
-        self.terms.iter().filter(|(per, _)| *per == event).map(|(_, each)| each.times(1e-9)).sum()
+    /// The seconds that its terms for `event` add to one such event.
+    pub fn of_each(&self, event: Per) -> Draws {
+        self.terms.iter().filter(|(per, _)| *per == event).map(|(_, each)| *each).sum()
     }
 
+    /// Its figures and their sources, for a reader.
     pub fn basis(&self) -> String {
-        let term = |(per, Range { low, high }): &(Per, Range)| {
-            let digits = usize::from(*high < 20.0);
-            format!("{low:.digits$} to {high:.digits$} ns for each {}", per.words())
+        let events = grouped(&self.terms, |(per, _)| *per).into_iter().map(|terms| terms[0].0);
+        let term = |per: Per| {
+            let Range { low, best, high } = self.of_each(per).range().times(1e9);
+            let digits = usize::from(high < 20.0);
+            let figures = format!("{best:.digits$} ns ({low:.digits$} to {high:.digits$})");
+            (high > 0.0).then(|| format!("{figures} for each {}", per.words()))
         };
-        let terms: Vec<String> = self.terms.iter().filter(|it| it.1.high > 0.0).map(term).collect();
+        let terms: Vec<String> = events.filter_map(term).collect();
         let figures = if terms.is_empty() { "nothing".to_owned() } else { listed(&terms, 4) };
         let mut parts = [vec![figures], self.notes.clone()].concat();
         if !self.borrowed_from.is_empty() {
-            parts.push(format!(
-                "from another microarchitecture: {}",
-                listed(&self.borrowed_from, 8)
-            ));
+            let cores = listed(&Vec::from_iter(&self.borrowed_from), 8);
+            parts.push(format!("from another microarchitecture: {cores}"));
         }
         parts.join("; ")
     }
@@ -122,22 +112,14 @@ pub struct Cost {
 
 impl Cost {
     pub fn new(mechanisms: MechanismSet, price: Result<Price, &'static str>) -> Self {
-        Self { in_total: !mechanisms.contains("seccomp"), mechanisms, price, active: true }
+        Self { in_total: !mechanisms.contains(SECCOMP), mechanisms, price, active: true }
     }
 }
 
-/// Whether only the user's own instructions pay for it, so that no count of events can tell.
-pub fn in_user_code(id: &str) -> bool {
-    mechanism(id).is_some_and(|known| known.paid == Paid::UserCode)
+/// Why no count of events can price a mechanism, if a program's or a guest's own code pays for it.
+pub fn paid_in_own_code(id: &str) -> Option<&'static str> {
+    match mechanism(id)?.pricing {
+        Pricing::Unknown(reason @ (IN_USER_CODE | IN_GUEST_CODE)) => Some(reason),
+        _ => None,
+    }
 }
-
-/// Likewise for a guest's own instructions.
-pub fn in_guest_code(id: &str) -> bool {
-    ["nx-huge-pages", "reduced-speculation"].contains(&id)
-}
-
-pub const IN_GUEST_CODE: &str =
-    "it slows the guests' own code, which no count of exits shows: run with --configs auto+guest";
-
-pub const IN_USER_CODE: &str =
-    "its cost is in the program's own code, which no count of events shows";

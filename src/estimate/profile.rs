@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Range;
-use super::timing::Timings;
+use super::calibrate::Timings;
 use crate::base::error::usage;
 use crate::base::input::read_text;
 use crate::state::kvm::Exits;
@@ -81,7 +81,6 @@ impl Counts {
 
     /// Whether the workload did so little that a share of its CPU time would mean nothing: it used
     /// under 50 ms, which is also under 1% of the time for which it was watched.
-    #[allow(dead_code, reason = "the headline is about to use it")]
     pub fn is_idle(&self) -> bool {
         self.is_brief() && self.cpu_seconds < 0.01 * self.seconds
     }
@@ -91,10 +90,10 @@ impl Counts {
         self.cpu_seconds < 12.0 * TICK
     }
 
-    /// What it surely spent in the kernel, given the error of a count of ticks, and what it measured.
+    /// The seconds that it spent in the kernel, with the error of a count of ticks.
     pub(super) fn kernel_time(&self) -> Range {
         match self.kernel_seconds.filter(|_| !self.is_brief()) {
-            Some(seconds) => Range::new(seconds - TICK - (seconds * TICK).sqrt(), seconds + TICK),
+            Some(seconds) => Range::give_or_take(seconds, TICK + 2.0 * (seconds * TICK).sqrt()),
             None => Range::new(0.0, self.cpu_seconds),
         }
     }
@@ -106,9 +105,16 @@ impl Counts {
         self.syscalls.map_or(seen, |calls| calls as f64)
     }
 
-    /// The ways into the kernel other than system calls.
+    /// The ways into the kernel from user mode, other than system calls.
     pub(super) fn traps(&self) -> f64 {
-        self.page_faults.unwrap_or(0) as f64 + self.interrupts.unwrap_or(0) as f64
+        self.page_faults.unwrap_or(0) as f64 + self.interrupts_from_user()
+    }
+
+    /// A profile of the first release has only the sum, which is divided as its CPU time was.
+    pub(super) fn interrupts_from_user(&self) -> f64 {
+        let all = self.interrupts.unwrap_or(0) as f64;
+        let in_user_code = 1.0 - self.kernel_time().best / self.cpu_seconds.max(f64::MIN_POSITIVE);
+        self.interrupts_from_user.map_or(all * in_user_code, |count| count as f64).clamp(0.0, all)
     }
 
     pub fn runs_guests(&self) -> bool {
@@ -152,13 +158,6 @@ pub struct Caller {
     pub call: Call,
 }
 
-/// What the kernel ran.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Branches {
-    pub returns: Range,
-    pub indirect_calls: Range,
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Activity {
     pub counts: Counts,
@@ -168,8 +167,6 @@ pub struct Activity {
     pub callers: Vec<Caller>,
     /// Half the width of the 95% confidence interval of `counts.syscalls`, as a fraction of it.
     pub syscall_error: f64,
-    /// Set where they were counted one by one. Otherwise they are worked out from the calls.
-    pub branches: Option<Branches>,
     /// Set where its own code was sampled.
     pub code: Option<CodeSamples>,
 }
@@ -193,7 +190,7 @@ impl Activity {
 /// Serialized, it is the file of `spectax estimate -o`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
-    spectax_profile: u32,
+    pub(super) spectax_profile: u32,
     /// What was watched.
     pub subject: String,
     /// When, in RFC 3339.
@@ -202,7 +199,7 @@ pub struct Profile {
     pub activity: Activity,
     /// Where, with the controls of the subject's thread.
     pub machine: State,
-    /// The mitigations' sequences on that machine.
+    /// What was timed on that machine after the watch.
     pub timings: Timings,
     /// What is missing from the counts.
     pub warnings: Vec<String>,
@@ -223,6 +220,11 @@ impl Profile {
         let model = |cpu: &Cpu| [&cpu.vendor, &cpu.name, &cpu.family, &cpu.model].map(Clone::clone);
         let is_named = is_here || state.cpu.title().is_some();
         is_named && model(&self.machine.cpu) == model(&state.cpu)
+    }
+
+    /// Whether it is of one run of a command. Only a command's name is in backticks.
+    pub fn is_of_command(&self) -> bool {
+        self.subject.starts_with('`')
     }
 
     /// What to say when it is priced on another CPU.

@@ -1,72 +1,64 @@
-//! A quantity that is known only to lie between two ends.
+//! A best figure with the range that is expected to hold the truth.
 
 use serde::{Deserialize, Serialize};
 
-/// Neither end is negative. It is no confidence interval.
+/// The ends are those of about 95% of the combinations of the known errors. A range is no
+/// confidence interval, since some of those errors are the spread of other people's measurements.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Range {
     pub low: f64,
+    pub best: f64,
     pub high: f64,
 }
 
 impl Range {
+    /// For a quantity that cannot be negative. The ends give way to hold `best`.
+    pub const fn around(low: f64, best: f64, high: f64) -> Self {
+        let best = best.max(0.0);
+        Self { low: low.max(0.0).min(best), best, high: high.max(best) }
+    }
+
+    /// For a quantity that cannot be negative, and of which only the ends are known.
     pub const fn new(low: f64, high: f64) -> Self {
-        Self { low: low.max(0.0), high: high.max(low).max(0.0) }
+        let (low, high) = (low.max(0.0), high.max(low).max(0.0));
+        Self { low, best: low.midpoint(high), high }
     }
 
     pub const fn exactly(value: f64) -> Self {
         Self::new(value, value)
     }
 
-    /// The factors for a quantity that may be off by this fraction.
-    pub const fn around_one(error: f64) -> Self {
-        Self::new(1.0 - error, 1.0 + error)
+    /// For a factor between `a` and `b`, which may come in either order.
+    pub fn geometric(a: f64, b: f64) -> Self {
+        Self::around(a.min(b), (a * b).sqrt(), a.max(b))
     }
 
-    /// Without the part above `limit`. A limit says nothing of how near to it the truth lies, so
-    /// the low end gives way to leave some width.
-    pub fn below(self, limit: f64) -> Self {
-        const LEAST_WIDTH: f64 = 1.3;
-        if self.high <= limit { self } else { Self::new(self.low.min(limit / LEAST_WIDTH), limit) }
+    /// For a figure that may be off by `error` in either direction.
+    pub const fn give_or_take(best: f64, error: f64) -> Self {
+        Self::around(best - error, best, best + error)
     }
 
-    pub fn middle(self) -> f64 {
-        self.low.midpoint(self.high)
-    }
-
-    /// The narrowest range that holds both.
+    /// The narrowest range that holds both. Its best figure is halfway between theirs.
     pub fn hull(self, other: Self) -> Self {
-        Self::new(self.low.min(other.low), self.high.max(other.high))
+        let best = self.best.midpoint(other.best);
+        Self::around(self.low.min(other.low), best, self.high.max(other.high))
     }
 
+    /// The same best figure, with ends that also hold `other`.
+    pub fn holding(self, other: Self) -> Self {
+        Self { best: self.best, ..self.hull(other) }
+    }
+
+    /// The sum of two quantities that err in the same direction.
     pub fn plus(self, other: Self) -> Self {
-        Self::new(self.low + other.low, self.high + other.high)
+        Self {
+            low: self.low + other.low,
+            best: self.best + other.best,
+            high: self.high + other.high,
+        }
     }
 
     pub const fn times(self, factor: f64) -> Self {
-        Self::new(self.low * factor, self.high * factor)
-    }
-
-    /// Each end times the same end of `factors`.
-    pub const fn widened(self, factors: Self) -> Self {
-        Self::new(self.low * factors.low, self.high * factors.high)
-    }
-
-    /// The product of two quantities whose errors are unrelated. Both are seldom at the same end at
-    /// once, so their relative widths add in quadrature.
-    pub fn product(self, other: Self) -> Self {
-        let ends = self.widened(other);
-        if ends.low == 0.0 {
-            return ends;
-        }
-        let width = (self.high / self.low).ln().hypot((other.high / other.low).ln());
-        let (center, factor) = ((ends.low * ends.high).sqrt(), (width / 2.0).exp());
-        Self::new(center / factor, center * factor)
-    }
-}
-
-impl std::iter::Sum for Range {
-    fn sum<I: Iterator<Item = Self>>(ranges: I) -> Self {
-        ranges.fold(Self::default(), Self::plus)
+        Self { low: self.low * factor, best: self.best * factor, high: self.high * factor }
     }
 }

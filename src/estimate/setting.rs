@@ -2,18 +2,17 @@
 
 use serde::Serialize;
 
-use super::costs::Machine;
-use super::microarchitecture::{self, Vendor};
+use super::advice::Advice;
+use super::machines::MachineCost;
+use super::model::EmptyCall;
 use super::next::Next;
+use super::placed::{Placed, Side};
 use super::price::Origin;
+use super::priced::Share;
 use super::profile;
-use super::shares::Share;
+use super::what_if::Outcome;
 use crate::base::text::listed;
-use crate::state::{Paid, Protection, State, catalog, mechanism};
-
-/// As `bench/estimate-accuracy lebench` finds.
-const EIBRS_RUNS_LOW: &str =
-    "The published cost of eIBRS runs low: reboots have measured three times as much, or more.";
+use crate::state::{Paid, Protection, State, catalog, mechanism, microarchitecture};
 
 #[derive(Debug, Serialize)]
 pub struct Setting {
@@ -23,14 +22,33 @@ pub struct Setting {
     pub kernel: Option<String>,
     /// When the work was watched, in RFC 3339.
     pub date: String,
+    /// It is null unless an empty system call was timed on the machine.
+    pub empty_call: Option<EmptyCall>,
     pub protections: Vec<Defence>,
     /// Where the costs per event come from.
     pub costs: String,
-    /// Apart from what is in `not_estimated`.
+    /// What the total leaves out, apart from what is in `not_estimated`.
     pub total_leaves_out: Vec<String>,
     pub warnings: Vec<String>,
     /// What would measure it.
     pub next: Option<Next>,
+    #[serde(flatten)]
+    pub options: Options,
+}
+
+/// What could be changed, and what the work would then pay.
+#[derive(Debug, Default, Serialize)]
+pub struct Options {
+    pub advice: Vec<Advice>,
+    /// The configurations of `--configs` and `--config`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub what_if: Vec<Outcome>,
+    /// The machines of `--from` and `--cpu`, where there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<MachineCost>,
+    /// Where there is one, that machine, which the whole estimate is then about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump: Option<MachineCost>,
 }
 
 /// What an active mitigation is for.
@@ -44,26 +62,31 @@ pub struct Defence {
 }
 
 impl Setting {
-    pub(super) fn new(machine: Machine, rows: &[&Share], runs_guests: bool) -> Self {
-        let state = machine.state;
+    pub(super) fn new(placed: &Placed, rows: &[&Share]) -> Self {
+        let (there, runs_guests) = (&placed.there, placed.activity.counts.runs_guests());
+        let (state, empty_call) = (&there.state, there.calibration.empty_call.clone());
         let active = state.active_for(runs_guests);
-        let has = |origin| rows.iter().any(|row| row.costs == origin);
-        let origins = [
-            machine.file.map(|file| file.description()),
-            has(Origin::Timed).then(|| "timed on this CPU".to_owned()),
-            has(Origin::Published).then(|| "published".to_owned()),
-        ];
+        let used = [Origin::Kernel, Origin::Timed, Origin::Published]
+            .into_iter()
+            .filter(|origin| rows.iter().any(|row| row.costs == *origin));
+        let origins = there
+            .file
+            .map(|file| file.description())
+            .into_iter()
+            .chain(used.map(|it| it.words().into()));
         Self {
             host: state.hostname.clone(),
             cpu: state.cpu.title(),
             microarchitecture: microarchitecture::name(&state.cpu),
             kernel: state.kernel.clone(),
             date: profile::now(),
+            empty_call,
             protections: active.into_iter().filter_map(|id| defence(id, state)).collect(),
-            costs: listed(&origins.into_iter().flatten().collect::<Vec<_>>(), 3),
+            costs: listed(&Vec::from_iter(origins), 4),
             total_leaves_out: left_out(state, runs_guests),
-            warnings: warnings(machine, rows),
+            warnings: warnings(there),
             next: None,
+            options: Options::default(),
         }
     }
 }
@@ -97,30 +120,17 @@ fn left_out(state: &State, runs_guests: bool) -> Vec<String> {
     strange.map(|file| format!("the mitigation of {file}")).chain(others).collect()
 }
 
-fn warnings(machine: Machine, rows: &[&Share]) -> Vec<String> {
-    let names = |keep: &dyn Fn(&Share) -> bool| {
-        let mut names: Vec<&str> =
-            rows.iter().filter(|row| keep(row)).map(|row| &*row.name).collect();
-        names.sort_unstable();
-        names.dedup();
-        (!names.is_empty()).then(|| listed(&names, 8))
-    };
-    let mut found = machine.file.map(|file| file.warnings()).unwrap_or_default();
-    found.extend(names(&|row| row.noisy).map(|names| {
-        format!("The machine was too noisy to time {names} well, so the ranges are wider.")
+fn warnings(Side { state, calibration, file, .. }: &Side) -> Vec<String> {
+    let mut found = file.map(|file| file.warnings()).unwrap_or_default();
+    found.extend(calibration.spoiled_by().map(|work| {
+        format!(
+            "System calls here go through {}, so their timings cannot show what the mitigations \
+             take. The figures are from published costs and timings in user space, and may be too low.",
+            work.words()
+        )
     }));
-    found.extend(
-        names(&|row| !row.borrowed_from.is_empty()).map(|names| {
-            format!("The figures for {names} are those of another microarchitecture.")
-        }),
-    );
-    // AMD's automatic IBRS shares the id, but not the figure.
-    let is_eibrs = |row: &&Share| row.costs == Origin::Published && row.mechanism.contains("eibrs");
-    if rows.iter().any(is_eibrs) && microarchitecture::vendor(machine.state) != Some(Vendor::Amd) {
-        found.push(EIBRS_RUNS_LOW.into());
-    }
-    found.extend(machine.state.unreported());
-    if machine.state.is_emulated() {
+    found.extend(state.unreported());
+    if state.is_emulated() {
         found.push("The CPU is emulated, so these are no real CPU's costs.".into());
     }
     found

@@ -12,7 +12,6 @@ pub mod place;
 mod presets;
 mod scan;
 pub mod schedule;
-#[allow(dead_code)]
 mod what_if;
 mod workloads;
 
@@ -29,7 +28,6 @@ pub use options::PlanOptions;
 pub use machine::MachineOptions;
 pub use place::{Accel, Boots, GuestOptions, On};
 pub use presets::PRESETS;
-#[allow(unused_imports)]
 pub use what_if::{WhatIf, what_if};
 pub use workloads::{WorkloadRequest, expand, parse_override};
 

@@ -54,6 +54,19 @@ impl Cpu {
         self.arm_core().map(|core| core.2).filter(|turns| *turns > 0)
     }
 
+    /// Whether this is an arm64 core for which Linux runs no loop to clear the branch history,
+    /// though sysfs says "BHB". Neoverse V2 has ECBHB from revision r0p1, and the cores after it
+    /// are in none of the kernel's lists of cores that need the loop.
+    pub fn needs_no_bhb_loop(&self) -> bool {
+        let is_first_revision = matches!(self.stepping.as_deref(), None | Some("0" | "r0p0"));
+        self.arm_core()
+            .is_some_and(|core| core.2 == 0 || (core.1 == "Neoverse-V2" && !is_first_revision))
+    }
+
+    pub(super) fn arm_core_name(&self) -> Option<&'static str> {
+        self.arm_core().map(|core| core.1)
+    }
+
     fn arm_core(&self) -> Option<&'static (&'static str, &'static str, u8)> {
         let id = self.vendor.as_ref().zip(self.model.as_ref()).map(|(a, b)| format!("{a} {b}"));
         let is_it = |core: &&(&str, &str, u8)| {
@@ -74,6 +87,7 @@ const ARM_CORES: &[(&str, &str, u8)] = &[
     ("0x41 0xd47", "Cortex-A710", 32), ("0x41 0xd48", "Cortex-X2", 32), ("0x41 0xd49", "Neoverse-N2", 32),
     ("0x41 0xd4d", "Cortex-A715", 38), ("0x41 0xd81", "Cortex-A720", 38),
     ("0x41 0xd4e", "Cortex-X3", 132), ("0x41 0xd4f", "Neoverse-V2", 132),
+    ("0x41 0xd84", "Neoverse-V3", 0), ("0x41 0xd8e", "Neoverse-N3", 0), ("0xc0 0xac4", "Ampere-1a", 0),
 ];
 
 /// What one line of an arm64 kernel's log says about KPTI, given what the earlier ones said.

@@ -2,7 +2,7 @@
 
 use super::catalog::{Arch, Expect, parameter_name};
 use super::verify::{ended_by, lookup};
-use super::{State, ThreadState};
+use super::{State, ThreadState, microarchitecture};
 
 impl State {
     /// The value that the kernel was booted with, of a parameter that sets a mitigation.
@@ -65,6 +65,21 @@ impl State {
     /// For a CPU that SRSO affects: AMD's and Hygon's.
     pub(super) fn zen_5_or_later(&self) -> Option<bool> {
         Some(self.cpu.family.as_deref()?.parse::<u32>().ok()? >= 0x1a)
+    }
+
+    /// Whether IBPB also flushes the predictions of direct branches and returns. It does on Zen 1
+    /// and Zen 2, and on later AMD cores once they have the microcode for SRSO.
+    pub fn ibpb_flushes_all_branches(&self) -> bool {
+        matches!(microarchitecture::name(&self.cpu), Some("Zen" | "Zen 2"))
+            || self.says("spec_rstack_overflow", "!^Not affected & !no microcode")
+    }
+
+    /// Without the microcode VERW clears nothing and is cheap. A guest cannot always tell whether
+    /// its host has it.
+    pub fn may_lack_verw_microcode(&self) -> bool {
+        ["mds", "tsx_async_abort", "tsa"]
+            .iter()
+            .any(|file| self.says(file, "attempted, no microcode"))
     }
 
     pub(super) fn smt_is_off(&self) -> bool {

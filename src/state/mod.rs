@@ -19,11 +19,11 @@ mod limits;
 mod meaning;
 mod mechanism_set;
 pub mod memory;
+pub mod microarchitecture;
 mod model;
 mod observe;
 mod overrides;
 pub mod pods;
-#[allow(dead_code)]
 mod predict;
 pub mod process;
 pub mod quota;
@@ -31,6 +31,7 @@ pub mod quota;
 pub mod samples;
 mod speed;
 mod stat;
+pub mod syscall_path;
 pub mod system;
 #[cfg(test)]
 mod tests;
@@ -51,7 +52,6 @@ pub use limits::container;
 pub use mechanism_set::MechanismSet;
 pub use model::{Cpu, State};
 pub use overrides::overrides;
-#[allow(unused_imports)]
 pub use predict::server_cpus;
 pub use speed::SpeedChange;
 #[cfg(target_os = "linux")]

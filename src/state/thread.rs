@@ -49,6 +49,11 @@ impl ThreadState {
         read_value(format!("/proc/{id}/status")).as_deref().map(Self::parse)
     }
 
+    /// How many seccomp filters the thread has. Linux before 5.9 says only whether it has any.
+    pub fn filters(&self) -> u32 {
+        self.seccomp_filters.unwrap_or((self.seccomp == Some(2)).into())
+    }
+
     /// Whether one of [`Self::other_switches`] is on.
     pub fn has(&self, key: &str) -> bool {
         self.other_switches.iter().any(|own| own == key)

@@ -20,8 +20,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 
+use super::calibrate::Speed;
 use super::profile::Activity;
-use super::timing::Speed;
 use crate::base::error::usage;
 use crate::base::units::rough_duration;
 use crate::base::{interrupt, reaper};
@@ -56,14 +56,6 @@ pub struct Watched {
     pub notes: Vec<String>,
     /// How the command ended, if that was not well.
     pub failure: Option<ExitStatus>,
-}
-
-impl Watched {
-    /// Whether any of it runs under a seccomp filter.
-    pub fn has_filter(&self) -> bool {
-        let mut threads = self.parts.iter().map(|(.., thread)| thread).chain([&self.thread]);
-        threads.any(|thread| thread.seccomp == Some(2))
-    }
 }
 
 /// Until the subject ends, `limit` is up, or the user interrupts. `exact` counts every system

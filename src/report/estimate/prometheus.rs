@@ -68,10 +68,10 @@ fn of_group(group: &Group) -> Item<'_> {
     item(names, &group.priced, group.priced.total.and(Some(group.cores_range)))
 }
 
-/// One sample for each end of a range.
+/// One sample for the best figure, and one for each end of its range.
 fn ends(pairs: &[(&str, &str)], range: Range) -> impl Iterator<Item = (String, f64)> + use<> {
     let with = |(end, value)| (labels(&[pairs, &[("end", end)]].concat()), value);
-    [("low", range.low), ("high", range.high)].map(with).into_iter()
+    [("low", range.low), ("best", range.best), ("high", range.high)].map(with).into_iter()
 }
 
 pub fn render(answer: &Answer) -> String {

@@ -1,3 +1,4 @@
 //! One page for each verb, which turns that verb's result into a document.
 
 pub mod doctor;
+mod estimate;

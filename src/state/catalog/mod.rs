@@ -8,6 +8,7 @@ mod cpus;
 mod entries;
 mod features;
 mod measuring;
+pub mod pricing;
 mod schema;
 mod switches;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::pricing::{IN_USER_CODE, NO_FIGURE, Pricing, Term};
 use super::{Decision, Measuring};
 use crate::state::State;
 
@@ -65,25 +66,50 @@ pub const EMPTY: Vulnerability = Vulnerability {
 };
 
 /// Something that a kernel or a CPU does to mitigate.
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Mechanism {
     pub id: &'static str,
     pub name: &'static str,
     pub paid: Paid,
-    /// `paid`, exactly.
+    /// The events that pay for it, in words.
     pub when: &'static str,
     #[serde(skip)]
     pub measuring: Measuring,
+    #[serde(skip)]
+    pub pricing: Pricing,
+    /// Where this other mechanism runs too, the two are one sequence, at the other's price.
+    #[serde(skip)]
+    pub gives_way_to: Option<&'static str>,
+}
+
+impl PartialEq for Mechanism {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
 }
 
 type Text = &'static str;
 type List = &'static [&'static str];
 
 pub const fn mechanism(id: Text, name: Text, paid: Paid, when: Text) -> Mechanism {
-    Mechanism { id, name, paid, when, measuring: Measuring::ByUnit }
+    let reason = if matches!(paid, Paid::UserCode) { IN_USER_CODE } else { NO_FIGURE };
+    let (measuring, pricing) = (Measuring::ByUnit, Pricing::Unknown(reason));
+    Mechanism { id, name, paid, when, measuring, pricing, gives_way_to: None }
 }
 
 impl Mechanism {
+    pub const fn priced(self, terms: &'static [Term]) -> Self {
+        Self { pricing: Pricing::Terms(terms), ..self }
+    }
+
+    pub const fn unpriced(self, reason: Text) -> Self {
+        Self { pricing: Pricing::Unknown(reason), ..self }
+    }
+
+    pub const fn gives_way_to(self, other: Text) -> Self {
+        Self { gives_way_to: Some(other), ..self }
+    }
+
     /// By these arguments of `spectax run`.
     pub const fn measured(self, arguments: Text) -> Self {
         Self { measuring: Measuring::With(arguments), ..self }

@@ -24,9 +24,20 @@ pub const ENTRIES: &[Vulnerability] = &[
         file: "retbleed", name: "Retbleed", cves: &["CVE-2022-29900", "CVE-2022-29901"],
         attack: STEERS_RETURNS, vectors: INTO_KERNEL, siblings: true,
         mechanisms: &[
-            mechanism("return-thunk", "untrained return thunk", KernelCode, "every entry and kernel return"),
-            mechanism("call-depth", "call-depth tracking", KernelCode, "every call and return in the kernel"),
-            mechanism("ibpb-entry", "IBPB on entry", KernelEntry, "every entry from user space"),
+            mechanism("return-thunk", "untrained return thunk", KernelCode, "every entry and kernel return").priced(&[
+                pays(Figure::ReturnThunk, Per::Return),
+                // The thunk is untrained behind a fence on each way into the kernel.
+                pays(Figure::Fence, Per::Entry),
+                pays(Figure::Fence, Per::Exit),
+            ]).gives_way_to("safe-ret"),
+            mechanism("call-depth", "call-depth tracking", KernelCode, "every call and return in the kernel")
+                .priced(&[pays(Figure::CallDepth, Per::Return)]),
+            mechanism("ibpb-entry", "IBPB on entry", KernelEntry, "every entry from user space").priced(&[
+                pays(Figure::Ibpb, Per::Entry),
+                pays(Figure::MissesAfterIbpb, Per::Return).provided(State::ibpb_flushes_all_branches),
+                // The kernel turns the barrier at VM exits on with it, and sysfs does not always say so.
+                pays(Figure::Ibpb, Per::Exit).provided(|state| !runs(state, "ibpb-vmexit")),
+            ]),
         ],
         statuses: &[
             mitigated("^Mitigation: IBRS", &["ibrs"]),
@@ -100,9 +111,17 @@ pub const ENTRIES: &[Vulnerability] = &[
         file: SRSO, name: "SRSO", cves: &["CVE-2023-20569"],
         attack: STEERS_RETURNS, vectors: ALL_DOMAINS, siblings: false,
         mechanisms: &[
-            mechanism("safe-ret", "Safe RET", KernelCode, "every entry and kernel return"),
-            mechanism("ibpb-vmexit", "IBPB on VM exit", VmExit, "every exit from a guest"),
-            mechanism("reduced-speculation", "reduced speculation", VmExit, "all code, while guests exist"),
+            mechanism("safe-ret", "Safe RET", KernelCode, "every entry and kernel return").priced(&[
+                pays(Figure::SafeRet, Per::Return),
+                // The thunk is untrained behind a fence on each way into the kernel.
+                pays(Figure::Fence, Per::Entry),
+                pays(Figure::Fence, Per::Exit),
+            ]),
+            mechanism("ibpb-vmexit", "IBPB on VM exit", VmExit, "every exit from a guest").priced(&[
+                pays(Figure::Ibpb, Per::Exit),
+                pays(Figure::MissesAfterIbpb, Per::Exit).times(0.0, FUNCTIONS_AFTER_A_SWITCH).provided(State::ibpb_flushes_all_branches),
+            ]),
+            mechanism("reduced-speculation", "reduced speculation", VmExit, "all code, while guests exist").unpriced(IN_GUEST_CODE),
         ],
         statuses: &[
             partial("Safe RET, no microcode", &["safe-ret"]).covers(INTO_KERNEL),
@@ -169,7 +188,11 @@ pub const ENTRIES: &[Vulnerability] = &[
     Vulnerability {
         file: ITS, name: "ITS", cves: &["CVE-2024-28956"],
         attack: "a process or guest can steer the kernel's branches and read its memory", vectors: INTO_KERNEL,
-        mechanisms: &[mechanism("its-thunk", "aligned thunks", KernelCode, "half of the kernel's returns and indirect calls")],
+        mechanisms: &[mechanism("its-thunk", "aligned thunks", KernelCode, "half of the kernel's returns and indirect calls").priced(&[
+                // Only a branch in the lower half of a cache line needs one. `bench/estimate-branches` counts them.
+                pays(Figure::ReturnThunk, Per::Return).times(0.45, 0.55),
+                pays(Figure::ReturnThunk, Per::IndirectCall).times(0.45, 0.55).provided(predicts_calls),
+            ])],
         statuses: &[
             mitigated("^Mitigation: Aligned branch/return thunks", &["its-thunk"]),
             mitigated("^Mitigation: Retpolines, Stuffing RSB", &["call-depth"]),
@@ -207,7 +230,10 @@ pub const ENTRIES: &[Vulnerability] = &[
     Vulnerability {
         file: "vmscape", name: "VMScape", cves: &["CVE-2025-40300"],
         attack: "a guest can read the memory of its monitor, such as QEMU", vectors: &["guest_host"],
-        mechanisms: &[mechanism("ibpb-vmm", "IBPB for the monitor", VmExit, "returns from a guest to its monitor")],
+        mechanisms: &[mechanism("ibpb-vmm", "IBPB for the monitor", VmExit, "returns from a guest to its monitor").priced(&[
+                pays(Figure::Ibpb, Per::MonitorExit),
+                pays(Figure::MissesAfterIbpb, Per::MonitorExit).times(0.0, FUNCTIONS_AFTER_A_SWITCH).provided(State::ibpb_flushes_all_branches),
+            ])],
         statuses: &[
             mitigated("^Mitigation: IBPB before exit to userspace", &["ibpb-vmm"]),
             mitigated("^Mitigation: IBPB on VMEXIT", &["ibpb-vmexit"]),

@@ -1,12 +1,14 @@
 //! The entries, by family, and the words that they are written in.
 
 mod branches;
+mod conditions;
 mod others;
 mod sampling;
 mod spectre;
 
 pub use super::choices::*;
 pub use super::cpus::*;
+use super::pricing::{FUNCTIONS_AFTER_A_SWITCH, Figure, IN_GUEST_CODE, Per, pays};
 pub use super::schema::Expect::{
     Field, Forced, ForcedSsbd, NoFlag, Off, Offers, Pti, Says, SmtOff, Switch,
 };
@@ -17,6 +19,7 @@ pub use super::schema::*;
 use crate::state::State;
 use crate::state::predict::Boot;
 use Level::{Attempted, Full};
+use conditions::*;
 
 pub const ALL: &[&[Vulnerability]] =
     &[spectre::ENTRIES, sampling::ENTRIES, branches::ENTRIES, others::ENTRIES];

@@ -9,7 +9,7 @@ pub const ENTRIES: &[Vulnerability] = &[
     Vulnerability {
         file: "itlb_multihit", name: "iTLB multihit", cves: &["CVE-2018-12207"],
         attack: "a guest can hang the host",
-        mechanisms: &[mechanism("nx-huge-pages", "split huge pages", VmExit, "guests' code, as TLB misses")],
+        mechanisms: &[mechanism("nx-huge-pages", "split huge pages", VmExit, "guests' code, as TLB misses").unpriced(IN_GUEST_CODE)],
         statuses: &[
             mitigated("Mitigation: Split huge pages", &["nx-huge-pages"]).covers(GUEST_HOST),
             // The kernel says this whenever no guest runs, however the next one will be treated.

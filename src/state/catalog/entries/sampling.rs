@@ -88,8 +88,16 @@ pub const ENTRIES: &[Vulnerability] = &[
         file: "mds", name: "MDS",
         cves: &["CVE-2018-12126", "CVE-2018-12127", "CVE-2018-12130", "CVE-2019-11091"],
         mechanisms: &[
-            mechanism("verw", "buffer clearing (VERW)", KernelEntry, "every return to user space"),
-            mechanism("verw-vm", "VERW for guests", VmExit, "entries to a guest, and idle"),
+            mechanism("verw", "buffer clearing (VERW)", KernelEntry, "every return to user space").priced(&[
+                pays(Figure::Verw, Per::Entry).provided(|state| !is_amd(state)),
+                pays(Figure::VerwForTsa, Per::Entry).provided(is_amd),
+                pays(Figure::Verw, Per::Exit).provided(|state| !is_amd(state) && !runs(state, "verw-vm")),
+            ]),
+            mechanism("verw-vm", "VERW for guests", VmExit, "entries to a guest, and idle").priced(&[
+                pays(Figure::Verw, Per::Exit).provided(|state| !is_amd(state) && clears_buffers_for_every_guest(state)),
+                pays(Figure::Verw, Per::Exit).sometimes().provided(|state| !is_amd(state) && !clears_buffers_for_every_guest(state)),
+                pays(Figure::VerwForTsa, Per::Exit).provided(is_amd),
+            ]),
         ],
         statuses: &[
             mitigated("^Mitigation: Clear CPU buffers", &["verw"]),

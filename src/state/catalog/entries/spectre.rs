@@ -14,7 +14,10 @@ pub const ENTRIES: &[Vulnerability] = &[
         file: "meltdown", name: "Meltdown", cves: &["CVE-2017-5754"],
         attack: "a process can read kernel memory", vectors: &["user_kernel"],
         mechanisms: &[
-            mechanism("pti", "page-table isolation", KernelEntry, "every entry and exit, and TLB misses after"),
+            mechanism("pti", "page-table isolation", KernelEntry, "every entry and exit, and TLB misses after").priced(&[
+                pays(Figure::Pti, Per::Entry).provided(|state| !lacks_pcid(state)),
+                pays(Figure::PtiWithoutPcid, Per::Entry).provided(lacks_pcid),
+            ]),
             mechanism("rfi-flush", "RFI flush", KernelEntry, "every return to user space")
                 .unmeasured(OTHER_ARCHITECTURE),
         ],
@@ -59,7 +62,11 @@ pub const ENTRIES: &[Vulnerability] = &[
     Vulnerability {
         file: "spectre_v1", name: "Spectre v1", cves: &["CVE-2017-5753", "CVE-2019-1125"],
         attack: "a process can read kernel memory past a check", vectors: &["user_kernel"],
-        mechanisms: &[mechanism("swapgs", "swapgs fences", KernelEntry, "interrupts and exceptions")],
+        mechanisms: &[mechanism("swapgs", "swapgs fences", KernelEntry, "interrupts and exceptions").priced(&[
+                pays(Figure::Fence, Per::KernelTrap),
+                // From user mode, AMD's SWAPGS is not speculated, and PTI's switch of page tables is a fence.
+                pays(Figure::Fence, Per::Trap).provided(|state| !is_amd(state) && state.pti() != Some(true)),
+            ])],
         statuses: &[
             mitigated("^Mitigation & usercopy/swapgs barriers", &["swapgs"]),
             mitigated("^Mitigation: __user pointer sanitization", &[]),
@@ -86,17 +93,47 @@ pub const ENTRIES: &[Vulnerability] = &[
         attack: "a process or guest can steer the branches of the kernel, or of another, and read its memory",
         vectors: INTO_KERNEL, siblings: true,
         mechanisms: &[
-            mechanism("ibrs", "IBRS", KernelEntry, "an MSR write at every entry and exit"),
-            mechanism("eibrs", "enhanced IBRS", KernelCode, "indirect branches in the kernel"),
-            mechanism("retpoline", "retpolines", KernelCode, "every indirect call in the kernel"),
-            mechanism("lfence", "fenced indirect calls", KernelCode, "every indirect call in the kernel"),
-            mechanism("bhb-clear", "branch-history clearing", KernelEntry, "every system call; on arm64, every entry"),
+            mechanism("ibrs", "IBRS", KernelEntry, "an MSR write at every entry and exit").priced(&[
+                pays(Figure::Ibrs, Per::Entry),
+                pays(Figure::IbrsCall, Per::IndirectCall).provided(predicts_calls),
+                // The register is written on the way out of a guest, and on the way in if the guest's differs.
+                pays(Figure::Ibrs, Per::Exit).times(0.5, 1.0),
+            ]),
+            mechanism("eibrs", "enhanced IBRS", KernelCode, "indirect branches in the kernel").priced(&[
+                pays(Figure::Eibrs, Per::Entry).provided(|state| !is_amd(state)),
+                pays(Figure::EibrsCall, Per::IndirectCall).provided(|state| !is_amd(state) && predicts_calls(state)),
+                // AMD's automatic IBRS ends speculation on the kernel's indirect branches, as plain IBRS does.
+                pays(Figure::IbrsCall, Per::IndirectCall).provided(|state| is_amd(state) && predicts_calls(state)),
+            ]),
+            mechanism("retpoline", "retpolines", KernelCode, "every indirect call in the kernel")
+                .priced(&[pays(Figure::Retpoline, Per::IndirectCall)]).gives_way_to("lfence"),
+            mechanism("lfence", "fenced indirect calls", KernelCode, "every indirect call in the kernel")
+                .priced(&[pays(Figure::FencedCall, Per::IndirectCall)]),
+            mechanism("bhb-clear", "branch-history clearing", KernelEntry, "every system call; on arm64, every entry").priced(&[
+                pays(Figure::BhbLoop, Per::Call).provided(|state| !is_arm(state)),
+                pays(Figure::BhbLoop, Per::Entry).provided(|state| is_arm(state) && !state.cpu.needs_no_bhb_loop()),
+                // Such a core runs the loop all the same in a guest from which the host hides ECBHB.
+                pays(Figure::BhbLoop, Per::Entry).times(0.0, 0.0).provided(|state| state.cpu.needs_no_bhb_loop()),
+            ]),
             mechanism("bhi-hidden", "a BHI mitigation", KernelEntry, "unknown: unprivileged eBPF hides which")
+                .priced(&[pays(Figure::BhbLoop, Per::Call).sometimes()])
                 .unmeasured("it cannot be read back until the sysctl kernel.unprivileged_bpf_disabled is 2"),
-            mechanism("bhi-dis", "BHI_DIS_S", KernelCode, "indirect branches in the kernel"),
-            mechanism("rsb-fill", "RSB filling", ContextSwitch, "every context switch"),
-            mechanism("ibpb", "IBPB", ContextSwitch, "switches between address spaces"),
-            mechanism("bp-harden", "predictor hardening", ContextSwitch, "switches between address spaces"),
+            mechanism("bhi-dis", "BHI_DIS_S", KernelCode, "indirect branches in the kernel")
+                .priced(&[pays(Figure::BhiDisCall, Per::IndirectCall).provided(predicts_calls)]),
+            mechanism("rsb-fill", "RSB filling", ContextSwitch, "every context switch").priced(&[
+                pays(Figure::RsbFill, Per::Switch),
+                // Safe RET makes every return mispredict in any case.
+                pays(Figure::MissesAfterRsbFill, Per::Switch).provided(|state| !runs(state, "safe-ret")),
+                pays(Figure::RsbFill, Per::Exit).provided(|state| !runs(state, "eibrs")),
+            ]),
+            mechanism("ibpb", "IBPB", ContextSwitch, "switches between address spaces").priced(&[
+                // A switch within one address space, or to the idle task and back, has no barrier.
+                pays(Figure::Ibpb, Per::Switch).sometimes(),
+                // The program's own functions miss too, and may be as many as the kernel's.
+                pays(Figure::MissesAfterIbpb, Per::ReturnAfterSwitch).times(0.0, 2.0).provided(State::ibpb_flushes_all_branches),
+            ]),
+            mechanism("bp-harden", "predictor hardening", ContextSwitch, "switches between address spaces")
+                .priced(&[pays(Figure::PredictorHardening, Per::Switch).sometimes()]),
             mechanism("stibp", "STIBP", UserCode, "indirect branches on cores with SMT"),
             mechanism("count-cache-flush", "count-cache flush", ContextSwitch, "every context switch")
                 .unmeasured(OTHER_ARCHITECTURE),
@@ -104,8 +141,10 @@ pub const ENTRIES: &[Vulnerability] = &[
                 .unmeasured(OTHER_ARCHITECTURE),
             mechanism("limited-prediction", "limited branch prediction", KernelCode, "branches in the kernel")
                 .unmeasured(OTHER_ARCHITECTURE),
-            mechanism("bhb-clear-vm", "history clearing for guests", VmExit, "every exit from a guest"),
-            mechanism("pbrsb", "PBRSB sequence", VmExit, "every exit from a guest"),
+            mechanism("bhb-clear-vm", "history clearing for guests", VmExit, "every exit from a guest")
+                .priced(&[pays(Figure::BhbLoop, Per::Exit)]),
+            mechanism("pbrsb", "PBRSB sequence", VmExit, "every exit from a guest")
+                .priced(&[pays(Figure::Fence, Per::Exit)]),
             mechanism("ibpb-opt-in", "IBPB on request", OnRequest, "threads that ask through prctl")
                 .measured("--configs default,indirect-branch"),
             mechanism("stibp-opt-in", "STIBP on request", OnRequest, "threads that ask through prctl")

@@ -1,0 +1,72 @@
+//! The sections of an estimate on who pays: cgroups or processes, system calls, and callers.
+
+use super::words::{between, cores, share, share_row};
+use crate::base::number::count;
+use crate::base::units::rough_size;
+use crate::estimate::{By, CallCost, CallerCost, Estimation, Group};
+use crate::report::document::{Row, Section, Table};
+
+const MOST_ROWS: usize = 12;
+const MOST_FRAMES: usize = 10;
+
+/// The rankings. Those that `--by` did not ask for are details.
+pub fn sections(estimation: &Estimation) -> [Section; 3] {
+    let noun = if estimation.by == Some(By::Cgroup) { "cgroup" } else { "process" };
+    let calls = Section { is_detail: estimation.by != Some(By::Call), ..calls(&estimation.calls) };
+    [groups(estimation.groups.as_deref().unwrap_or_default(), noun), callers(estimation), calls]
+}
+
+fn first_few(rows: impl Iterator<Item = Row>) -> impl Iterator<Item = Row> {
+    rows.enumerate().map(|(at, row)| Row { is_detail: at >= MOST_ROWS, ..row }).take(10 * MOST_ROWS)
+}
+
+fn groups(groups: &[Group], noun: &str) -> Section {
+    let row = |group: &Group| {
+        let name = group.in_pod.as_ref().map_or(group.name.clone(), |it| {
+            format!("pod {}/{}, container {}", it.namespace, it.pod, it.container)
+        });
+        let (spent, total) = (group.cores_range, group.priced.total);
+        let figures = [
+            cores(spent.best),
+            between(spent, cores),
+            total.map_or("unknown".into(), |it| share(it.best)),
+        ];
+        let row = Row::new([name].into_iter().chain(figures).chain([cores(group.cores_used)]));
+        row.with_bar(spent.best, Some([spent.low, spent.high]))
+    };
+    let rows = first_few(groups.iter().filter(|it| !it.nearly_idle).map(row));
+    let table = Table::new(&["Name", ">Cores", ">Range", ">Of its time", ">Cores used"], rows);
+    let scale = crate::report::document::Scale::Value { unit: "cores".into() };
+    Section::new(format!("CPU spent on mitigations, by {noun}"), [Table { scale, ..table }.into()])
+}
+
+fn calls(calls: &[CallCost]) -> Section {
+    let row = |call: &CallCost| {
+        let size = if call.bytes > 0 { rough_size(call.bytes) } else { String::new() };
+        share_row(
+            &call.name,
+            Some(call.total),
+            [count(call.per_second), size, call.descriptor.clone().unwrap_or_default()],
+        )
+    };
+    let columns = ["Call", ">Share", ">Range", ">Per second", ">Mean size", "Acts on"];
+    Section::new(
+        "Cost by system call",
+        [Table::new(&columns, first_few(calls.iter().map(row))).into()],
+    )
+}
+
+fn callers(estimation: &Estimation) -> Section {
+    let row = |it: &CallerCost| {
+        let frames = Vec::from_iter(it.stack.iter().rev().take(MOST_FRAMES).map(String::as_str));
+        let more = if it.stack.len() > MOST_FRAMES { " < ..." } else { "" };
+        let row = share_row(&it.call, Some(it.share), [share(it.total.best)]);
+        Row { notes: vec![format!("{}{more}", frames.join(" < "))], ..row }
+    };
+    let rows = first_few(estimation.callers.iter().map(row));
+    let table = Table::new(
+        &["Call and its callers", ">Of all calls' cost", ">Range", ">Of CPU time"],
+        rows,
+    );
+    Section::new("Cost by caller", [table.into()])
+}
