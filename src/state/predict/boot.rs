@@ -58,7 +58,8 @@ impl Boot for Booting<'_> {
             _ => {}
         }
         let feature = FEATURES.iter().find(|feature| feature.name == name);
-        let feature = feature.expect("a test holds that the choices name only known features");
+        debug_assert!(feature.is_some(), "{name} is not among the catalog's features");
+        let Some(feature) = feature else { return false };
         let from_model = || {
             let has = ServerCpu::of(&state.cpu)?.has(name);
             let is_certain = !has || self.assumptions.guests_have_all || !self.has("hypervisor");

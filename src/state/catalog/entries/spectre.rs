@@ -438,12 +438,10 @@ fn is_switched_off(boot: &dyn Boot) -> bool {
 }
 
 fn needs_ibrs_for_retbleed(boot: &dyn Boot) -> bool {
-    boot.affected("retbleed")
-        && !boot.asks("retbleed", "off")
-        && !(boot.asks("retbleed", "stuff") && boot.since([6, 2]))
-        && !(boot.asks(V2, "on") && boot.has_attack_vectors())
-        && boot.has("intel")
-        && boot.has("ibrs")
+    let prefers_retpolines = boot.asks("retbleed", "off")
+        || (boot.asks("retbleed", "stuff") && boot.since([6, 2]))
+        || (boot.asks(V2, "on") && boot.has_attack_vectors());
+    boot.affected("retbleed") && !prefers_retpolines && boot.has("intel") && boot.has("ibrs")
 }
 
 /// On the AMD CPUs that Retbleed affects, calls to the firmware get an IBPB in its place.
