@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-# The groups of cases in bench/estimate/cases.toml.
-HALVES = ["tune", "seen", "held-out", "held-out-amd"]
 
 
 @functools.cache

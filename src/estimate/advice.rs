@@ -74,8 +74,8 @@ pub(super) fn options(
     };
     let mut all = if with_calls { fewer_calls(placed) } else { Vec::new() };
     all.extend(other_boots(placed)?);
-    all.extend(other_cpu(profile, placed, table));
-    all.retain(|it| it.saving.best >= LEAST_PART_OF_TOTAL * total.best);
+    let is_worth_it = |it: &Advice| it.saving.best >= LEAST_PART_OF_TOTAL * total.best;
+    all.retain(is_worth_it);
     // Of two boots that lose the same here, the variant comes later and spares what guests would need.
     all.reverse();
     all.sort_by_key(|it| it.losses().len());
@@ -90,6 +90,9 @@ pub(super) fn options(
             .cmp(&a.gives_up.is_empty())
             .then(b.saving.best.total_cmp(&a.saving.best))
     });
+    // Another CPU would nearly always lead the list, and is the hardest option to take.
+    let keeping = all.partition_point(|it| it.gives_up.is_empty());
+    all.splice(keeping..keeping, other_cpu(profile, placed, table).filter(is_worth_it));
     Ok(all)
 }
 

@@ -12,7 +12,6 @@ mod thunks;
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -84,7 +83,7 @@ pub struct KernelTimings {
 
 impl Timings {
     pub fn take() -> Result<Self> {
-        let mut command = Command::new(crate::base::dirs::own_program()?);
+        let mut command = crate::base::dirs::own_command()?;
         command.arg(VERB);
         let mut child =
             Client::spawn("the calibration", &Launcher::default(), command, Signal::KILL)?;
@@ -139,9 +138,11 @@ fn measure() -> Result<Timings> {
         rounds.add("pace", 0, cycle);
         rounds.add("pace", 1, function);
         for (index, [alone, with_call]) in pieces.iter_mut().enumerate() {
-            // Other code has just run, and one run of a large piece does not warm it up again.
+            // Other code has just run, and a large piece takes several runs to get warm again. What
+            // is left of that trend cancels, since it is timed alone both before and after.
             alone.round()?;
-            let (with_call, alone, empty) = (with_call.round()?, alone.round()?, call.round()?);
+            let [before, with_call, after] = [alone.round()?, with_call.round()?, alone.round()?];
+            let (alone, empty) = (before.midpoint(after), call.round()?);
             rounds.add("call", 0, empty);
             rounds.add("alone", index, alone);
             rounds.add("added", index, with_call - alone - empty);
