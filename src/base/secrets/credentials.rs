@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use crate::base::pattern::regex;
 
-/// Programs that take a password after a one-letter option, each with that option. MySQL's must
-/// have no space after it.
+/// What comes before a credential in the syntax of one program, mostly a one-letter option. MySQL's
+/// `-p` must have no space after it.
 const PROGRAM_OPTIONS: &str = r"(?x-u) \b (?:
       (?:mysql|mariadb) (?u:[^|;\n]*?) \s'? -p
     | (?:redis-|valkey-|keydb-|memtier_) (?u:[^|;\n]*?) \s -a \s+
@@ -16,10 +16,12 @@ const PROGRAM_OPTIONS: &str = r"(?x-u) \b (?:
     | (?:mongo|cqlsh|cypher-shell|login\b) (?u:[^|;\n]*?) \s -p \s+
     | (?:sqlcmd|bcp|ipmitool|mosquitto_) (?u:[^|;\n]*?) \s -P \s*
     | sqlplus (?:\s+-[A-Za-z]+)* \s+ '? \w+ /
+    | smbclient (?u:[^|;\n]*?) \s -U \s* '? [\w.\\/-]+ %
+    | hooks\.slack\.com/services/
     | ldap (?u:[^|;\n]*?) \s -w \s+
     | curl \s (?:(?u:[^|;\n]*?) \s)? -b \s+
     | ab \s (?:(?u:[^|;\n]*?) \s)? -[AC] \s+
-    | https? \s (?:(?u:[^|;\n]*?) \s)? -a \s+
+    | (?:https?|hey|oha) \s (?:(?u:[^|;\n]*?) \s)? -a \s+
     | (?:requirepass|masterauth|AUTH|Bearer|(?i:identified\ by)) \s+
 )";
 
@@ -69,8 +71,10 @@ struct Start {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Extent {
-    /// One value, as a shell or a connection string delimits it.
+    /// One value of a list, as in a connection string, a URL's query or a JSON object.
     Value,
+    /// Up to the next space, as the value of a variable or an option.
+    Word,
     /// The rest of an argument, spaces included, as in an HTTP header.
     Argument,
 }
@@ -94,19 +98,26 @@ fn starts(text: &str) -> Vec<Start> {
             (_, Some(colon), _) if colon.len() == 1 || name.len() <= 4 => continue,
             // A name and a space mark a value in an option, and in SQL's `PASSWORD 'x'`.
             (.., Some(_)) if !name.starts_with('-') && !rest.starts_with('\'') => continue,
-            (.., Some(_)) if rest.starts_with('-') => continue,
+            (.., Some(_)) if regex!(r"^-(?:-|[A-Za-z](?:\s|$))").is_match(rest) => continue,
+            _ if parts.get(2).is_some() && rest.starts_with(['{', '[']) => continue,
+            _ if !is_connection_key && regex!("^-|^[A-Z0-9_]+$").is_match(name) => Extent::Word,
             _ => Extent::Value,
         };
         found.push(Start { at, extent });
     }
     let after_options = regex!(PROGRAM_OPTIONS).find_iter(text);
-    found.extend(after_options.map(|option| Start { at: option.end(), extent: Extent::Value }));
+    found.extend(after_options.map(|option| Start { at: option.end(), extent: Extent::Word }));
     let logins = regex!(r#"(?:^|\s)(?:-[A-Za-z]*u *|--(?:proxy-)?user[ =]+)['"\\]*([^\s:'"=]*):"#);
     for login in logins.captures_iter(text) {
         let at = login.get_match().end();
         // `-u 1000:1000` is a user and a group, and `-u http://host` is an address.
         if login[1].parse::<u32>().is_err() && !text[at..].starts_with("//") {
-            found.push(Start { at, extent: Extent::Value });
+            // With an empty password, the user's name is an API key.
+            let is_key = !text[at..].starts_with(|c: char| !c.is_whitespace());
+            found.push(Start {
+                at: if is_key { at - 1 - login[1].len() } else { at },
+                extent: Extent::Word,
+            });
         }
     }
     found
@@ -145,7 +156,7 @@ pub fn in_words(words: &[String]) -> Vec<(usize, usize)> {
                 .iter()
                 .any(|word| regex!("(?:^|/)(?:env|sudo|export)$|^-e$|^--env$").is_match(word));
         let is_option =
-            regex!(r"^(?:|-[^\s=]*=?|\S*env=[0-9A-Za-z_]+=|[^\s=]*: ?|[0-9A-Za-z_]+/)$")
+            regex!(r#"^(?:|-[^\s=]*=?|\S*env=[0-9A-Za-z_]+=|[^\s='"]*: ?|[0-9A-Za-z_]+[/%])$"#)
                 .is_match(before)
                 && (start.extent == Extent::Argument || !before.ends_with(' '));
         ((is_variable || is_option) && is_credential_value(value)).then_some((index, offset))
@@ -174,6 +185,7 @@ fn value(text: &str, start: &Start) -> Range<usize> {
     }
     let ends = match start.extent {
         Extent::Argument => regex!(r#"\\?['"`](?:\s|$|[,;)}\]\\])|\n"#),
+        Extent::Word => regex!(r#"\s|\\?['"`](?:\s|$|[,;)}\]\\])|[;,](?:\s|$)"#),
         Extent::Value => regex!(
             r#"\s|\\?['"`](?:\s|$|[,;)}\]\\])|[;&,](?:[\s&"]|$|[A-Za-z][0-9A-Za-z_ -]*=)|\}+(?:$|['"])"#
         ),

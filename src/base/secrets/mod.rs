@@ -157,7 +157,11 @@ mod tests {
     use crate::base::text::shell_join;
 
     /// Each credential starts with `zq`, and those with several parts have it in every part.
-    const PLANTED: [&str; 40] = [
+    const PLANTED: &[&str] = &[
+        "PASSWORD=zq,a=zq ./app --password -zqzq",
+        "curl -u zq: https://hooks.slack.com/services/zq/zq",
+        "hey -a bob:zq http://api",
+        "smbclient -U bob%zq //host/share",
         "env PGPASSWORD=zq psql",
         "env 'MYSQL_PWD=zq zq' mysql",
         r#"env "API_TOKEN=zq'zq" ./client"#,
@@ -203,7 +207,7 @@ mod tests {
     #[test]
     fn a_credential_is_masked_in_a_line_in_words_and_under_more_quotes() {
         let mut leaks = Vec::new();
-        for line in PLANTED {
+        for &line in PLANTED {
             let mut words = shlex::split(line).unwrap();
             let quoted = [shell_join(&words), shell_join(["sh", "-c", line])];
             let texts = [line, &quoted[0], &quoted[1]].map(|text| Secrets::default().mask(text));
@@ -225,6 +229,7 @@ mod tests {
             ),
             ("sh -c 'TOKEN=a ./b c'", "sh -c 'TOKEN=secret#1 ./b c'"),
             ("wrk -H 'Cookie: a=b' -t2 url", "wrk -H 'Cookie: secret#1' -t2 url"),
+            (r#"a -d '{"auth":{"token":"b"}}'"#, r#"a -d '{"auth":{"token":"secret#1"}}'"#),
             ("app:password=a,size=2", "app:password=secret#1,size=2"),
             ("PGPASSWORD=postgres postgres", "PGPASSWORD=secret#1 postgres"),
         ] {

@@ -58,7 +58,6 @@ impl Identities {
         };
         users.iter().for_each(|user| identities.learn("user", user));
         runs.iter().for_each(|run| identities.learn_run(run));
-        identities.phrases.sort_by_key(|phrase| std::cmp::Reverse(phrase.len()));
         Ok(identities)
     }
 
@@ -71,7 +70,7 @@ impl Identities {
         self.placeholders.entry(secret.to_owned()).or_insert_with(number).clone()
     }
 
-    fn learn(&mut self, kind: &str, secret: &str) {
+    pub fn learn(&mut self, kind: &str, secret: &str) {
         // These name nobody, and are everyday words in a kernel's parameters.
         if ["", "-", "root", "localhost"].contains(&secret)
             || self.placeholders.contains_key(secret)
@@ -84,7 +83,8 @@ impl Identities {
         for name in [secret].into_iter().chain(short) {
             self.placeholders.entry(name.to_owned()).or_insert_with(|| placeholder.clone());
             if !name.chars().all(char::is_alphanumeric) {
-                self.phrases.push(name.to_owned());
+                let longer = self.phrases.partition_point(|phrase| phrase.len() >= name.len());
+                self.phrases.insert(longer, name.to_owned());
             }
         }
     }

@@ -165,17 +165,25 @@ impl Redactor {
     /// Hides a value by what its key says about it, and else by what it looks like.
     fn field(&mut self, key: &str, value: &mut String) {
         self.secrets.mask_variable(key, value);
-        let kind = ["host", "user"].into_iter().find(|kind| key.starts_with(kind));
-        match self.identities.as_mut().zip(kind) {
-            Some((identities, kind)) => *value = identities.placeholder(kind, value),
+        match ["host", "user"].into_iter().find(|kind| key.starts_with(kind)) {
+            Some(kind) => self.name(kind, value),
             None => self.text(value),
         }
     }
 
-    /// Hides what is private in a machine's state.
+    /// Hides a name that nothing in it marks as private. With `--redact`, it becomes `KIND#1`.
+    pub fn name(&mut self, kind: &str, name: &mut String) {
+        match &mut self.identities {
+            Some(identities) => *name = identities.placeholder(kind, name),
+            None => self.text(name),
+        }
+    }
+
+    /// Hides what is private in a machine's state, and its host name in any later text.
     pub fn state(&mut self, state: &mut State) {
-        if let Some((identities, cmdline)) = self.identities.as_mut().zip(state.cmdline.as_mut()) {
-            *cmdline = identities.hide_parameters(cmdline);
+        if let Some(identities) = &mut self.identities {
+            identities.learn("host", state.hostname.as_deref().unwrap_or_default());
+            state.cmdline = state.cmdline.as_ref().map(|line| identities.hide_parameters(line));
         }
         let texts =
             [&mut state.hostname, &mut state.cmdline, &mut state.kernel, &mut state.kernel_build];
