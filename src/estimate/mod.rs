@@ -31,6 +31,7 @@ mod published;
 mod question;
 mod range;
 mod setting;
+mod symbols;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -48,6 +49,7 @@ pub use profile::Profile;
 pub use question::Question;
 pub use range::Range;
 pub use setting::{Options, Setting};
+pub use symbols::{SavedProfile, SymbolShares};
 pub use watch::{By, Request, Subject};
 pub use what_if::Outcome;
 pub use work::Work;

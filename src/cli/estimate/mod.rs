@@ -15,12 +15,14 @@ use super::{Ending, exporter, output};
 use crate::base::error::usage;
 use crate::base::{interrupt, units};
 use crate::estimate::calibrate::Timings;
-use crate::estimate::{Answer, CostFile, Profile, Question, Request, Work, exposure, next};
+use crate::estimate::{
+    Answer, CostFile, Question, Request, SavedProfile, SymbolShares, Work, exposure, next,
+};
 use crate::report::Format;
 use crate::state::State;
 use crate::target::route::Route;
 use crate::{plan, record};
-use machines::WhatIfArgs;
+use machines::{Machines, WhatIfArgs};
 
 /// An exporter times the kernel again after this long. Doing so after every watch would take 5% of
 /// a core.
@@ -33,7 +35,7 @@ const LIFE_OF_TIMINGS: Duration = Duration::from_secs(15 * 60);
 pub struct Args {
     #[command(flatten)]
     watching: Watching,
-    /// Use a saved profile instead of watching a workload
+    /// Use a saved profile instead of watching a workload; `perf report` text or folded stacks give a lower bound
     #[arg(long, value_name = "FILE", group = "subject", conflicts_with_all = ["duration", "exact"])]
     profile: Option<PathBuf>,
     #[command(flatten)]
@@ -86,7 +88,10 @@ pub fn run(args: Args) -> Result<Ending> {
             announce(&request);
             Work::watch(request, &here, args.output.is_some(), Timings::take)?
         }
-        (None, Some(path)) => Work::saved(Profile::read(path)?),
+        (None, Some(path)) => match SavedProfile::read(path)? {
+            SavedProfile::Own(profile) => Work::saved(*profile),
+            SavedProfile::Sampled(shares) => return args.show_sampled(&shares, &machines),
+        },
         (None, None) => Work::examples(&here)?,
     };
     let mut answer = Question { file: file.as_ref(), ..question }.answer(&work)?;
@@ -171,6 +176,23 @@ impl Args {
         let warnings = answer.setting().warnings.iter().filter(|_| !self.format.has_notes());
         warnings.for_each(|text| output::note(&format!("Note: {text}")));
         saved
+    }
+
+    /// Prints the share of the mitigations' functions in another profiler's output.
+    fn show_sampled(&self, shares: &SymbolShares, machines: &Machines) -> Result<Ending> {
+        let has_configs = !self.what_if.configs.is_empty() || !self.what_if.config.is_empty();
+        if has_configs || !machines.named.is_empty() || self.costs.is_some() {
+            return Err(usage(
+                "this profile does not count system calls, so it cannot be priced for another \
+                 machine or configuration: use `spectax estimate --pid PID`",
+            ));
+        }
+        if let Some(path) = &self.output {
+            let unfit = || usage("-o can save this result only as a page, ending in .html or .md");
+            let format = format_of(path).ok_or_else(unfit)?;
+            output::save_estimate(path, &format.render(shares, self.all)?)?;
+        }
+        output::print(&self.format.render(shares, self.all)?).map(|()| Ending::Done)
     }
 
     fn export(&self, address: SocketAddr, file: Option<&CostFile>) -> Result<()> {
