@@ -48,7 +48,7 @@ fn with_no_arguments_an_ordinary_user_gets_one_screen() {
     let screen = run("").stdout;
     assert!(screen.lines().count() <= 30, "{screen}");
     assert!(screen.lines().all(|line| line.chars().count() <= 100), "{screen}");
-    assert!(screen.contains("Estimated share") && screen.contains("spectax run"), "{screen}");
+    assert!(screen.contains("Share of CPU time") && screen.contains("spectax run"), "{screen}");
     let found = run("estimate --format json").json();
     assert_eq!(found["workloads"].as_array().unwrap().len(), 5, "{found:#}");
     for work in found["workloads"].as_array().unwrap() {

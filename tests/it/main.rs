@@ -8,6 +8,7 @@ mod commands;
 mod containers;
 mod copies;
 mod estimate;
+mod estimate_options;
 mod exposure;
 mod faults;
 mod files;

@@ -1,6 +1,6 @@
 //! Credentials reach no format of any verb, with or without `--redact`.
 
-use crate::support::{Ran, Sandbox, row};
+use crate::support::{Ran, Sandbox, repository, row};
 
 const FORMATS: [&str; 7] = ["text", "json", "html", "markdown", "csv", "gobench", "prometheus"];
 /// Every planted credential holds this, in each of its parts.
@@ -117,4 +117,26 @@ fn an_estimate_shows_no_credential_of_its_command() {
         assert_clean(&ran.exits(0), format);
     }
     assert!(!std::fs::read_to_string(sandbox.path("saved")).unwrap().contains(MARK));
+}
+
+#[test]
+fn a_redacted_estimate_names_no_host_path_or_dump() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.path("zqx-folder/copy");
+    std::fs::create_dir(sandbox.path("zqx-folder")).unwrap();
+    std::fs::copy("/bin/true", &program).unwrap();
+    let dump = std::fs::read(repository("tests/fixtures/boots/6.12_epyc_default.txt")).unwrap();
+    sandbox.write("zqx-db1.txt", dump);
+    let run = |line: &str| {
+        let mut command = sandbox.command(&format!("estimate {line}"));
+        Ran::from(command.env("SPECTAX_HOSTNAME", "zqx-host").output().unwrap()).exits(0)
+    };
+    let others = "--from zqx-db1.txt --cpu Skylake";
+    let plain = run(&format!("{others} -o plain -- {}", program.display())).stdout;
+    assert!(["zqx-host", "zqx-folder", "zqx-db1"].iter().all(|it| plain.contains(it)), "{plain}");
+    for format in ["text", "json", "html", "markdown", "prometheus"] {
+        let line = format!("--profile plain {others} --redact --all --format {format} -o hidden");
+        assert_clean(&run(&line), format);
+    }
+    assert!(!std::fs::read_to_string(sandbox.path("hidden")).unwrap().contains(MARK));
 }

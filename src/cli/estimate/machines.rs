@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::base::error::usage;
 use crate::cli::status::{dumps, names_of_dumps, read_with_notes};
+use crate::report::redact::Redactor;
 use crate::state::{State, server_cpus};
 
 #[derive(clap::Args, Default)]
@@ -38,6 +39,20 @@ pub struct Machines {
     pub named: Vec<(String, State)>,
     /// Sentences on what their dumps lack.
     pub notes: Vec<String>,
+}
+
+impl Machines {
+    /// Hides their host names. A dump's file is usually named after its host too.
+    pub fn redact(&mut self, redactor: &mut Redactor) {
+        for (name, state) in &mut self.named {
+            redactor.state(state);
+            if state.cpu.name.as_ref() != Some(name) {
+                let file = name.clone();
+                redactor.name("dump", name);
+                self.notes.iter_mut().for_each(|note| *note = note.replace(&file, name));
+            }
+        }
+    }
 }
 
 impl WhatIfArgs {

@@ -19,6 +19,7 @@ use crate::estimate::{
     Answer, CostFile, Question, Request, SavedProfile, SymbolShares, Work, exposure, next,
 };
 use crate::report::Format;
+use crate::report::redact::Redactor;
 use crate::state::State;
 use crate::target::route::Route;
 use crate::{plan, record};
@@ -56,15 +57,20 @@ pub struct Args {
     /// Also show every option, the counts, and how each figure was made
     #[arg(long, help_heading = "Output")]
     all: bool,
+    /// Hide host names, user names, paths and pods, so that the estimate can be shared
+    #[arg(long, help_heading = "Output")]
+    redact: bool,
     /// With --system: keep watching, and serve the estimates to Prometheus, as on 127.0.0.1:9753
     #[arg(long, value_name = "ADDRESS", help_heading = "Output")]
-    #[arg(conflicts_with_all = ["output", "format", "what-if"])]
+    #[arg(conflicts_with_all = ["output", "format", "redact", "what-if"])]
     listen: Option<SocketAddr>,
 }
 
 pub fn run(args: Args) -> Result<Ending> {
     // Every file and name is checked first, so that no watch is made in vain.
-    let (here, machines) = (State::observe(), args.what_if.machines()?);
+    let (here, mut machines) = (State::observe(), args.what_if.machines()?);
+    let mut redactor = Redactor::of([], args.redact)?;
+    machines.redact(&mut redactor);
     let WhatIfArgs { configs, config, empty_call, .. } = &args.what_if;
     let what_if = |state: &State, runs_guests| plan::what_if(configs, config, state, runs_guests);
     let question = Question {
@@ -83,7 +89,7 @@ pub fn run(args: Args) -> Result<Ending> {
     args.check_output(request.is_some() || args.profile.is_some())?;
     interrupt::install()?;
 
-    let work = match (request, &args.profile) {
+    let mut work = match (request, &args.profile) {
         (Some(request), _) => {
             announce(&request);
             Work::watch(request, &here, args.output.is_some(), Timings::take)?
@@ -94,8 +100,14 @@ pub fn run(args: Args) -> Result<Ending> {
         },
         (None, None) => Work::examples(&here)?,
     };
+    // The redactor learns this machine's name from its state.
+    redactor.state(&mut here.clone());
+    if let Work::One { profile, .. } = &mut work {
+        redactor.profile(profile);
+    }
     let mut answer = Question { file: file.as_ref(), ..question }.answer(&work)?;
-    answer.setting().warnings.extend(machines.notes);
+    answer.setting().warnings.extend(machines.notes.iter().cloned());
+    redactor.estimate(&mut answer);
     if machines.named.is_empty() {
         args.suggest_measuring(&mut answer, &work, &here);
     }
@@ -209,6 +221,7 @@ impl Args {
             let request = self.request()?.context("there is nothing to watch")?;
             let work = Work::watch(request, &here, false, timings)?;
             let mut answer = Question { file, ..Question::about(&here) }.answer(&work)?;
+            Redactor::of([], false)?.estimate(&mut answer);
             for text in &answer.setting().warnings {
                 // Each is said once, though the figures in it change.
                 if said.insert(text.replace(char::is_numeric, "")) {

@@ -3,6 +3,7 @@
 //! Credentials are always masked. `--redact` also hides host names, user names, paths and
 //! environment values. Each text gets a placeholder of its own, so that what differed still differs.
 
+mod estimate;
 mod identities;
 mod values;
 
@@ -37,6 +38,12 @@ impl Redactor {
         let runs = Vec::from_iter(runs);
         let identities = Some(Identities::new(&runs, users)?);
         Ok(Self { identities, ..Self::for_credentials(runs)? })
+    }
+
+    /// A redactor that masks credentials, and with `redact` all else that is private.
+    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, redact: bool) -> Result<Self> {
+        let users = ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
+        if redact { Self::new(runs, &users) } else { Self::for_credentials(runs) }
     }
 
     /// A redactor that masks only credentials.
