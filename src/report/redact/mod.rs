@@ -3,6 +3,7 @@
 //! Credentials are always masked. `--redact` also hides host names, user names, paths and
 //! environment values. Each text gets a placeholder of its own, so that what differed still differs.
 
+mod estimate;
 mod identities;
 mod values;
 
@@ -37,6 +38,12 @@ impl Redactor {
         let runs = Vec::from_iter(runs);
         let identities = Some(Identities::new(&runs, users)?);
         Ok(Self { identities, ..Self::for_credentials(runs)? })
+    }
+
+    /// A redactor that masks credentials, and with `redact` all else that is private.
+    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, redact: bool) -> Result<Self> {
+        let users = ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
+        if redact { Self::new(runs, &users) } else { Self::for_credentials(runs) }
     }
 
     /// A redactor that masks only credentials.
@@ -165,17 +172,25 @@ impl Redactor {
     /// Hides a value by what its key says about it, and else by what it looks like.
     fn field(&mut self, key: &str, value: &mut String) {
         self.secrets.mask_variable(key, value);
-        let kind = ["host", "user"].into_iter().find(|kind| key.starts_with(kind));
-        match self.identities.as_mut().zip(kind) {
-            Some((identities, kind)) => *value = identities.placeholder(kind, value),
+        match ["host", "user"].into_iter().find(|kind| key.starts_with(kind)) {
+            Some(kind) => self.name(kind, value),
             None => self.text(value),
         }
     }
 
-    /// Hides what is private in a machine's state.
+    /// Hides a name that nothing in it marks as private. With `--redact`, it becomes `KIND#1`.
+    pub fn name(&mut self, kind: &str, name: &mut String) {
+        match &mut self.identities {
+            Some(identities) => *name = identities.placeholder(kind, name),
+            None => self.text(name),
+        }
+    }
+
+    /// Hides what is private in a machine's state, and its host name in any later text.
     pub fn state(&mut self, state: &mut State) {
-        if let Some((identities, cmdline)) = self.identities.as_mut().zip(state.cmdline.as_mut()) {
-            *cmdline = identities.hide_parameters(cmdline);
+        if let Some(identities) = &mut self.identities {
+            identities.learn("host", state.hostname.as_deref().unwrap_or_default());
+            state.cmdline = state.cmdline.as_ref().map(|line| identities.hide_parameters(line));
         }
         let texts =
             [&mut state.hostname, &mut state.cmdline, &mut state.kernel, &mut state.kernel_build];
