@@ -1,7 +1,7 @@
 //! Folded stacks, as flame graphs are made from: `main;read;vfs_read 120` on each line.
 
 use super::Samples;
-use crate::base::parse::{ParseError, error_at, quoted};
+use crate::base::parse::{ParseError, error_at};
 use crate::base::text::{counted, regex};
 
 /// The lines that are neither empty nor comments, with their numbers.
@@ -29,7 +29,7 @@ pub fn read(text: &str) -> Result<Samples<'_>, ParseError> {
     let (mut samples, mut skipped) = (Samples::default(), Vec::new());
     for (number, line) in lines(text) {
         let Some((frames, weight)) = stack(line) else {
-            skipped.push((number, line));
+            skipped.push(number);
             continue;
         };
         // Some tools put the module first, or mark the kernel's frames.
@@ -47,11 +47,10 @@ pub fn read(text: &str) -> Result<Samples<'_>, ParseError> {
         return Err(error_at(1, "these stacks hold no samples"));
     }
     samples.functions.iter_mut().for_each(|(_, weight)| *weight /= total);
-    if let [(number, line), ..] = skipped[..] {
+    if let [number, ..] = skipped[..] {
         samples.warnings.push(format!(
-            "Left out {} without a count at the end. The first is line {number}: {}.",
-            counted(skipped.len(), "line"),
-            quoted(line)
+            "Left out {} without a count at the end. The first is line {number}.",
+            counted(skipped.len(), "line")
         ));
     }
     Ok(samples)
