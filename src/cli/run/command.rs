@@ -23,7 +23,7 @@ pub struct CommandArgs {
     /// A command as a line; several are compared with each other, unless configurations are given
     #[arg(short = 'c', long = "command", value_name = "LINE")]
     lines: Vec<String>,
-    /// Read its output as that of wrk, fio, sysbench, pgbench, redis-benchmark, iperf3, perf-bench or none [default: the program that it starts]
+    /// Read its output as that of a known tool, such as wrk, fio, stress-ng or unixbench, or `none` [default: the program that it starts]
     #[arg(long, value_name = "TOOL", requires = "own")]
     parse: Option<String>,
     /// Take a metric from its output: the first group of the last match

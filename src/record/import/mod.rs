@@ -189,8 +189,9 @@ fn parse(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
     let head = &text[..text.floor_char_boundary(1 << 20)];
     let importer = IMPORTERS.iter().find(|importer| (importer.detect)(head));
     let is_perf_stat = importer.is_some_and(|importer| importer.name == perf_stat::IMPORTER.name);
-    let tool = (importer.is_none() || is_perf_stat).then(|| known_tools::recognise(head));
-    match (tool.flatten(), importer) {
+    let found =
+        if importer.is_none() || is_perf_stat { known_tools::recognise(head) } else { Vec::new() };
+    let mut loaded = match (found.first(), importer) {
         (Some(tool), Some(_)) => under_perf_stat(tool, text, options),
         (Some(tool), None) => tools::read(tool, text, &options.stem),
         (None, Some(Importer { name, read, .. })) => match read(text, options)? {
@@ -200,5 +201,11 @@ fn parse(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
             loaded => Ok(loaded),
         },
         (None, None) => refusals::cause(head, text).map_or_else(|| table::read(text, options), Err),
+    }?;
+    for other in found.iter().skip(1).map(|tool| tool.name) {
+        let warning =
+            format!("the output of {other} is not read: give each tool a file of its own.");
+        loaded.run.warnings.push(warning);
     }
+    Ok(loaded)
 }

@@ -136,13 +136,14 @@ pub fn with_settings(name: &str, settings: &[String]) -> String {
     }
 }
 
-/// The tool whose output starts with `head`.
-pub fn recognise(head: &str) -> Option<&'static Tool> {
-    let tidy = std::cell::LazyCell::new(|| described::tidied(head).0);
-    all().find(|tool| match tool.reader {
+/// The tools whose output is in `head`, the start of a file.
+pub fn recognise(head: &str) -> Vec<&'static Tool> {
+    let (tidy, _) = described::tidied(head);
+    let is_in_head = |tool: &&Tool| match tool.reader {
         Reader::Described(format) => format.recognises(head, &tidy),
         Reader::Coded { detect, .. } => detect(head),
-    })
+    };
+    all().filter(is_in_head).collect()
 }
 
 /// The value of `--parse`, which may be `none`.

@@ -47,6 +47,12 @@ fn a_benchmark_under_perf_stat_gives_the_figures_of_both() {
 }
 
 #[test]
+fn a_second_tool_in_a_file_is_named() {
+    let both = text("faults/unixbench-a.txt") + "Simple syscall: 0.1 microseconds\n";
+    assert!(warns(&of(both, ""), "the output of lmbench is not read"));
+}
+
+#[test]
 fn output_without_figures_is_refused_with_what_to_give_instead() {
     for (file, advice) in [
         ("stress-ng: info:  [7] dispatching hogs: 1 cpu\n", "--metrics-brief"),

@@ -34,6 +34,8 @@ fn a_column_that_compares_two_others_is_left_out_whatever_its_name() {
             assert_eq!(configs(&of(&table, "")), ["old", "new"], "{table}");
         }
     }
+    let with_total = "test,old,new,Gain\nget,60,63,5.0\nset,80,90,12.5\nTotal,140,153,17.5\n";
+    assert_eq!(configs(&of(with_total, "")), ["old", "new"]);
     let against_first_row = of("kernel,nginx,Slowdown\nold,10,1.0\nnew,12,1.2\n", "");
     assert_change(&against_first_row, &[("baseline", "old"), ("config", "new")], 0.2);
 }

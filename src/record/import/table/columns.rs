@@ -61,7 +61,10 @@ impl Columns {
         columns.take_labels(&mut rest, is_long)?;
         if !is_long {
             values.extend(rest.extract_if(.., |column| column.numeric));
-            let derived = take_derived(&mut values, &mut columns)?;
+            let has_config = columns.label(Label::Config).is_some();
+            let derived = take_derived(&mut values, has_config, columns.runs.is_some())?;
+            columns.runs =
+                columns.runs.or(derived.first().filter(|it| it.counts()).map(|_| (0, true)));
             columns.warnings.extend((!derived.is_empty()).then(|| {
                 let names = listed(&derived);
                 format!("{names} seems to hold no measurements, and is left out; --columns names those to read.")

@@ -11,34 +11,40 @@ use crate::record::import::quoted;
 pub struct ColumnSample<'a> {
     pub at: usize,
     pub name: &'a str,
-    /// One cell for each row. A word such as `Average` counts as a gap.
-    pub rows: Vec<&'a str>,
-    /// The same without the gaps.
+    /// Its cells, without gaps and without words such as `Average`.
     pub cells: Vec<&'a str>,
     pub numeric: bool,
-    /// The table's likely decimal mark, which is good enough to compare the sizes of numbers.
-    decimal: Decimal,
+    /// For each of the first rows, the least and the most that its number was before rounding.
+    pub ranges: Vec<Option<[f64; 2]>>,
     /// Its largest number, unless it has a unit.
     size: Option<f64>,
 }
 
 impl<'a> ColumnSample<'a> {
     pub fn of(head: &'a TableHead, at: usize) -> Self {
-        let rows = head.sample.iter().filter(|row| !row.repeats(&head.header));
-        let data = |cell: &'a str| if words::summary(cell).is_some() { "" } else { cell };
-        let rows: Vec<&str> = rows.map(|row| data(row.cell(at))).collect();
-        let cells = Vec::from_iter(rows.iter().copied().filter(|it| Cell::of(it) != Cell::Missing));
-        let numbers = cells.iter().filter(|cell| Cell::is_number(cell)).count();
-        let mut marks =
-            head.sample.iter().flat_map(Row::cells).filter_map(|it| Number::read(it)?.mark());
+        let name = head.header.cell(at);
+        let all =
+            head.sample.iter().filter(|row| !row.repeats(&head.header)).map(|row| row.cell(at));
+        let is_data =
+            |cell: &&str| Cell::of(cell) != Cell::Missing && words::summary(cell).is_none();
+        let cells: Vec<&str> = all.clone().filter(is_data).collect();
+        let numeric = cells.iter().filter(|cell| Cell::is_number(cell)).count() * 2 >= cells.len();
+
+        // The likely decimal mark is good enough to compare the sizes of numbers.
+        let mut nearby = head.sample.iter().flat_map(Row::cells).take(1000);
         let usual =
             if head.separator == Separator::Byte(b';') { Decimal::Comma } else { Decimal::Point };
-        let decimal = marks.next().unwrap_or(usual);
-        let name = head.header.cell(at);
+        let decimal = nearby.find_map(|cell| Number::read(cell)?.mark()).unwrap_or(usual);
+        let range = |cell: &str| {
+            let Cell::Number(number, unit) = Cell::of(cell) else { return None };
+            let fraction = cell.trim_end_matches(unit).trim_end().rsplit_once(['.', ',']);
+            let error = fraction.map_or(0.0, |(_, digits)| 0.5 / 10f64.powi(digits.len() as i32));
+            Some([-error, error].map(|error| number.value(decimal) + error))
+        };
         let plain = cells.iter().filter_map(|cell| Some(Number::read(cell)?.value(decimal).abs()));
         let size =
             plain.reduce(f64::max).filter(|it| *it > 0.0 && words::split_unit(name).1.is_empty());
-        Self { at, name, numeric: numbers * 2 >= cells.len(), rows, cells, decimal, size }
+        Self { at, name, numeric, ranges: all.take(30).map(range).collect(), cells, size }
     }
 
     pub fn varies(&self) -> bool {
@@ -82,17 +88,6 @@ impl<'a> ColumnSample<'a> {
         let is_marked = |cell| matches!(Cell::of(cell), Cell::Number(_, unit) if is_relative(unit));
         let marked = self.cells.iter().filter(|it| it.starts_with('+') || is_marked(it)).count();
         self.name.contains('%') || marked * 2 > self.cells.len()
-    }
-
-    /// The least and the most that the number in a row can have been before it was rounded.
-    pub fn range(&self, row: usize) -> Option<[f64; 2]> {
-        let Cell::Number(number, _) = Cell::of(self.rows[row]) else { return None };
-        let (value, fraction) =
-            (number.value(self.decimal), self.rows[row].rsplit_once(['.', ',']));
-        let decimals =
-            fraction.map(|(_, rest)| rest.chars().take_while(char::is_ascii_digit).count());
-        let error = decimals.map_or(0.0, |decimals| 0.5 / 10f64.powi(decimals as i32));
-        Some([value - error, value + error])
     }
 }
 

@@ -1,9 +1,8 @@
 //! Keeps a wide table's other columns of numbers from being taken for configurations. People give
 //! them any name, such as Gain, Impact or Penalty, so they are told by their numbers.
 
-use super::columns::Columns;
 use super::sample::{ColumnSample, listed};
-use super::words::{self, Label, Summary};
+use super::words;
 use crate::record::import::quoted;
 
 /// The ways in which people compare `new` with `old`, apart from the sign.
@@ -18,30 +17,26 @@ const COMPARISONS: [fn(f64, f64) -> f64; 5] = [
 /// Takes out of `values` a first column that only counts, and those worked out from the others.
 pub fn take_derived<'a>(
     values: &mut Vec<ColumnSample<'a>>,
-    columns: &mut Columns,
+    has_config: bool,
+    has_runs: bool,
 ) -> Result<Vec<ColumnSample<'a>>, String> {
     let mut derived = Vec::new();
     if let [first, others @ ..] = values.as_slice()
-        && columns.runs.is_none()
+        && !has_runs
         && first.counts()
         && (others.len() > 1 || (others.len() == 1 && first.cells.len() > 4))
     {
-        columns.runs = Some((0, true));
         derived.push(values.remove(0));
     }
-    // Each kind is taken only if this many other columns are left.
-    let has_config = columns.label(Label::Config).is_some();
-    let kinds: [(&dyn Fn(&ColumnSample) -> bool, usize); 4] = [
-        (&|it| has_config && !words::is_run(it.name), 2),
-        (&|it| words::is_spread(it.name), 0),
-        (&|it| !has_config && it.is_relative(), 1),
-        (&|it| words::summary(it.name).is_some_and(|kind| kind != Summary::Spread), 2),
-    ];
-    for (is_derived, least_left) in kinds {
+    let mut take = |is_derived: &dyn Fn(&ColumnSample) -> bool, least_left| {
         if values.iter().filter(|column| !is_derived(column)).count() >= least_left {
             derived.extend(values.extract_if(.., |column| is_derived(column)));
         }
-    }
+    };
+    take(&|column| has_config && !words::is_run(column.name), 2);
+    take(&|column| words::is_spread(column.name), 0);
+    take(&|column| !has_config && column.is_relative(), 1);
+    take(&|column| words::summary(column.name).is_some(), 2);
     // Beside `config` the columns are metrics or runs, which are not compared with each other.
     for at in (1..values.len()).rev().filter(|_| !has_config) {
         // Trying only the first columns as sources keeps a very wide table quick to read.
@@ -64,19 +59,22 @@ pub fn take_derived<'a>(
 fn follows_from(column: &ColumnSample, earlier: &[ColumnSample]) -> bool {
     let fits = |old: &ColumnSample, new: &ColumnSample| {
         let is_own = old.at == new.at;
-        let row =
-            |at| Some([column.range(at)?, old.range(if is_own { 0 } else { at })?, new.range(at)?]);
-        let rows = || (0..column.rows.len()).filter_map(row);
+        let row = |at| {
+            Some([column.ranges[at]?, old.ranges[if is_own { 0 } else { at }]?, new.ranges[at]?])
+        };
+        let rows: Vec<_> = (0..column.ranges.len()).filter_map(row).collect();
         let holds = |compare: &fn(f64, f64) -> f64, sign: f64| {
-            rows().all(|[[least, most], old, new]| {
+            let fitting = rows.iter().filter(|&&[[least, most], old, new]| {
                 let [a, b] = [compare(old[0], new[1]) * sign, compare(old[1], new[0]) * sign];
                 // A whole number may be rounded too, but then any small one would fit.
                 let slack = if least == most && least.abs() >= 5.0 { 0.5 } else { 1e-9 };
                 a.min(b) <= most + slack && a.max(b) >= least - slack
-            })
+            });
+            // A row of totals, or a typing mistake, does not fit.
+            fitting.count() * 2 > rows.len()
         };
         COMPARISONS.iter().any(|compare| holds(compare, 1.0) || holds(compare, -1.0))
-            && rows().count() > usize::from(is_own)
+            && rows.len() > usize::from(is_own)
     };
     earlier.iter().any(|old| earlier.iter().any(|new| fits(old, new)))
 }

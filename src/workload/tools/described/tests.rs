@@ -1,8 +1,8 @@
 //! Checks every described tool against its sample in `tests/fixtures/described`.
 //!
 //! A sample is the tool's output, followed by a line for each figure that must be read from it:
-//! `=> WORKLOAD | METRIC | VALUES | UNIT | DIRECTION`. A run that must fail has `=> WORKLOAD | failed`.
-//! Further samples of a tool are named `NAME.anything.txt`.
+//! `=> WORKLOAD | METRIC | VALUES | UNIT | Higher`, or `Lower`. A run that must fail has
+//! `=> WORKLOAD | failed`. Further samples of a tool are named `NAME.anything.txt`.
 
 use super::*;
 use crate::workload::tools::{Reader, Tool, recognise};
@@ -21,7 +21,11 @@ fn samples(tool: &Tool) -> Vec<(String, Vec<String>)> {
 
 /// What is read from `text`, in the form that a sample states it.
 fn figures(tool: &Tool, text: &str) -> Vec<String> {
-    assert_eq!(recognise(text).map(|found| found.name), Some(tool.name), "{text}");
+    assert_eq!(
+        Vec::from_iter(recognise(text).iter().map(|found| found.name)),
+        [tool.name],
+        "{text}"
+    );
     let runs = tool.read(text).unwrap();
     let mut found: Vec<(String, Vec<String>, String)> = Vec::new();
     for (run, name) in runs.iter().zip(ToolRun::workload_names(&runs)) {
@@ -81,6 +85,6 @@ fn a_damaged_line_of_results_is_an_error_that_names_it() {
         "Simple read: 0.2 microseconds\n\n\n\nSimple write: 0.1.2 microseconds\n",
         "Latency percentiles (usec)\n\n\n50.0th: 9 13\n99.0th: 12 19\n",
     ] {
-        assert_eq!(recognise(text).unwrap().read(text).unwrap_err().line, 5, "{text}");
+        assert_eq!(recognise(text)[0].read(text).unwrap_err().line, 5, "{text}");
     }
 }
