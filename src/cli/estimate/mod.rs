@@ -15,12 +15,15 @@ use super::{Ending, exporter, output};
 use crate::base::error::usage;
 use crate::base::{interrupt, units};
 use crate::estimate::calibrate::Timings;
-use crate::estimate::{Answer, CostFile, Profile, Question, Request, Work, exposure, next};
+use crate::estimate::{
+    Answer, CostFile, Question, Request, SavedProfile, SymbolShares, Work, exposure, next,
+};
 use crate::report::Format;
+use crate::report::redact::Redactor;
 use crate::state::State;
 use crate::target::route::Route;
 use crate::{plan, record};
-use machines::WhatIfArgs;
+use machines::{Machines, WhatIfArgs};
 
 /// An exporter times the kernel again after this long. Doing so after every watch would take 5% of
 /// a core.
@@ -33,7 +36,7 @@ const LIFE_OF_TIMINGS: Duration = Duration::from_secs(15 * 60);
 pub struct Args {
     #[command(flatten)]
     watching: Watching,
-    /// Use a saved profile instead of watching a workload
+    /// Use a saved profile instead of watching a workload; `perf report` text or folded stacks give a lower bound
     #[arg(long, value_name = "FILE", group = "subject", conflicts_with_all = ["duration", "exact"])]
     profile: Option<PathBuf>,
     #[command(flatten)]
@@ -54,15 +57,20 @@ pub struct Args {
     /// Also show every option, the counts, and how each figure was made
     #[arg(long, help_heading = "Output")]
     all: bool,
+    /// Hide host names, user names, paths and pods, so that the estimate can be shared
+    #[arg(long, help_heading = "Output")]
+    redact: bool,
     /// With --system: keep watching, and serve the estimates to Prometheus, as on 127.0.0.1:9753
     #[arg(long, value_name = "ADDRESS", help_heading = "Output")]
-    #[arg(conflicts_with_all = ["output", "format", "what-if"])]
+    #[arg(conflicts_with_all = ["output", "format", "redact", "what-if"])]
     listen: Option<SocketAddr>,
 }
 
 pub fn run(args: Args) -> Result<Ending> {
     // Every file and name is checked first, so that no watch is made in vain.
-    let (here, machines) = (State::observe(), args.what_if.machines()?);
+    let (here, mut machines) = (State::observe(), args.what_if.machines()?);
+    let mut redactor = Redactor::of([], args.redact)?;
+    machines.redact(&mut redactor);
     let WhatIfArgs { configs, config, empty_call, .. } = &args.what_if;
     let what_if = |state: &State, runs_guests| plan::what_if(configs, config, state, runs_guests);
     let question = Question {
@@ -81,16 +89,25 @@ pub fn run(args: Args) -> Result<Ending> {
     args.check_output(request.is_some() || args.profile.is_some())?;
     interrupt::install()?;
 
-    let work = match (request, &args.profile) {
+    let mut work = match (request, &args.profile) {
         (Some(request), _) => {
             announce(&request);
             Work::watch(request, &here, args.output.is_some(), Timings::take)?
         }
-        (None, Some(path)) => Work::saved(Profile::read(path)?),
+        (None, Some(path)) => match SavedProfile::read(path)? {
+            SavedProfile::Own(profile) => Work::saved(*profile),
+            SavedProfile::Sampled(shares) => return args.show_sampled(&shares, &machines),
+        },
         (None, None) => Work::examples(&here)?,
     };
+    // The redactor learns this machine's name from its state.
+    redactor.state(&mut here.clone());
+    if let Work::One { profile, .. } = &mut work {
+        redactor.profile(profile);
+    }
     let mut answer = Question { file: file.as_ref(), ..question }.answer(&work)?;
-    answer.setting().warnings.extend(machines.notes);
+    answer.setting().warnings.extend(machines.notes.iter().cloned());
+    redactor.estimate(&mut answer);
     if machines.named.is_empty() {
         args.suggest_measuring(&mut answer, &work, &here);
     }
@@ -173,6 +190,23 @@ impl Args {
         saved
     }
 
+    /// Prints the share of the mitigations' functions in another profiler's output.
+    fn show_sampled(&self, shares: &SymbolShares, machines: &Machines) -> Result<Ending> {
+        let has_configs = !self.what_if.configs.is_empty() || !self.what_if.config.is_empty();
+        if has_configs || !machines.named.is_empty() || self.costs.is_some() {
+            return Err(usage(
+                "this profile does not count system calls, so it cannot be priced for another \
+                 machine or configuration: use `spectax estimate --pid PID`",
+            ));
+        }
+        if let Some(path) = &self.output {
+            let unfit = || usage("-o can save this result only as a page, ending in .html or .md");
+            let format = format_of(path).ok_or_else(unfit)?;
+            output::save_estimate(path, &format.render(shares, self.all)?)?;
+        }
+        output::print(&self.format.render(shares, self.all)?).map(|()| Ending::Done)
+    }
+
     fn export(&self, address: SocketAddr, file: Option<&CostFile>) -> Result<()> {
         let (mut said, mut kept) = (BTreeSet::new(), None::<(Instant, Vec<&str>, Timings)>);
         exporter::serve(address, || {
@@ -187,6 +221,7 @@ impl Args {
             let request = self.request()?.context("there is nothing to watch")?;
             let work = Work::watch(request, &here, false, timings)?;
             let mut answer = Question { file, ..Question::about(&here) }.answer(&work)?;
+            Redactor::of([], false)?.estimate(&mut answer);
             for text in &answer.setting().warnings {
                 // Each is said once, though the figures in it change.
                 if said.insert(text.replace(char::is_numeric, "")) {

@@ -2,3 +2,4 @@
 
 pub mod doctor;
 mod estimate;
+mod symbols;

@@ -17,7 +17,6 @@ pub use super::schema::Paid::{
 };
 pub use super::schema::*;
 use crate::state::State;
-use crate::state::predict::Boot;
 use Level::{Attempted, Full};
 use conditions::*;
 
