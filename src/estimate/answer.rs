@@ -40,6 +40,8 @@ pub struct Estimation {
     pub idle: bool,
     #[serde(flatten)]
     pub priced: Priced,
+    /// The CPUs' worth of time that it uses in all, on the machine that it is priced on.
+    pub cores_used: f64,
     /// What `--by` asked to have ranked.
     #[serde(skip)]
     pub by: Option<By>,
@@ -128,6 +130,7 @@ impl Estimation {
             subject: profile.subject.clone(),
             idle,
             priced,
+            cores_used: placed.bill().cpu_seconds.best / counts.seconds,
             by: None,
             groups: None,
             calls: if has_total { payers::calls(placed) } else { Vec::new() },

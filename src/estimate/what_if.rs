@@ -76,6 +76,6 @@ impl Outcome {
 fn paid(placed: &Placed, tariff: &Tariff) -> Draws {
     let bill = placed.load.bill(tariff);
     let filters =
-        bill.rows.iter().filter(|(cost, _)| cost.active && cost.mechanisms == SECCOMP.into());
+        bill.rows.iter().filter(|(cost, _)| cost.active && cost.mechanisms.iter().eq([SECCOMP]));
     bill.total + filters.map(|(_, seconds)| *seconds).sum::<Draws>()
 }

@@ -32,7 +32,8 @@ fn imports_go_one_way() {
     );
     for (rank, layer) in layers.iter().enumerate() {
         for file in files(&repository("src").join(layer)).iter().filter(|file| {
-            file.extension().is_some_and(|ending| ending == "rs") && !file.ends_with("tests.rs")
+            let is_test = file.ends_with("tests.rs") || file.parent().unwrap().ends_with("tests");
+            file.extension().is_some_and(|ending| ending == "rs") && !is_test
         }) {
             for used in captures(r"\bcrate::(\w+)", &std::fs::read_to_string(file).unwrap()) {
                 assert!(layers[..=rank].contains(&used), "{} uses {used}", file.display());

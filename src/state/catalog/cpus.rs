@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::state::Cpu;
+use crate::state::{Cpu, microarchitecture};
 
 type Text = &'static str;
 
@@ -25,15 +25,15 @@ pub struct ServerCpu {
     features: [Text; 2],
 }
 
-/// How a CPU identifies itself. The first model of each list is that of the server part.
+/// How a CPU identifies itself. The first of Intel's models is that of the server part.
 #[derive(Debug)]
 pub enum CpuId {
     /// The models of family 6, and their steppings. The last stepping is the common one.
     Intel(&'static [u32], RangeInclusive<u32>),
-    /// The family and its models.
-    Amd(u32, &'static [RangeInclusive<u32>]),
-    /// The implementer, the part, and the name that `lscpu` gives to the core.
-    Arm(Text, Text, Text),
+    /// The family and the model. Every CPU with the same core is taken to be like it.
+    Amd(u32, u32),
+    /// The implementer and the part.
+    Arm(Text, Text),
 }
 
 use CpuId::{Amd, Arm, Intel};
@@ -60,21 +60,21 @@ pub const SERVER_CPUS: &[ServerCpu] = &[
     cpu("Emerald Rapids", "EMR", Intel(&[0xcf], ANY_STEPPING), [INTEL, "ibrs_enhanced eibrs_pbrsb bhi bhi_ctrl"]),
     cpu("Granite Rapids", "GNR", Intel(&[0xad, 0xae], ANY_STEPPING), [INTEL, "ibrs_enhanced bhi bhi_ctrl"]),
     cpu("Sierra Forest", "SRF", Intel(&[0xaf], ANY_STEPPING), [INTEL, "ibrs_enhanced bhi bhi_ctrl"]),
-    cpu("Zen 1", "Zen,Naples,EPYC 7001", Amd(0x17, &[0x01..=0x2f, 0x50..=0x5f]), [AMD, ""]),
-    cpu("Zen 2", "Rome,EPYC 7002", Amd(0x17, &[0x31..=0x4f, 0x60..=0xaf]), [AMD, "ibrs stibp"]),
-    cpu("Zen 3", "Milan,Milan-X,EPYC 7003", Amd(0x19, &[0x01..=0x0f, 0x20..=0x5f]),
+    cpu("Zen 1", "Zen,Naples,EPYC 7001", Amd(0x17, 0x01), [AMD, ""]),
+    cpu("Zen 2", "Rome,EPYC 7002", Amd(0x17, 0x31), [AMD, "ibrs stibp"]),
+    cpu("Zen 3", "Milan,Milan-X,EPYC 7003", Amd(0x19, 0x01),
         [AMD, "pcid invpcid ibrs stibp stibp_always_on verw_clear"]),
-    cpu("Zen 4", "Genoa,Genoa-X,Bergamo,Siena,EPYC 8004,EPYC 9004", Amd(0x19, &[0x11..=0x1f, 0x60..=0xaf]),
+    cpu("Zen 4", "Genoa,Genoa-X,Bergamo,Siena,EPYC 8004,EPYC 9004", Amd(0x19, 0x11),
         [AMD, "pcid invpcid ibrs ibrs_enhanced stibp stibp_always_on verw_clear"]),
-    cpu("Zen 5", "Turin,EPYC 9005", Amd(0x1a, &[0x02..=0x2f, 0x40..=0x4f, 0x60..=0x7f, 0xd0..=0xd7]),
+    cpu("Zen 5", "Turin,EPYC 9005", Amd(0x1a, 0x02),
         [AMD, "pcid invpcid ibrs ibrs_enhanced stibp stibp_always_on verw_clear srso_user_kernel_no \
                srso_bp_spec_reduce"]),
-    cpu("Graviton 2", "Neoverse N1", Arm("0x41", "0xd0c", "Neoverse-N1"), [ARM, ""]),
-    cpu("Graviton 3", "Graviton 3E,Neoverse V1", Arm("0x41", "0xd40", "Neoverse-V1"), [ARM, ""]),
-    cpu("Graviton 4", "Neoverse V2", Arm("0x41", "0xd4f", "Neoverse-V2"), [ARM, ""]),
-    cpu("Ampere Altra", "Altra,Altra Max", Arm("0x41", "0xd0c", "Neoverse-N1"), [ARM, ""]),
-    cpu("AmpereOne", "Ampere-1", Arm("0xc0", "0xac3", "Ampere-1"), [ARM, ""]),
-    cpu("Grace", "GH200", Arm("0x41", "0xd4f", "Neoverse-V2"), [ARM, ""]),
+    cpu("Graviton 2", "Neoverse N1", Arm("0x41", "0xd0c"), [ARM, ""]),
+    cpu("Graviton 3", "Graviton 3E,Neoverse V1", Arm("0x41", "0xd40"), [ARM, ""]),
+    cpu("Graviton 4", "Neoverse V2", Arm("0x41", "0xd4f"), [ARM, ""]),
+    cpu("Ampere Altra", "Altra,Altra Max", Arm("0x41", "0xd0c"), [ARM, ""]),
+    cpu("AmpereOne", "Ampere-1", Arm("0xc0", "0xac3"), [ARM, ""]),
+    cpu("Grace", "GH200", Arm("0x41", "0xd4f"), [ARM, ""]),
 ];
 
 impl ServerCpu {
@@ -83,6 +83,7 @@ impl ServerCpu {
         let number = |field: &Option<String>| field.as_ref()?.parse::<u32>().ok();
         let (vendor, family, model) =
             (cpu.vendor.as_deref(), number(&cpu.family), number(&cpu.model));
+        let core = microarchitecture::name(cpu);
         SERVER_CPUS.iter().find(|known| match &known.id {
             Intel(models, steppings) => {
                 let stepping_fits = number(&cpu.stepping).is_some_and(|it| steppings.contains(&it));
@@ -90,14 +91,7 @@ impl ServerCpu {
                     && model.is_some_and(|model| models.contains(&model))
                     && (stepping_fits || *steppings == ANY_STEPPING)
             }
-            Amd(own, models) => {
-                (vendor, family) == (Some("AuthenticAMD"), Some(*own))
-                    && model.is_some_and(|model| models.iter().any(|it| it.contains(&model)))
-            }
-            Arm(implementer, part, core) => {
-                (vendor, cpu.model.as_deref()) == (Some(implementer), Some(part))
-                    || cpu.name.as_deref() == Some(core)
-            }
+            Amd(..) | Arm(..) => core.is_some() && core == microarchitecture::name(&known.describe()),
         })
     }
 
@@ -108,8 +102,8 @@ impl ServerCpu {
                 let stepping = (*steppings != ANY_STEPPING).then(|| steppings.end().to_string());
                 ("GenuineIntel", 6, models[0].to_string(), stepping)
             }
-            Amd(family, models) => ("AuthenticAMD", *family, models[0].start().to_string(), None),
-            Arm(implementer, part, _) => (*implementer, 8, (*part).to_owned(), None),
+            Amd(family, model) => ("AuthenticAMD", *family, model.to_string(), None),
+            Arm(implementer, part) => (*implementer, 8, (*part).to_owned(), None),
         };
         Cpu {
             name: Some(self.name.to_owned()),

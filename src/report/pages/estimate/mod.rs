@@ -122,7 +122,7 @@ fn answer(estimation: &Estimation) -> Vec<String> {
 }
 
 fn of_workload(estimation: &Estimation) -> Document {
-    let Estimation { priced, setting, counts, .. } = estimation;
+    let Estimation { priced, setting, .. } = estimation;
     let parts = priced.estimates.iter().map(|row| {
         let remark = match (row.active, row.in_total) {
             (false, _) => "; it is off, and this is what it would add",
@@ -134,7 +134,7 @@ fn of_workload(estimation: &Estimation) -> Document {
     });
     let table = Table::new(&["Mitigation", ">Share", ">Range", "Its cost is"], parts);
     let blocks = [table.into(), left_out(priced, setting)].into_iter().filter(|_| !estimation.idle);
-    let whose = Whose::Workload { cores: counts.cpu_seconds / counts.seconds };
+    let whose = Whose::Workload { cores: estimation.cores_used };
     let [advice, every_option] = options::advice(&setting.options.advice, whose);
     let mut sections = Vec::from_iter(options::asked(&setting.options, whose));
     sections.extend(payers::sections(estimation));

@@ -1,10 +1,14 @@
 //! The sections of an estimate on who pays: cgroups or processes, system calls, and callers.
 
+use anyhow::Result;
+
 use super::words::{between, cores, share, share_row};
+use crate::base::error::usage;
 use crate::base::number::count;
 use crate::base::units::rough_size;
-use crate::estimate::{By, CallCost, CallerCost, Estimation, Group};
-use crate::report::document::{Row, Section, Table};
+use crate::estimate::{Answer, By, CallCost, CallerCost, Estimation, Group};
+use crate::report::document::{Block, Row, Section, Table};
+use crate::report::flame;
 
 const MOST_ROWS: usize = 12;
 const MOST_FRAMES: usize = 10;
@@ -56,6 +60,15 @@ fn calls(calls: &[CallCost]) -> Section {
     )
 }
 
+/// The stacks with their calls at the end, each weighted by its microseconds of mitigation time.
+fn weighted(estimation: &Estimation) -> Vec<(Vec<String>, f64)> {
+    let stack = |it: &CallerCost| {
+        let frames = it.stack.iter().cloned().chain([format!("{} (system call)", it.call)]);
+        (frames.collect(), it.total.best * estimation.counts.cpu_seconds * 1e6)
+    };
+    estimation.callers.iter().map(stack).collect()
+}
+
 fn callers(estimation: &Estimation) -> Section {
     let row = |it: &CallerCost| {
         let frames = Vec::from_iter(it.stack.iter().rev().take(MOST_FRAMES).map(String::as_str));
@@ -68,5 +81,18 @@ fn callers(estimation: &Estimation) -> Section {
         &["Call and its callers", ">Of all calls' cost", ">Range", ">Of CPU time"],
         rows,
     );
-    Section::new("Cost by caller", [table.into()])
+    let picture =
+        (!estimation.callers.is_empty()).then(|| Block::Svg(flame::svg(&weighted(estimation))));
+    Section::new("Cost by caller", [table.into()].into_iter().chain(picture))
+}
+
+pub fn folded(answer: &Answer) -> Result<String> {
+    match answer {
+        Answer::Workload(estimation) if !estimation.callers.is_empty() => {
+            Ok(flame::folded(&weighted(estimation)))
+        }
+        _ => Err(usage(
+            "no call stacks were sampled: watch a busy workload as root, with --by caller",
+        )),
+    }
 }
