@@ -27,8 +27,8 @@ pub struct Watching {
     /// Watch this systemd unit
     #[arg(long, value_name = "NAME", group = "subject")]
     unit: Option<String>,
-    /// Watch the container whose id starts like this
-    #[arg(long, value_name = "ID", group = "subject")]
+    /// Watch this container, given by its name in Docker or Podman or by the start of its id
+    #[arg(long, value_name = "NAME|ID", group = "subject")]
     container: Option<String>,
     /// Watch the whole machine
     #[arg(long, group = "subject")]

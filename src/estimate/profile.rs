@@ -32,7 +32,12 @@ pub struct Counts {
     /// The share of them that was counted. Below 1, they are scaled up from it.
     pub counted_share: f64,
     pub context_switches: Option<u64>,
+    /// The faults in user code. Without `faults_in_kernel`, those are included too.
     pub page_faults: Option<u64>,
+    /// Faults that the kernel took on the workload's behalf, as for `MAP_POPULATE` or to copy into
+    /// a fresh buffer. They are work for the kernel, but no entries into it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub faults_in_kernel: Option<u64>,
     /// For a process, the machine's interrupts in proportion to its share of the busy CPU time.
     pub interrupts: Option<u64>,
     /// The part of `interrupts` that landed in the workload's user code. Only these cross into the
@@ -71,11 +76,24 @@ impl Counts {
             counted_share: 1.0,
             context_switches: Some(used.switches),
             page_faults: Some(used.faults),
+            faults_in_kernel: None,
             interrupts: machine.map(|all| (all.interrupts as f64 * share(all)).round() as u64),
             interrupts_from_user: machine.map(|all| interrupts_from_user(seconds, used, all)),
             reads_and_writes: used.io.map(Io::calls),
             resident_bytes: Some(used.resident).filter(|bytes| *bytes > 0),
             vm_exits: None,
+        }
+    }
+
+    /// Where the faults in user code were not counted for this part of a workload, takes them to be
+    /// the same share of all faults as in the `whole`.
+    pub(super) fn split_faults_like(&mut self, whole: &Self) {
+        if self.faults_in_kernel.is_none()
+            && let Some(((own, user), kernel)) =
+                self.page_faults.zip(whole.page_faults).zip(whole.faults_in_kernel)
+        {
+            let in_kernel = (own as f64 * kernel as f64 / (user + kernel).max(1) as f64) as u64;
+            (self.page_faults, self.faults_in_kernel) = (Some(own - in_kernel), Some(in_kernel));
         }
     }
 

@@ -6,6 +6,8 @@ pub mod document;
 pub mod estimate;
 mod export;
 #[allow(dead_code)]
+pub mod flame;
+#[allow(dead_code)]
 mod format;
 mod gobench;
 pub mod history;

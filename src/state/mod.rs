@@ -3,6 +3,8 @@
 pub mod catalog;
 pub mod cgroup;
 pub mod cmdline;
+#[cfg(target_os = "linux")]
+pub mod code;
 mod compare;
 pub mod conntrack;
 mod container_names;

@@ -68,7 +68,7 @@ impl Process {
     }
 
     pub fn threads(&self) -> Vec<u32> {
-        numbered(&format!("/proc/{}/task", self.id))
+        threads_in(self.id)
     }
 }
 
@@ -137,6 +137,11 @@ pub fn numbered(folder: &str) -> Vec<u32> {
     ids
 }
 
+/// The ids of a process's threads.
+pub fn threads_in(pid: u32) -> Vec<u32> {
+    numbered(&format!("/proc/{pid}/task"))
+}
+
 /// The process that a process or thread id belongs to, or why there is none to look at.
 pub fn find_process(id: u32) -> Result<u32> {
     if !cfg!(target_os = "linux") {
@@ -171,7 +176,7 @@ pub fn family(root: u32) -> Vec<u32> {
 
 fn children(pid: u32) -> Vec<u32> {
     let of_thread = |tid| read_value(format!("/proc/{pid}/task/{tid}/children"));
-    let lists = numbered(&format!("/proc/{pid}/task")).into_iter().filter_map(of_thread);
+    let lists = threads_in(pid).into_iter().filter_map(of_thread);
     let text = lists.collect::<Vec<_>>().join(" ");
     let mut children: Vec<u32> = text.split(' ').filter_map(|word| word.parse().ok()).collect();
     children.sort_unstable();
@@ -180,8 +185,7 @@ fn children(pid: u32) -> Vec<u32> {
 
 /// The process and thread id of every thread of a process and of its descendants.
 pub fn thread_ids(root: u32) -> impl Iterator<Item = (u32, u32)> {
-    let of_process =
-        |pid| numbered(&format!("/proc/{pid}/task")).into_iter().map(move |tid| (pid, tid));
+    let of_process = |pid| threads_in(pid).into_iter().map(move |tid| (pid, tid));
     family(root).into_iter().flat_map(of_process)
 }
 

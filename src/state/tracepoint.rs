@@ -1,4 +1,4 @@
-//! Finds the tracepoint that every system call passes.
+//! Finds the tracepoints that every system call passes.
 
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -6,20 +6,20 @@ use std::os::fd::OwnedFd;
 use rustix::fs::{Mode, OFlags, openat};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
-const FORMAT: &str = "events/raw_syscalls/sys_enter/format";
-
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Tracepoint {
     pub id: u64,
-    /// Where a sample holds the number of the call.
+    /// Where a sample holds the number of the call. Its first argument or its result follows.
     pub offset: usize,
 }
 
 impl Tracepoint {
-    pub fn find() -> io::Result<Self> {
-        let read = |folder| std::fs::read_to_string(format!("{folder}/{FORMAT}"));
+    /// `name` is `sys_enter` or `sys_exit`.
+    pub fn find(name: &str) -> io::Result<Self> {
+        let path = format!("events/raw_syscalls/{name}/format");
+        let read = |folder| std::fs::read_to_string(format!("{folder}/{path}"));
         let text = read("/sys/kernel/tracing")
-            .or_else(|_| from_private_mount())
+            .or_else(|_| from_private_mount(&path))
             .or_else(|error| read("/sys/kernel/debug/tracing").map_err(|_| error))?;
         Self::parse(&text).ok_or_else(|| io::Error::other("its format is not understood"))
     }
@@ -40,9 +40,9 @@ pub(super) fn private_mount(kind: &str) -> io::Result<OwnedFd> {
     Ok(fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::MOUNT_ATTR_RDONLY)?)
 }
 
-fn from_private_mount() -> io::Result<String> {
+fn from_private_mount(path: &str) -> io::Result<String> {
     let root = private_mount("tracefs")?;
-    let file = openat(&root, FORMAT, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+    let file = openat(&root, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
     let mut text = String::new();
     std::fs::File::from(file).read_to_string(&mut text)?;
     Ok(text)

@@ -6,7 +6,7 @@ use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
 use super::KernelFiles;
-use super::process::{numbered, proc_number};
+use super::process::{numbered, proc_number, threads_in};
 use super::stat::seconds;
 use crate::base::input::read_value;
 
@@ -108,37 +108,47 @@ impl Usage {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct ProcessUsage {
+    pub name: String,
     pub parent: u32,
     /// In seconds since the machine booted.
     pub started: f64,
-    /// With that of the children that it has waited for. The context switches are only those of
-    /// its living threads.
+    /// Includes the children that it has waited for. It has no context switches, which the kernel
+    /// shows only for each thread.
     pub usage: Usage,
+    /// The part of the faults that came from those children.
+    pub children_faults: u64,
 }
 
 impl ProcessUsage {
     pub fn of(pid: u32) -> Option<Self> {
         let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
-        let switches = numbered(&format!("/proc/{pid}/task")).into_iter().filter_map(|tid| {
-            let status = read_value(format!("/proc/{pid}/task/{tid}/status"))?;
-            let voluntary = proc_number(&status, "voluntary_ctxt_switches")?;
-            Some(voluntary + proc_number(&status, "nonvoluntary_ctxt_switches")?)
-        });
         let usage = Usage {
             user: seconds(stat.utime.saturating_add_signed(stat.cutime)),
             system: seconds(stat.stime.saturating_add_signed(stat.cstime)),
             guest: seconds(stat.guest_time.unwrap_or(0)),
-            switches: switches.sum(),
+            switches: 0,
             faults: stat.minflt + stat.majflt + stat.cminflt + stat.cmajflt,
             interrupts: 0,
             cpus: 0,
             io: Io::of(&pid.to_string()),
             resident: stat.rss * rustix::param::page_size() as u64,
         };
-        Some(Self { parent: stat.ppid.unsigned_abs(), started: seconds(stat.starttime), usage })
+        let (parent, started) = (stat.ppid.unsigned_abs(), seconds(stat.starttime));
+        let children_faults = stat.cminflt + stat.cmajflt;
+        Some(Self { name: stat.comm, parent, started, usage, children_faults })
     }
+}
+
+/// The id of each living thread of a process, and its context switches.
+pub fn switches_by_thread(pid: u32) -> Vec<(u32, u64)> {
+    let of_thread = |tid| {
+        let status = read_value(format!("/proc/{pid}/task/{tid}/status"))?;
+        let voluntary = proc_number(&status, "voluntary_ctxt_switches")?;
+        Some((tid, voluntary + proc_number(&status, "nonvoluntary_ctxt_switches")?))
+    };
+    threads_in(pid).into_iter().filter_map(of_thread).collect()
 }
 
 /// The milliseconds for which each online CPU has worked.

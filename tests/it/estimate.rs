@@ -199,7 +199,7 @@ fn a_busy_process_is_counted_in_windows_and_scaled_up() {
     // All its calls are reads and writes, which /proc counts exactly.
     let truth = found["counts"]["reads_and_writes"].as_f64().unwrap();
     match found["counts"]["syscalls"].as_f64() {
-        Some(count) => assert!((0.4..2.5).contains(&(count / truth)), "{found:#}"),
+        Some(count) => assert!((count / truth - 1.0).abs() < 0.02, "{found:#}"),
         None => assert!(!is_root() && truth > 0.0, "{found:#}"),
     }
 }

@@ -1,21 +1,39 @@
 //! Stands in for perf events where there are none.
 
-use super::counted::{Attach, Counted, Record};
-use super::groups::Grouping;
+use std::time::Instant;
+
+use super::members::Members;
+use super::request::Request;
+use super::tally::Counted;
 use crate::estimate::profile::CodeSamples;
 
-pub struct Counters;
+pub struct Counting;
 
-impl Counters {
-    pub fn open(_: Attach, _: Option<f64>) -> Self {
+impl Counting {
+    pub fn prepare(_: &Request, _: &Members) -> Self {
         Self
     }
 
-    pub fn drain(&mut self) -> Vec<Record> {
-        Vec::new()
+    pub fn counts_switches(&self) -> bool {
+        false
     }
 
-    pub fn read(&self) -> Counted {
+    pub fn start(&mut self, members: &mut Members, first: impl FnOnce(&mut Members)) -> Instant {
+        first(members);
+        Instant::now()
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        None
+    }
+
+    pub fn wants_quiet(&self) -> bool {
+        false
+    }
+
+    pub fn tick(&mut self, _: &mut Members) {}
+
+    pub fn finish(&mut self, _: &mut Members) -> Counted {
         let note = "System calls were not counted: that needs Linux's perf events.".to_owned();
         Counted { notes: vec![note], ..Counted::default() }
     }
@@ -26,11 +44,11 @@ pub struct CodeSampler {
 }
 
 impl CodeSampler {
-    pub fn open(_: Attach) -> Option<Self> {
+    pub fn open(_: &Members, _: bool) -> Option<Self> {
         None
     }
 
-    pub fn tick(&mut self, _: &Grouping) {}
+    pub fn tick(&mut self, _: &mut Members) {}
 
     pub fn interrupts(&self) -> u64 {
         0

@@ -15,7 +15,6 @@ pub struct Request {
     /// Count every system call, whatever that costs the subject.
     pub exact: bool,
     /// This watch is one of an endless series, so it gives up precision to use less CPU time.
-    #[allow(dead_code, reason = "the pacing of windows is about to use it")]
     pub repeated: bool,
 }
 

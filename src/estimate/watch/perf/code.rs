@@ -3,16 +3,14 @@
 use std::collections::HashMap;
 use std::os::unix::fs::FileExt;
 
-use perf_event_open_sys::bindings::{self, perf_event_attr};
-use rustix::process::{Resource, getrlimit};
+use perf_event_open_sys::bindings;
 
-use super::event::Ring;
-use super::{Group, MOST_EVENTS, attached};
+use super::event::{self, Attach, Events, sampled, software};
+use super::ring::Rings;
 use crate::estimate::instructions::{self, LONGEST, Slowed};
 use crate::estimate::profile::CodeSamples;
-use crate::estimate::watch::counted::Attach;
-use crate::estimate::watch::groups::Grouping;
-use crate::state::{online_cpus, process};
+use crate::estimate::watch::members::{Members, Scope};
+use crate::state::process;
 
 /// Nanoseconds of CPU time between samples. At 99 Hz it keeps no step with the timer's tick, and is
 /// seldom the next timer to expire, which would have to be programmed at each context switch.
@@ -23,53 +21,52 @@ const RING_BYTES: usize = 64 << 10;
 const MOST_LOOKUPS: usize = 16;
 
 pub struct CodeSampler {
-    group: Group,
-    rings: Vec<Ring>,
+    events: Events,
+    rings: Rings,
+    follows_threads: bool,
     pub samples: CodeSamples,
 }
 
 impl CodeSampler {
-    /// `None` where that is not allowed, or takes too many descriptors.
-    pub fn open(attach: Attach) -> Option<Self> {
+    /// `None` where sampling is not allowed, or takes too many descriptors.
+    pub fn open(members: &Members, is_command: bool) -> Option<Self> {
         if !cfg!(target_arch = "x86_64") {
             return None;
         }
-        let (attributes, threads) = attached(attach);
-        let mut attributes = perf_event_attr {
-            type_: bindings::PERF_TYPE_SOFTWARE,
-            config: bindings::PERF_COUNT_SW_CPU_CLOCK.into(),
-            sample_type: (bindings::PERF_SAMPLE_IP | bindings::PERF_SAMPLE_TID).into(),
-            ..attributes
+        let (mut clock, cpus) = (software(bindings::PERF_COUNT_SW_CPU_CLOCK), event::cpus());
+        clock.sample_type = bindings::PERF_SAMPLE_IP.into();
+        clock.set_exclude_kernel(1);
+        let open = |attach: Attach| {
+            attach.can_be_sampled(cpus.len()).then_some(())?;
+            let events = Events::open(sampled(clock, PERIOD), &attach, &cpus).ok()?;
+            let rings = Rings::open(clock, &Attach::Own, &cpus, RING_BYTES).ok()?;
+            rings.receive(&events).ok()?;
+            events.switch(attach != Attach::Children);
+            let follows_threads = attach != Attach::EveryCpu;
+            Some(Self { events, rings, follows_threads, samples: CodeSamples::default() })
         };
-        attributes.__bindgen_anon_1.sample_period = PERIOD;
-        attributes.set_exclude_kernel(1);
-        let cpus = online_cpus();
-        let on_each = |&thread: &i32| cpus.iter().map(move |&cpu| (thread, cpu as i32));
-        let places: Vec<_> = threads.iter().flat_map(on_each).collect();
-        // The counters of system calls need the rest.
-        let room = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |it| it as usize / 4);
-        let places = Some(places).filter(|places| places.len() <= room.min(MOST_EVENTS))?;
-        let (group, cpus) = Group::open(attributes, &places).ok()?;
-        let rings = group.map_rings(&cpus, RING_BYTES);
-        (!rings.is_empty()).then(|| Self { group, rings, samples: CodeSamples::default() })
+        // An event that follows threads slows every context switch, so it is the second choice.
+        open(Attach::EveryCpu).or_else(|| match members.scope {
+            Scope::Families(_) if is_command => open(Attach::Children),
+            Scope::Families(_) => {
+                let threads = members.known().flat_map(|(pid, _)| process::threads_in(pid));
+                open(Attach::Threads(threads.collect()))
+            }
+            _ => None,
+        })
     }
 
     /// Reads the code at the addresses that have come, while their processes still have it.
-    pub fn tick(&mut self, grouping: &Grouping) {
+    pub fn tick(&mut self, members: &mut Members) {
         let mut batch = Vec::new();
-        for ring in &mut self.rings {
-            ring.drain(|kind, word| {
-                if kind == bindings::PERF_RECORD_SAMPLE {
-                    batch.push((word(8), u64::from(word(0)) | u64::from(word(4)) << 32));
-                }
-            });
-        }
-        if let Grouping::Cgroup(cgroup) = grouping {
-            let mut held = HashMap::new();
-            batch.retain(|&(pid, _)| {
-                *held.entry(pid).or_insert_with(|| cgroup.holds(pid) == Some(true))
-            });
-        }
+        self.rings.drain(|_, kind, mut fields| {
+            if kind == bindings::PERF_RECORD_SAMPLE
+                && let Some((address, pid)) = fields.u64().zip(fields.u32())
+                && (self.follows_threads || members.part_of(pid).is_some())
+            {
+                batch.push((pid, address));
+            }
+        });
         let (mut memories, step) = (HashMap::new(), batch.len().div_ceil(MOST_LOOKUPS).max(1));
         for &(pid, address) in batch.iter().step_by(step) {
             let memory = memories.entry(pid).or_insert_with(|| process::memory(pid));
@@ -91,6 +88,6 @@ impl CodeSampler {
 
     /// The timer interrupts that sampling itself has caused.
     pub fn interrupts(&self) -> u64 {
-        self.group.count().unwrap_or(0) / PERIOD
+        self.events.read().values().map(|reading| reading.count as u64 / PERIOD).sum()
     }
 }

@@ -1,25 +1,93 @@
-//! One perf event, and the buffer that its samples arrive in.
+//! Perf events of one kind, opened for a set of threads and CPUs.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 
-use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+use perf_event_open_sys::ioctls;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::state::online_cpus;
+
+/// Stands for every thread, or for every CPU, in `perf_event_open`.
+pub const ANY: i32 = -1;
+/// Sampling takes an event for each thread and CPU. Past this many, calls are only counted.
+const MOST_EVENTS: usize = 16_384;
+
+/// Whose events are counted.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Attach {
+    /// The calling thread.
+    Own,
+    /// The programs that the calling thread starts from now on.
+    Children,
+    /// These threads, and all that they start.
+    Threads(Vec<u32>),
+    EveryCpu,
+}
+
+impl Attach {
+    fn threads(&self) -> Vec<i32> {
+        match self {
+            Self::Own | Self::Children => vec![0],
+            Self::Threads(ids) => ids.iter().map(|id| *id as i32).collect(),
+            Self::EveryCpu => vec![ANY],
+        }
+    }
+
+    /// Whether there are descriptors enough to sample these threads. That raises the soft limit on
+    /// open files if need be, which a command would inherit, so it is left alone for one.
+    pub fn can_be_sampled(&self, cpus: usize) -> bool {
+        let Self::Threads(ids) = self else { return true };
+        let (events, limit) = (ids.len() * cpus, getrlimit(Resource::Nofile));
+        // Other events need descriptors too.
+        let needed = 4 * events as u64;
+        if limit.current.is_some_and(|current| current < needed) {
+            let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        }
+        events <= MOST_EVENTS && limit.maximum.is_none_or(|maximum| needed <= maximum)
+    }
+}
+
+/// The attributes of a software event that is switched off.
+pub fn software(kind: bindings::perf_sw_ids) -> perf_event_attr {
+    let (type_, config) = (bindings::PERF_TYPE_SOFTWARE, kind.into());
+    let mut attributes = perf_event_attr { type_, config, ..Default::default() };
+    attributes.set_disabled(1);
+    attributes
+}
+
+/// Makes one event in `period` a sample, which begins with its process and thread.
+pub fn sampled(mut attributes: perf_event_attr, period: u64) -> perf_event_attr {
+    attributes.sample_type |= u64::from(bindings::PERF_SAMPLE_TID);
+    attributes.__bindgen_anon_1.sample_period = period;
+    attributes
+}
+
+/// The online CPUs, as `perf_event_open` takes them.
+pub fn cpus() -> Vec<i32> {
+    online_cpus().into_iter().map(|cpu| cpu as i32).collect()
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Reading {
+    pub count: f64,
+    /// For how long it counted. An event that follows a thread does so only while that runs.
+    pub seconds: f64,
+}
 
 pub struct Event(File);
 
 impl Event {
-    /// `thread` 0 is the caller; -1, for either, is all.
-    pub fn open(mut attributes: perf_event_attr, thread: i32, cpu: i32) -> io::Result<Self> {
+    fn open(mut attributes: perf_event_attr, thread: i32, cpu: i32) -> io::Result<Self> {
         // The size that Linux 3.7 has, which holds all that is set here.
         attributes.size = bindings::PERF_ATTR_SIZE_VER3;
-        let flags = 0;
+        attributes.read_format = bindings::PERF_FORMAT_TOTAL_TIME_RUNNING.into();
         // SAFETY: the attributes are initialized and outlive the call.
-        let fd = unsafe {
-            perf_event_open_sys::perf_event_open(&mut attributes, thread, cpu, -1, flags)
-        };
+        let fd =
+            unsafe { perf_event_open_sys::perf_event_open(&mut attributes, thread, cpu, -1, 0) };
         if fd < 0 {
             return Err(io::Error::last_os_error());
         }
@@ -30,72 +98,68 @@ impl Event {
         Ok(Self(file))
     }
 
-    /// With the counts of all tasks that inherited it, living or not.
-    pub fn count(&self) -> io::Result<u64> {
-        let mut bytes = [0; 8];
-        (&self.0).read_exact(&mut bytes)?;
-        Ok(u64::from_ne_bytes(bytes))
+    /// Includes all tasks that inherited the event, living or not.
+    fn read(&self) -> io::Result<Reading> {
+        let mut words = [[0; 8]; 2];
+        (&self.0).read_exact(words.as_flattened_mut())?;
+        let [count, nanoseconds] = words.map(|word| u64::from_ne_bytes(word) as f64);
+        Ok(Reading { count, seconds: nanoseconds / 1e9 })
     }
 
-    /// Sends its samples to the buffer of another event on the same CPU.
-    pub fn share_buffer(&self, owner: &Self) -> bool {
+    /// Sends this event's samples to the buffer of another event on the same CPU.
+    pub fn send_samples_to(&self, owner: &Self) -> io::Result<()> {
         // SAFETY: both descriptors are open perf events.
-        unsafe {
-            perf_event_open_sys::ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) == 0
+        let status = unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) };
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+}
+
+impl AsFd for Event {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Each event comes with its CPU.
+#[derive(Default)]
+pub struct Events(pub Vec<(i32, Event)>);
+
+impl Events {
+    /// Opens an event for each thread on each of `cpus`. A thread that has ended is left out.
+    pub fn open(
+        mut attributes: perf_event_attr,
+        attach: &Attach,
+        cpus: &[i32],
+    ) -> io::Result<Self> {
+        attributes.set_inherit(matches!(attach, Attach::Children | Attach::Threads(_)).into());
+        attributes.set_enable_on_exec((*attach == Attach::Children).into());
+        let mut events = Vec::new();
+        for thread in attach.threads() {
+            for &cpu in cpus {
+                match Event::open(attributes, thread, cpu) {
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => break,
+                    event => events.push((cpu, event?)),
+                }
+            }
+        }
+        Ok(Self(events))
+    }
+
+    pub fn switch(&self, on: bool) {
+        let request = if on { ioctls::ENABLE } else { ioctls::DISABLE };
+        for (_, event) in &self.0 {
+            // SAFETY: the descriptor is an open perf event, and neither request takes a pointer.
+            unsafe { request(event.0.as_raw_fd(), 0) };
         }
     }
-}
 
-/// A page of control data, then the ring itself.
-pub struct Ring {
-    start: *mut u8,
-    page: usize,
-    bytes: usize,
-}
-
-impl Ring {
-    /// With the control page, within what an ordinary user may lock for each CPU.
-    pub const LARGEST: usize = 512 << 10;
-
-    /// `bytes` is a power of two, and at least a page.
-    pub fn map(event: &Event, bytes: usize) -> io::Result<Self> {
-        let page = rustix::param::page_size();
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel chooses the address, so nothing that exists is replaced.
-        let start = unsafe {
-            mmap(std::ptr::null_mut(), page + bytes, access, MapFlags::SHARED, &event.0, 0)
-        }?;
-        Ok(Self { start: start.cast(), page, bytes })
-    }
-
-    /// Gives `take` the type of each record that has come, and a way to read the `u32` at an
-    /// offset in its body.
-    pub fn drain(&mut self, mut take: impl FnMut(u32, &dyn Fn(u64) -> u32)) {
-        let control = self.start.cast::<perf_event_mmap_page>();
-        // SAFETY: the first page is that structure, and the kernel treats both fields as atomic.
-        let (head, tail) = unsafe {
-            let head = AtomicU64::from_ptr(&raw mut (*control).data_head);
-            (head, AtomicU64::from_ptr(&raw mut (*control).data_tail))
-        };
-        let word = |at: u64| {
-            let place = self.page + (at as usize & !3) % self.bytes;
-            // SAFETY: it is aligned and inside the ring, where the kernel writes only past `head`.
-            unsafe { self.start.add(place).cast::<u32>().read_volatile() }
-        };
-        let (mut at, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
-        while at < end {
-            // A record is its type, two bytes of flags, its length, and its body.
-            let [.., low, high] = word(at + 4).to_ne_bytes();
-            take(word(at), &|offset| word(at + 8 + offset));
-            at += u64::from(u16::from_ne_bytes([low, high])).max(8);
+    /// The sums for each CPU.
+    pub fn read(&self) -> BTreeMap<i32, Reading> {
+        let mut sums = BTreeMap::<i32, Reading>::new();
+        for (cpu, event) in &self.0 {
+            let (sum, more) = (sums.entry(*cpu).or_default(), event.read().unwrap_or_default());
+            *sum = Reading { count: sum.count + more.count, seconds: sum.seconds + more.seconds };
         }
-        tail.store(end, Ordering::Release);
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `map` made, and nothing points into it any more.
-        let _ = unsafe { munmap(self.start.cast(), self.page + self.bytes) };
+        sums
     }
 }

@@ -1,239 +1,334 @@
-//! Counts through perf events: every system call, with a sample of them, and the context switches,
-//! page faults and CPU time of tasks that are too brief for `/proc` to show.
+//! Counts through perf events: system calls with a sample of them, page faults in user code, and
+//! the context switches and CPU time of tasks that are too brief for `/proc` to show.
+//!
+//! While any event holds the tracepoint, even one that is switched off, every system call on the
+//! machine takes a slower path. So the counters are not just stopped between windows, but closed.
 
+mod calls;
 mod code;
+mod counters;
 mod event;
+mod instruments;
+mod overhead;
+mod registers;
+mod ring;
+mod stacks;
 
-use std::collections::BTreeMap;
-use std::io;
-use std::time::Instant;
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
-use perf_event_open_sys::bindings::{self, perf_event_attr};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-use super::counted::{Attach, Counted, Record, SAMPLE_PERIOD};
-use crate::state::online_cpus;
-use crate::state::tracepoint::Tracepoint;
+use super::members::{Members, Scope};
+use super::own_cpu_time;
+use super::pace::{self, Lesson, Limits, Pace};
+use super::request::{By, Request, Subject};
+use super::tally::{Counted, Measure, Window};
+use crate::state::process;
 pub use code::CodeSampler;
-use event::{Event, Ring};
+use counters::{Counters, Periods};
+use event::Attach;
+use instruments::Instruments;
 
-/// Sampling takes an event for each thread and CPU. Past this many, calls are only counted.
-const MOST_EVENTS: usize = 16_384;
+/// In unbroken counting, one call in 61 is sampled. That is prime, so it keeps no step with a loop.
+const UNBROKEN: Periods = Periods { events: 61, clock: 10_000_000 };
+/// In a window, calls are sampled as densely as adds this share to the time of the busiest CPU.
+/// Ranking callers takes more samples, and each of them costs more.
+const SAMPLING_LOAD: f64 = 0.02;
+const STACK_SAMPLING_LOAD: f64 = 0.1;
+const LONGEST_PERIOD: f64 = 60.0;
+/// The shortest window lasts as long as counting this many calls does, about 1 ms, which scales it
+/// to a slow or emulated machine.
+const CALLS_IN_SHORTEST_WINDOW: f64 = 4000.0;
+/// Assumed where the overhead of a call could not be timed, or came out lower.
+const LEAST_OVERHEAD: f64 = 100e-9;
+/// Assumed where calls cannot be counted: what following threads takes from a subject that does
+/// little but switch between them.
+const LOAD_OF_FOLLOWING: f64 = 0.2;
+/// Following threads gives an exact count and CPU time, but takes an event for each thread and CPU.
+/// Past this many events for unbroken counting, or threads in a window, every CPU is counted.
+const MOST_UNBROKEN_EVENTS: usize = 1024;
+const MOST_THREADS: usize = 8;
+/// The overhead is timed again before one window in this many, since a CPU's speed drifts.
+const WINDOWS_PER_TIMING: usize = 4;
+/// Often enough that the buffers of samples do not fill.
+const DRAIN_EVERY: Duration = Duration::from_millis(25);
 
-/// The events of one kind, and their count when the watch began.
-struct Group {
-    events: Vec<Event>,
-    start: u64,
+enum Phase {
+    Unbroken(Counters),
+    Window { counters: Counters, until: Instant },
+    Gap { length: Duration },
 }
 
-impl Group {
-    /// One event for each thread and CPU in `places`. A thread that has ended since is left out.
-    fn open(attributes: perf_event_attr, places: &[(i32, i32)]) -> io::Result<(Self, Vec<i32>)> {
-        let (mut events, mut cpus) = (Vec::new(), Vec::new());
-        for &(thread, cpu) in places {
-            match Event::open(attributes, thread, cpu) {
-                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
-                event => events.push(event?),
-            }
-            cpus.push(cpu);
-        }
-        Ok((Self { events, start: 0 }, cpus))
-    }
-
-    /// One buffer for each CPU, or none: with any missing, a sample would lean to the other CPUs.
-    fn map_rings(&self, cpus: &[i32], bytes: usize) -> Vec<Ring> {
-        let (mut owners, mut rings) = (BTreeMap::<i32, &Event>::new(), Vec::new());
-        let all = self.events.iter().zip(cpus).all(|(event, cpu)| match owners.get(cpu) {
-            Some(owner) => event.share_buffer(owner),
-            None => {
-                owners.insert(*cpu, event);
-                Ring::map(event, bytes).map(|ring| rings.push(ring)).is_ok()
-            }
-        });
-        if all { rings } else { Vec::new() }
-    }
-
-    fn count(&self) -> Option<u64> {
-        let total: io::Result<u64> = self.events.iter().map(Event::count).sum();
-        Some(total.ok()?.saturating_sub(self.start))
-    }
+pub struct Counting {
+    instruments: Instruments,
+    is_exact: bool,
+    is_repeated: bool,
+    is_command: bool,
+    pace: Pace,
+    limits: Limits,
+    phase: Phase,
+    began: Instant,
+    due: Option<Instant>,
+    /// In unbroken counting, the last lesson and the seconds that reading the counters took.
+    looked: (Lesson, f64),
+    /// The watcher's CPU time for opening the present window.
+    opening: Duration,
+    peak_rate: f64,
+    /// The threads that the last window followed. `None` once every CPU is counted instead.
+    followed: Option<Vec<u32>>,
+    /// The thread that closes the last window. It gives the time that took, and its CPU time.
+    closing: Option<JoinHandle<(Duration, Duration)>>,
+    counted: Counted,
 }
 
-#[derive(Default)]
-pub struct Counters {
-    syscalls: Option<Group>,
-    /// Context switches, page faults and nanoseconds on a CPU.
-    software: [Option<Group>; 3],
-    rings: Vec<Ring>,
-    offset: u64,
-    /// Seconds that counting adds to one system call.
-    overhead: Option<f64>,
-    notes: Vec<String>,
-}
-
-impl Counters {
-    /// Whatever is allowed. The rest is noted. `overhead` is measured unless it is given.
-    pub fn open(attach: Attach, overhead: Option<f64>) -> Self {
-        let mut counters = Self { overhead, ..Self::default() };
-        let (mut attributes, threads) = attached(attach);
-        let of_tasks = !matches!(attach, Attach::Machine);
-        attributes.set_task(u64::from(!of_tasks));
-        let anywhere: Vec<_> = threads.iter().map(|thread| (*thread, -1)).collect();
-        if let Err(error) = counters.open_syscalls(attributes, &anywhere) {
-            counters.notes.push(explain(&error, of_tasks));
+impl Counting {
+    /// Finds out what this user may count. Nothing is counted until [`Self::start`].
+    pub fn prepare(request: &Request, members: &Members) -> Self {
+        let is_command = matches!(request.subject, Subject::Command(_));
+        let allowance = if is_command { pace::COMMAND_ALLOWANCE } else { pace::ALLOWANCE };
+        let now = Instant::now();
+        Self {
+            instruments: Instruments::new(members, request.by == Some(By::Caller)),
+            is_exact: request.exact,
+            is_repeated: request.repeated,
+            is_command,
+            pace: Pace::new(allowance, request.repeated, RandomState::new().hash_one(0)),
+            limits: Limits::default(),
+            phase: Phase::Gap { length: Duration::ZERO },
+            began: now,
+            due: None,
+            looked: Default::default(),
+            opening: Duration::ZERO,
+            peak_rate: 0.0,
+            followed: matches!(members.scope, Scope::Families(_)).then(Vec::new),
+            closing: None,
+            counted: Counted::default(),
         }
-        // The machine's own totals are exact in `/proc`.
-        if of_tasks {
-            let kinds = [
-                bindings::PERF_COUNT_SW_CONTEXT_SWITCHES,
-                bindings::PERF_COUNT_SW_PAGE_FAULTS,
-                bindings::PERF_COUNT_SW_TASK_CLOCK,
-            ];
-            counters.software = kinds.map(|kind| {
-                (attributes.type_, attributes.config) = (bindings::PERF_TYPE_SOFTWARE, kind.into());
-                Some(Group::open(attributes, &anywhere).ok()?.0)
-            });
-        }
-        // Opening thousands takes a while, and all must count from the same moment.
-        counters.drain();
-        for group in counters.software.iter_mut().chain([&mut counters.syscalls]).flatten() {
-            group.start = group.count().unwrap_or(0);
-        }
-        counters
     }
 
-    fn open_syscalls(
-        &mut self,
-        mut attributes: perf_event_attr,
-        anywhere: &[(i32, i32)],
-    ) -> io::Result<()> {
-        let Tracepoint { id, offset } = Tracepoint::find()?;
-        (attributes.type_, attributes.config) = (bindings::PERF_TYPE_TRACEPOINT, id);
-        // Holding it open spares the kernel taking the tracepoint down and putting it up again.
-        let measured = self.overhead.is_none().then(|| overhead(id)).transpose()?;
-        self.overhead = self.overhead.or(measured.as_ref().map(|(seconds, _held)| *seconds));
-        self.offset = offset as u64;
+    /// Whether the context switches of each part can be counted without reading every thread.
+    pub fn counts_switches(&self) -> bool {
+        self.instruments.sees_every_cpu && self.instruments.counts(Measure::Switches)
+    }
 
-        let cpus = online_cpus();
-        let on_each = |&(thread, _): &(i32, i32)| cpus.iter().map(move |cpu| (thread, *cpu as i32));
-        let places: Vec<_> = anywhere.iter().flat_map(on_each).collect();
-        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let room = MOST_EVENTS.min((allowed as usize).saturating_sub(64 + 3 * anywhere.len()));
-        let sampled = Some(&places).filter(|places| (1..=room).contains(&places.len()));
-        let group = match sampled.map(|places| Group::open(sampling(attributes), places)) {
-            Some(Ok((group, cpus))) => {
-                self.rings = group.map_rings(&cpus, Ring::LARGEST);
-                group
-            }
-            // The whole machine can only be counted CPU by CPU.
-            _ if anywhere == [(-1, -1)] => Group::open(attributes, &places)?.0,
-            _ => Group::open(attributes, anywhere)?.0,
+    /// Begins unbroken counting just after it has run `first`, and gives the moment at which it did.
+    pub fn start(&mut self, members: &mut Members, first: impl FnOnce(&mut Members)) -> Instant {
+        let _held = self.instruments.time_overhead();
+        let is_family = self.followed.is_some() && !self.is_command;
+        let threads = if is_family { threads_of(members) } else { Vec::new() };
+        let is_few = threads.len() * self.instruments.cpus.len() <= MOST_UNBROKEN_EVENTS;
+        let may_follow = is_few || self.is_exact || !self.instruments.sees_every_cpu;
+        let mut open = |attach| self.instruments.open(&attach, UNBROKEN);
+        let mut counters = if self.is_command {
+            open(Attach::Children)
+        } else if is_family && may_follow {
+            attach_to_all(threads, || threads_of(members), |ids| open(Attach::Threads(ids.into())))
+        } else {
+            open(Attach::EveryCpu)
         };
-        if self.rings.is_empty() {
-            self.notes.push(
-                "It is not known which system calls were made, so the ranges are wider: sampling \
-                 them was refused, or takes too many descriptors for this many threads."
-                    .to_owned(),
-            );
-        }
-        self.syscalls = Some(group);
-        Ok(())
+        self.instruments.drain(None, members);
+        first(members);
+        counters.start();
+        self.began = counters.started;
+        self.due = (!counters.is_empty()).then(|| self.began + DRAIN_EVERY / 10);
+        self.phase = Phase::Unbroken(counters);
+        self.began
     }
 
-    /// What has come since the last time.
-    pub fn drain(&mut self) -> Vec<Record> {
-        let mut records = Vec::new();
-        // A sample is two ids, the length of the raw data, and that data, which has the call's
-        // number and then its arguments, in eight bytes each.
-        let number = 12 + self.offset;
-        for ring in &mut self.rings {
-            ring.drain(|kind, word| match kind {
-                bindings::PERF_RECORD_SAMPLE => records.push(Record::Call {
-                    pid: word(0),
-                    name: syscalls::Sysno::new(word(number) as usize)
-                        .map_or("unknown", |it| it.name()),
-                    arguments: [1, 2, 3].map(|index| word(number + 8 * index)),
-                }),
-                bindings::PERF_RECORD_FORK if word(0) != word(4) => {
-                    records.push(Record::Fork { pid: word(0), parent: word(4) });
+    /// When [`Self::tick`] next has something to do.
+    pub fn due(&self) -> Option<Instant> {
+        self.due
+    }
+
+    /// Whether a window is about to end, so that other work of the watcher's would disturb it.
+    pub fn wants_quiet(&self) -> bool {
+        matches!(self.phase, Phase::Window { until, .. } if Some(until) == self.due)
+    }
+
+    pub fn tick(&mut self, members: &mut Members) {
+        let now = Instant::now();
+        if self.due.is_none_or(|due| now < due) {
+            return;
+        }
+        match &mut self.phase {
+            Phase::Gap { .. } if self.closing.as_ref().is_some_and(|it| !it.is_finished()) => {
+                self.due = Some(now + DRAIN_EVERY / 10);
+            }
+            &mut Phase::Gap { length } => self.open_window(length, members),
+            Phase::Window { counters, until } if now < *until => {
+                self.instruments.drain(Some(counters), members);
+                self.due = Some((now + DRAIN_EVERY).min(*until));
+            }
+            Phase::Window { .. } => self.pause(members),
+            Phase::Unbroken(counters) => {
+                self.instruments.drain(Some(counters), members);
+                let longest = match (self.is_repeated, self.instruments.has_stacks()) {
+                    (true, _) => DRAIN_EVERY * 4,
+                    (_, true) => DRAIN_EVERY / 4,
+                    _ => DRAIN_EVERY,
+                };
+                self.due = Some(now + (self.began.elapsed() / 4).clamp(DRAIN_EVERY / 10, longest));
+                if !self.is_exact && !self.can_go_on() {
+                    self.pause(members);
                 }
-                _ => {}
-            });
-        }
-        records
-    }
-
-    pub fn read(&self) -> Counted {
-        let [switches, faults, clock] =
-            self.software.each_ref().map(|group| group.as_ref()?.count());
-        Counted {
-            syscalls: self.syscalls.as_ref().and_then(Group::count),
-            context_switches: switches,
-            page_faults: faults,
-            cpu_seconds: clock.map(|nanoseconds| nanoseconds as f64 / 1e9),
-            seconds_per_call: self.overhead.unwrap_or(0.0),
-            notes: self.notes.clone(),
+            }
         }
     }
-}
 
-/// The attributes that make an event follow `attach`, and the threads to open it for.
-fn attached(attach: Attach) -> (perf_event_attr, Vec<i32>) {
-    let mut attributes = perf_event_attr::default();
-    let threads: Vec<i32> = match attach {
-        Attach::Children => {
-            // Off in this process, and on in a child from the moment of its `exec`.
-            attributes.set_disabled(1);
-            attributes.set_enable_on_exec(1);
-            vec![0]
+    /// Ends the counting, and gives all that was counted.
+    pub fn finish(&mut self, members: &mut Members) -> Counted {
+        self.stop(members);
+        let follows_threads = matches!(members.scope, Scope::Families(_));
+        self.instruments.conclude(&mut self.counted, follows_threads);
+        std::mem::take(&mut self.counted)
+    }
+
+    /// Whether unbroken counting is still cheap enough.
+    fn can_go_on(&mut self) -> bool {
+        let Phase::Unbroken(counters) = &mut self.phase else { return true };
+        let (last, reading) = self.looked;
+        // Reading thousands of counters is a load of its own.
+        if self.began.elapsed().as_secs_f64() - last.seconds < 100.0 * reading {
+            return true;
         }
-        Attach::Threads(ids) => {
-            let limit = getrlimit(Resource::Nofile);
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-            ids.iter().map(|id| *id as i32).collect()
+        let before = own_cpu_time();
+        counters.read();
+        let (lesson, peak_rate) = (counters.lesson(), counters.peak_rate());
+        let lesson = self.or_assumed(lesson);
+        (self.looked, self.peak_rate) =
+            ((lesson, (own_cpu_time() - before).as_secs_f64()), peak_rate);
+        let (seconds, cost) = (lesson.seconds - last.seconds, (lesson.cost - last.cost).max(0.0));
+        self.pace.can_afford(Lesson { seconds, cost, ..lesson })
+    }
+
+    /// Without the calls, the cost of following a running subject's threads cannot be counted.
+    fn or_assumed(&self, lesson: Lesson) -> Lesson {
+        let is_unknown = !self.instruments.counts(Measure::Calls) && self.followed.is_some();
+        let assumed = LOAD_OF_FOLLOWING * lesson.seconds * lesson.cpus;
+        Lesson {
+            cost: if is_unknown && !self.is_command { assumed } else { lesson.cost },
+            ..lesson
         }
-        Attach::Machine => vec![-1],
-    };
-    attributes.set_inherit(u64::from(!matches!(attach, Attach::Machine)));
-    (attributes, threads)
-}
+    }
 
-fn sampling(mut attributes: perf_event_attr) -> perf_event_attr {
-    attributes.sample_type = (bindings::PERF_SAMPLE_TID | bindings::PERF_SAMPLE_RAW).into();
-    attributes.__bindgen_anon_1.sample_period = SAMPLE_PERIOD;
-    attributes
-}
+    /// Ends the present stretch of counting, and plans the next window.
+    fn pause(&mut self, members: &mut Members) {
+        let (before, now) = (own_cpu_time(), Instant::now());
+        let last_end = self.counted.windows.last().map(|last| last.start + last.seconds);
+        let Some(counters) = self.stop(members) else { return };
+        let age = (now - self.began).as_secs_f64();
+        if let Some(last_end) = last_end {
+            self.pace.learn(self.or_assumed(counters.lesson()), age - last_end);
+            // A peak is remembered for some windows, since the next may fall into a burst too.
+            self.peak_rate = counters.peak_rate().max(0.9 * self.peak_rate);
+            self.opening += own_cpu_time() - before;
+        }
+        let of_call = self.instruments.overhead().count.max(LEAST_OVERHEAD);
+        self.limits.shortest_window = CALLS_IN_SHORTEST_WINDOW * of_call;
+        let (gap, length) = self.pace.next(age, self.limits);
+        self.phase = Phase::Gap { length: Duration::from_secs_f64(length) };
+        self.due = Some(now + Duration::from_secs_f64(gap));
+        self.counted.has_gaps = true;
+    }
 
-/// What being counted and sampled adds to a system call, measured on this thread, and the event
-/// that did it. The subject's calls are typical ones, so these are not the best of the batches.
-fn overhead(tracepoint: u64) -> io::Result<(f64, Event)> {
-    const CALLS: u64 = 3 * SAMPLE_PERIOD;
-    let typical = || {
-        let batch = |_| {
-            let started = Instant::now();
-            (0..CALLS).for_each(|_| _ = rustix::process::getppid());
-            started.elapsed().as_secs_f64() / CALLS as f64
+    /// Closes and tallies the counters, if any are open.
+    fn stop(&mut self, members: &mut Members) -> Option<Counters> {
+        let phase = std::mem::replace(&mut self.phase, Phase::Gap { length: Duration::ZERO });
+        let (Phase::Unbroken(mut counters) | Phase::Window { mut counters, .. }) = phase else {
+            return None;
         };
-        crate::stats::median(&(0..41).map(batch).collect::<Vec<_>>())
-    };
-    let plain = typical();
-    let (type_, config) = (bindings::PERF_TYPE_TRACEPOINT, tracepoint);
-    let attributes = sampling(perf_event_attr { type_, config, ..Default::default() });
-    let event = Event::open(attributes, 0, -1)?;
-    let _samples = Ring::map(&event, Ring::LARGEST);
-    Ok(((typical() - plain).max(0.0), event))
+        let events = counters.stop();
+        // Taking the tracepoint down waits for every CPU, and the watch must go on meanwhile.
+        let close = move || {
+            let started = Instant::now();
+            drop(events);
+            (started.elapsed(), own_cpu_time())
+        };
+        self.closing = std::thread::Builder::new().spawn(close).ok();
+        self.instruments.drain(Some(&mut counters), members);
+        let start = (counters.started - self.began).as_secs_f64();
+        self.counted.windows.push(Window { start, ..counters.window(members) });
+        self.counted.interrupts += counters.interrupts();
+        Some(counters)
+    }
+
+    fn open_window(&mut self, length: Duration, members: &mut Members) {
+        let before = own_cpu_time();
+        if let Some(Ok((closing, own))) = self.closing.take().map(JoinHandle::join) {
+            let blend =
+                |mean: &mut f64, latest: Duration| *mean += 0.25 * (latest.as_secs_f64() - *mean);
+            blend(&mut self.limits.closing, closing);
+            blend(&mut self.limits.own_time, own + self.opening);
+        }
+        let attach = self.choose_attach(members);
+        let overhead = self.instruments.overhead();
+        let load = if self.instruments.has_stacks() { STACK_SAMPLING_LOAD } else { SAMPLING_LOAD };
+        let least = (overhead.sample * self.peak_rate / load).round().clamp(1.0, LONGEST_PERIOD);
+        let clock =
+            (length.as_nanos() as u64 / 8).max((1e9 * self.limits.shortest_window / 3.5) as u64);
+        let periods =
+            Periods { events: self.pace.vary(least as u64), clock: clock.min(UNBROKEN.clock) };
+        let is_timed = self.counted.windows.len().is_multiple_of(WINDOWS_PER_TIMING);
+        let _held = is_timed.then(|| self.instruments.time_overhead());
+        self.instruments.drain(None, members);
+        let mut counters = self.instruments.open(&attach, periods);
+        self.opening = own_cpu_time() - before;
+        counters.start();
+        let until = counters.started + length;
+        self.due = Some(until.min(counters.started + DRAIN_EVERY));
+        self.phase = Phase::Window { counters, until };
+    }
+
+    /// A window follows the subject's threads while they are few and stay the same. A list of
+    /// threads that come and go would be out of date before the window began.
+    fn choose_attach(&mut self, members: &mut Members) -> Attach {
+        self.followed = self.followed.take().and_then(|last| {
+            let threads = threads_of(members);
+            let is_steady = threads.len() <= MOST_THREADS && (last.is_empty() || last == threads);
+            (is_steady || !self.instruments.sees_every_cpu).then_some(threads)
+        });
+        self.followed.clone().map_or(Attach::EveryCpu, Attach::Threads)
+    }
 }
 
-fn explain(error: &io::Error, of_tasks: bool) -> String {
-    let remedy = match error.raw_os_error() {
-        Some(libc::EACCES | libc::EPERM) => format!(
-            "run as root, or with read access to tracefs and either CAP_PERFMON or \
-             kernel.perf_event_paranoid={} (above 2, Debian and Ubuntu ignore CAP_PERFMON; a \
-             container must also allow perf_event_open)",
-            u8::from(of_tasks)
-        ),
-        Some(libc::EMFILE) => "raise the limit on open files (ulimit -Hn)".to_owned(),
-        _ => "it takes a kernel with perf events, tracefs and CONFIG_FTRACE_SYSCALLS".to_owned(),
-    };
-    format!("System calls were not counted ({error}), so the ranges are wider: {remedy}.")
+impl Drop for Counting {
+    /// Whatever is timed after the watch needs the tracepoint to be down.
+    fn drop(&mut self) {
+        self.closing.take().map(JoinHandle::join);
+    }
+}
+
+/// Lists the subject's threads afresh.
+fn threads_of(members: &mut Members) -> Vec<u32> {
+    members.list();
+    let mut threads = Vec::from_iter(members.known().flat_map(|(pid, _)| process::threads_in(pid)));
+    threads.sort_unstable();
+    threads
+}
+
+/// A thread that starts between the listing and the attaching inherits no counter, and would never
+/// be counted. So this attaches again while new ones turn up.
+fn attach_to_all<T>(
+    mut ids: Vec<u32>,
+    mut list: impl FnMut() -> Vec<u32>,
+    mut attach: impl FnMut(&[u32]) -> T,
+) -> T {
+    let mut counters = attach(&ids);
+    for _ in 0..2 {
+        let known: HashSet<u32> = std::mem::replace(&mut ids, list()).into_iter().collect();
+        if ids.iter().all(|id| known.contains(id)) {
+            break;
+        }
+        counters = attach(&ids);
+    }
+    counters
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_thread_that_starts_while_attaching_is_counted() {
+        assert_eq!(super::attach_to_all(vec![1], || vec![1, 2], <[u32]>::to_vec), [1, 2]);
+    }
 }
