@@ -72,6 +72,7 @@ fn is_estimate(path: &Path) -> bool {
     (text.starts_with("<!") && text.contains("<title>spectax"))
         || text.starts_with("# HELP spectax_estimate_")
         || text.ends_with(MARKDOWN_MARK)
+        || text.lines().next().is_some_and(|stack| stack.contains(" (system call) "))
         // The first release wrote no mark.
         || is_unmarked_markdown()
         || Profile::read(path).is_ok()

@@ -207,6 +207,7 @@ impl Table {
     pub fn of_other_events(&self, counts: &Counts) -> Branches {
         let events = [
             ("fault", counts.page_faults),
+            ("fault", counts.faults_in_kernel),
             ("switch", counts.context_switches),
             ("interrupt", counts.interrupts),
         ];

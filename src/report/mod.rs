@@ -5,8 +5,7 @@ mod csv;
 pub mod document;
 pub mod estimate;
 mod export;
-#[allow(dead_code)]
-pub mod flame;
+mod flame;
 #[allow(dead_code)]
 mod format;
 mod gobench;

@@ -130,7 +130,7 @@ fn an_old_dump_is_ranked_by_what_a_current_kernel_would_pay() {
 fn a_caller_gets_its_share_of_the_cost_with_the_error_of_its_sample() {
     let mut profile = making(vec![call("write", "file", 16, 100)]);
     let caller = |name: &str, samples| Caller {
-        stack: vec!["main".into(), name.into()],
+        stack: vec!["main".into(), name.into(), "__libc_write".into()],
         call: call("write", "file", 16, samples),
     };
     profile.activity.callers = vec![caller("rare", 10), caller("chatty", 90)];
@@ -138,6 +138,10 @@ fn a_caller_gets_its_share_of_the_cost_with_the_error_of_its_sample() {
     let Range { low, best, high } = found.callers[0].share;
     // Wilson's interval for 90 of 100 is 0.826 to 0.945.
     assert!(is_near(low, 0.826, 0.01) && is_near(best, 0.9, 1e-9) && is_near(high, 0.945, 0.01));
+    let answer = Answer::Workload(found.into());
+    assert!(Format::Text.render(&answer, false).unwrap().contains(" chatty < main\n"));
+    let folded = Format::Folded.render(&answer, false).unwrap();
+    assert!(folded.starts_with("main;chatty;__libc_write;write (system call) "), "{folded}");
 }
 
 #[test]

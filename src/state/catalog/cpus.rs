@@ -91,7 +91,9 @@ impl ServerCpu {
                     && model.is_some_and(|model| models.contains(&model))
                     && (stepping_fits || *steppings == ANY_STEPPING)
             }
-            Amd(..) | Arm(..) => core.is_some() && core == microarchitecture::name(&known.describe()),
+            Amd(..) | Arm(..) => {
+                core.is_some() && core == microarchitecture::name(&known.describe())
+            }
         })
     }
 

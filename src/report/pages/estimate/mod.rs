@@ -21,8 +21,10 @@ const PARTS_WIDTH: usize = 52;
 const WIDE: f64 = 2.0;
 
 impl Page for Answer {
-    const EXPORTS: &'static [Export<Self>] =
-        &[(Format::Prometheus, |answer| Ok(prometheus::render(answer)))];
+    const EXPORTS: &'static [Export<Self>] = &[
+        (Format::Prometheus, |answer| Ok(prometheus::render(answer))),
+        (Format::Folded, payers::folded),
+    ];
 
     fn document(&self) -> Document {
         match self {

@@ -5,13 +5,14 @@ use anyhow::Result;
 use super::words::{between, cores, share, share_row};
 use crate::base::error::usage;
 use crate::base::number::count;
+use crate::base::text::regex;
 use crate::base::units::rough_size;
 use crate::estimate::{Answer, By, CallCost, CallerCost, Estimation, Group};
 use crate::report::document::{Block, Row, Section, Table};
 use crate::report::flame;
 
 const MOST_ROWS: usize = 12;
-const MOST_FRAMES: usize = 10;
+const MOST_FRAMES: usize = 6;
 
 /// The rankings. Those that `--by` did not ask for are details.
 pub fn sections(estimation: &Estimation) -> [Section; 3] {
@@ -60,19 +61,40 @@ fn calls(calls: &[CallCost]) -> Section {
     )
 }
 
-/// The stacks with their calls at the end, each weighted by its microseconds of mitigation time.
-fn weighted(estimation: &Estimation) -> Vec<(Vec<String>, f64)> {
+/// The stacks with their calls at the end, each weighted by its nanoseconds of mitigation time.
+fn weighted(estimation: &Estimation) -> Vec<flame::Stack> {
     let stack = |it: &CallerCost| {
         let frames = it.stack.iter().cloned().chain([format!("{} (system call)", it.call)]);
-        (frames.collect(), it.total.best * estimation.counts.cpu_seconds * 1e6)
+        (frames.collect(), it.total.best * estimation.counts.cpu_seconds * 1e9)
     };
     estimation.callers.iter().map(stack).collect()
 }
 
+/// A caller's frames from the innermost, starting at the first that is not a part of the C library
+/// or of a language's runtime. For Python, they are its own functions and not the interpreter's.
+fn own_frames(caller: &CallerCost) -> Vec<&str> {
+    let frames = || caller.stack.iter().rev().map(String::as_str);
+    let is_runtime = |frame: &&str| {
+        let names = regex!(
+            r"(?x) ^[_\[] | ^(f(write|read|flush|puts?|putc|gets|getc)|puts|v?f?printf|new_do_write|syscall)$
+            | ^(syscall|runtime|os|net|io|bufio|fmt)\. | ^(internal|runtime)/ | ^<?(std|core|alloc)::
+            | (^|\s)(java|sun|jdk)\. | ^Java_ | ^(handleWrite|handleRead|writeSingle|writeBytes|readSingle|readBytes)$"
+        );
+        frame.contains(&caller.call) && frame.len() <= caller.call.len() + 2
+            || names.is_match(frame)
+    };
+    let python = Vec::from_iter(frames().filter_map(|frame| frame.strip_prefix("py::")));
+    let native = Vec::from_iter(frames().skip_while(is_runtime));
+    [python, native].into_iter().find(|own| !own.is_empty()).unwrap_or_else(|| frames().collect())
+}
+
 fn callers(estimation: &Estimation) -> Section {
     let row = |it: &CallerCost| {
-        let frames = Vec::from_iter(it.stack.iter().rev().take(MOST_FRAMES).map(String::as_str));
-        let more = if it.stack.len() > MOST_FRAMES { " < ..." } else { "" };
+        let own = own_frames(it);
+        let (frames, more) = (
+            &own[..own.len().min(MOST_FRAMES)],
+            if own.len() > MOST_FRAMES { " < ..." } else { "" },
+        );
         let row = share_row(&it.call, Some(it.share), [share(it.total.best)]);
         Row { notes: vec![format!("{}{more}", frames.join(" < "))], ..row }
     };
