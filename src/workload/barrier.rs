@@ -8,7 +8,8 @@ use crate::launch::Finished;
 use crate::state::KernelFiles;
 use crate::state::kernel_files::CpuTimes;
 
-/// Unlike the standard one, it can be left: a copy that fails must not hold up the others.
+/// A barrier that, unlike the standard one, a member can leave, so that a copy that fails does not
+/// hold up the others.
 #[derive(Default)]
 pub(super) struct Barrier {
     state: Mutex<BarrierState>,
@@ -53,7 +54,7 @@ impl Barrier {
     }
 }
 
-/// Leaves the barrier when dropped.
+/// A copy's membership of a barrier, which ends when this value is dropped.
 pub(super) struct Member(Arc<Barrier>);
 
 thread_local! {
@@ -95,7 +96,8 @@ pub(super) fn line_up() -> Option<Instant> {
     })
 }
 
-/// Ends the timed part that [`line_up`] began. A program's own clock is the more exact.
+/// Ends the timed part that [`line_up`] began. If `program` is given, its own start and end are
+/// used, since they are more exact.
 pub(super) fn finish(began: Instant, program: Option<&Finished>) {
     let (start, end) =
         program.map_or((began, Instant::now()), |run| (run.started, run.started + run.wall));

@@ -7,9 +7,9 @@ use super::{App, Args, Context, Param, Probe};
 #[derive(Debug)]
 pub struct Builtin {
     pub name: &'static str,
-    /// One line on what it measures.
+    /// One line that says what the workload measures.
     pub summary: &'static str,
-    /// Ids of the mechanisms that slow it.
+    /// The ids of the mechanisms that slow the workload.
     pub moved_by: &'static [&'static str],
     pub params: &'static [Param],
     /// Refuses bad parameters before anything runs. It may not assume that this is the machine
@@ -31,7 +31,8 @@ pub const fn probe(
     Builtin { name, summary, moved_by, params, check: |_| Ok(()), kind: Kind::Probe(open) }
 }
 
-/// Opening fails with `Unavailable` where this machine cannot run the workload.
+/// The kind of a built-in workload, with the function that opens it. Opening fails with
+/// `Unavailable` if this machine cannot run the workload.
 #[derive(Debug)]
 pub enum Kind {
     Probe(OpenProbe),
@@ -46,6 +47,7 @@ pub enum Kind {
 pub struct Suite {
     pub name: &'static str,
     pub summary: &'static str,
-    /// Workloads as they would be typed, given the ids of the mechanisms that are active.
+    /// Returns the suite's workloads as a user would type them, given the ids of the active
+    /// mechanisms.
     pub members: fn(active: &[&str]) -> Vec<String>,
 }

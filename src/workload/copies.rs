@@ -14,7 +14,8 @@ pub const THROUGHPUT: &str = "throughput";
 const BUSY_CPUS: &str = "busy-cpus";
 /// Tells a command which copy it is, from 0, so that it can keep its files apart.
 const INDEX_VARIABLE: &str = "SPECTAX_COPY";
-/// The kernel counts CPU time in ticks of 10 ms, so a shorter span says too little.
+/// The shortest span over which busy CPUs are counted. The kernel counts CPU time in ticks of 10
+/// ms, so a shorter span is too imprecise.
 const SHORTEST_SECONDS: f64 = 0.1;
 const SATURATED: f64 = 0.85;
 
@@ -24,7 +25,8 @@ struct Copies {
     allowed_cpus: Vec<usize>,
 }
 
-/// Each copy has its own server, files and share of the default thread count.
+/// Opens `count` copies of a workload. Each has its own server, files and share of the default
+/// thread count.
 pub fn open(
     count: u32,
     is_command: bool,
@@ -41,7 +43,8 @@ pub fn open(
     }))
 }
 
-/// The usual limit of 1,024 is too low for the pipes of a copy on each CPU of a large machine.
+/// Raises the limit on open files. The usual 1,024 is too low for the pipes of one copy on each CPU
+/// of a large machine.
 pub fn allow_descriptors(count: u32) {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = (256 + 16 * u64::from(count)).min(maximum.unwrap_or(u64::MAX));
@@ -67,7 +70,7 @@ pub fn at_once<T: Send, R: Send>(
 }
 
 impl Copies {
-    /// Gives the copies' results, and their last timed part.
+    /// Runs `work` on all the copies at once, and returns their results and their last timed part.
     fn each<R: Send>(
         &mut self,
         process: &ProcessConfig,
@@ -110,7 +113,8 @@ impl App for Copies {
     }
 }
 
-/// Rates add up. Anything else is the mean of the copies that have it.
+/// Combines the copies' results. Rates are added up, and any other metric is averaged over the
+/// copies that have it.
 pub fn combined(copies: Vec<Measured>) -> Measured {
     let mut all = copies.first().cloned().unwrap_or_default();
     for series in &mut all.metrics {

@@ -21,7 +21,7 @@ pub enum Better {
 pub struct Series {
     pub name: String,
     pub unit: String,
-    /// `None` when nobody said, as in an imported table.
+    /// Whether higher or lower is better, or `None` if that is unknown, as in an imported table.
     pub better: Option<Better>,
     pub samples: Vec<f64>,
     /// Values and how often each came, where a sample sums up many single operations.
@@ -50,7 +50,8 @@ impl Series {
 pub struct Measured {
     /// The main metric comes first.
     pub metrics: Vec<Series>,
-    /// Read back from the process that did the work: for a service, from the server.
+    /// The thread state read back from the process that did the work, which for a service is the
+    /// server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<ThreadState>,
     /// What else could explain a difference between runs: file system, program versions.
@@ -59,7 +60,8 @@ pub struct Measured {
     /// The clock that turns this trial's nanoseconds into cycles.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock: Option<Clock>,
-    /// Whole sentences without figures, so that the report can show each once.
+    /// The trial's warnings. Each is a whole sentence without figures, so that the report can merge
+    /// repeats.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! Things that yield metrics: microbenchmarks, applications and the user's command.
+//! The workloads that spectax measures: microbenchmarks, applications and the user's command.
 
 pub mod app;
 mod barrier;
@@ -41,7 +41,8 @@ pub trait Probe {
     /// Does the operation `count` times, and gives the time that this took.
     fn run(&mut self, count: u64) -> Result<Duration>;
 
-    /// Like `run`, outside the trial. A probe that keeps figures of its own leaves these out.
+    /// Like `run`, but before the trial. A probe that keeps figures of its own leaves these
+    /// operations out of them.
     fn warm_up(&mut self, count: u64) -> Result<Duration> {
         self.run(count)
     }
@@ -81,8 +82,8 @@ pub trait App: Send {
     /// One trial, from the same starting state as every other.
     fn trial(&mut self, process: &ProcessConfig) -> Result<Measured>;
 
-    /// One trial for each of `processes`, all under way at once and running by turns. With `None`,
-    /// or after an error, they are taken one after another.
+    /// Takes one trial for each of `processes`, interleaved in time slices. If this returns `None`
+    /// or an error, the trials are taken one after another instead.
     fn interleaved(&mut self, _processes: &[ProcessConfig]) -> Result<Option<Vec<Measured>>> {
         Ok(None)
     }
@@ -107,12 +108,13 @@ pub struct Context {
     pub cpu: Option<usize>,
     /// The CPUs that spectax was allowed before any pinning.
     pub allowed_cpus: Vec<usize>,
-    /// What thread and job counts default to. The plan fixes it, so that a configuration with fewer
+    /// The default number of threads or jobs. The plan fixes it, so that a configuration with fewer
     /// CPUs is offered the same load.
     pub threads: u64,
     /// The longest that any one program may take.
     pub timeout: Duration,
-    /// The user gave `--yes`, or this is a guest of our own that nobody else uses.
+    /// True if the user gave `--yes`, or this is one of spectax's own guests, which nobody else
+    /// uses.
     pub consent: bool,
     pub overhead: LaunchOverhead,
     /// Which of several copies this is, from 0.
@@ -123,9 +125,9 @@ pub struct Context {
 /// does it, or its cost would count as a difference between them.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct LaunchOverhead {
-    /// Starting a thread that takes on the process switches.
+    /// True if each start includes starting a thread that takes on the process switches.
     pub switches: bool,
-    /// Copying the environment, in order to change it.
+    /// True if each start includes copying the environment in order to change it.
     pub env: bool,
 }
 

@@ -12,7 +12,7 @@ use crate::base::units::{self, parse_flag};
 pub struct Param {
     pub name: &'static str,
     pub kind: Type,
-    /// Empty when the parameter is simply unset by default.
+    /// The default value, which is empty if the parameter is unset by default.
     pub default: &'static str,
     pub help: &'static str,
 }
@@ -28,16 +28,17 @@ pub const fn param(
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Type {
-    /// A whole number from the first to the second.
+    /// A whole number between the two bounds, inclusive.
     Count(u64, u64),
-    /// Bytes, from the first to the second: `512`, `4k`.
+    /// A number of bytes between the two bounds, such as `512` or `4k`.
     Size(u64, u64),
     Duration,
     Flag,
     Choice(&'static [&'static str]),
-    /// A name or number whose meaning the workload checks. A list of them sweeps.
+    /// A name or number whose meaning the workload checks. A comma-separated list of them is a
+    /// sweep.
     Word,
-    /// A path or other free text, in which a comma is no list.
+    /// A path or other free text, in which a comma does not make a list.
     Text,
 }
 

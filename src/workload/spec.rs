@@ -13,14 +13,16 @@ use super::{App, Args, Builtin, Context, Kind, Probe, app};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
-    /// Its name in reports, unique in the plan: `getppid`, `pipe-stream:size=4k`.
+    /// The workload's name in reports, which is unique in the plan, such as `getppid` or
+    /// `pipe-stream:size=4k`.
     pub name: String,
     #[serde(flatten)]
     pub kind: SpecKind,
-    /// It came with a suite or a default, so it is skipped on a machine that cannot run it.
+    /// True if the workload came with a suite or a default, so that it is skipped on a machine that
+    /// cannot run it.
     #[serde(default)]
     pub optional: bool,
-    /// How many of it run at once, for the throughput of a busy machine.
+    /// How many copies of the workload run at once, to measure the throughput of a busy machine.
     #[serde(default)]
     pub copies: Option<u32>,
 }
@@ -47,17 +49,18 @@ const PROBE_COPIES_SECONDS: f64 = 0.6;
 const COMMAND_SECONDS: f64 = 0.1;
 const SERVICE_SECONDS: f64 = 6.0;
 
-/// Defaults that earlier releases stored, and that now depend on whether trials take turns.
+/// Defaults that earlier releases stored, and that now depend on whether trials are interleaved.
 const FORMER_DEFAULTS: [(&str, &str); 2] = [("duration", "2s"), ("requests", "200000")];
 
 impl Spec {
-    /// Its registry entry and parameters, if it is built in.
+    /// The workload's registry entry and parameters, if it is built in.
     pub fn builtin(&self) -> Option<(&'static Builtin, Args)> {
         let SpecKind::Builtin { workload, params } = &self.kind else { return None };
         super::find(workload).map(|entry| (entry, Args::new(entry.params, params)))
     }
 
-    /// Whether it asks for `stored`, which also holds the defaults of the release that wrote it.
+    /// Whether this describes the same workload as `stored`, which also holds the defaults of the
+    /// release that wrote it.
     pub fn agrees_with(&self, stored: &Self) -> bool {
         let mut own = self.clone();
         if let (SpecKind::Builtin { params, .. }, SpecKind::Builtin { params: then, .. }) =
@@ -70,7 +73,7 @@ impl Spec {
         own == *stored
     }
 
-    /// The metrics that the user defined for it.
+    /// The metrics that the user defined for the workload.
     pub fn rules_mut(&mut self) -> &mut [Rule] {
         match &mut self.kind {
             SpecKind::Builtin { .. } => &mut [],
@@ -79,20 +82,21 @@ impl Spec {
         }
     }
 
-    /// Which of a trial's metrics leads. A command's first is its wall time, which a benchmark
-    /// often fixes, so one from its output comes before that.
+    /// The index of a trial's main metric. A command's first metric is its wall time, but a
+    /// benchmark often runs for a fixed time, so a metric from its output takes precedence.
     pub fn main_metric<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> usize {
         let SpecKind::Command { metrics: rules, .. } = &self.kind else { return 0 };
         let is_named = |name| rules.iter().any(|rule| rule.name == name);
         names.position(|name| is_named(name) || !is_process_metric(name)).unwrap_or(0)
     }
 
-    /// Its trials alternate in slices between live workers.
+    /// Whether the workload is a microbenchmark, whose trials are interleaved in slices between
+    /// worker processes.
     pub fn is_probe(&self) -> bool {
         self.builtin().is_some_and(|(entry, _)| matches!(entry.kind, Kind::Probe(_)))
     }
 
-    /// It may take its configurations' trials by turns: see [`App::interleaved`].
+    /// Whether the workload may interleave its configurations' trials. See [`App::interleaved`].
     pub fn interleaves(&self) -> bool {
         let wanted = match (&self.kind, self.builtin()) {
             (SpecKind::Command { options, .. }, _) => options.interleave,
@@ -106,12 +110,12 @@ impl Spec {
         wanted && self.copies.is_none() && cfg!(target_os = "linux")
     }
 
-    /// It is a KVM guest, so the machine pays for it as a host.
+    /// Whether the workload runs a KVM guest, so that the machine pays the costs of a host.
     pub fn runs_a_guest(&self) -> bool {
         self.builtin().is_some_and(|(entry, _)| super::micro::runs_a_guest(entry.name))
     }
 
-    /// It runs a server beside that server's client.
+    /// Whether the workload runs both a server and its client.
     pub fn has_server(&self) -> bool {
         let chooses_side = |entry: &Builtin| entry.params.iter().any(|param| param.name == "apply");
         matches!(self.kind, SpecKind::Service(_))
@@ -132,7 +136,7 @@ impl Spec {
     pub fn open_probe(&self, context: &Context) -> Result<Box<dyn Probe>> {
         match self.builtin() {
             Some((Builtin { kind: Kind::Probe(open), .. }, args)) => open(&args, context),
-            _ => Err(anyhow!("`{}` is no microbenchmark of this spectax", self.name)),
+            _ => Err(anyhow!("`{}` is not a microbenchmark in this version of spectax", self.name)),
         }
     }
 

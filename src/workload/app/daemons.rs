@@ -39,7 +39,7 @@ pub fn client_warning(argv: &[String]) -> Option<String> {
     ))
 }
 
-/// The same for a shell script.
+/// A warning if a shell script is only the client of a daemon.
 pub fn script_warning(script: &str) -> Option<String> {
     client_warning(&["sh", "-c", script].map(String::from))
 }

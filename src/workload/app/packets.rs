@@ -23,7 +23,8 @@ pub const BUILTIN: Builtin = probe(
     open,
 );
 
-/// Few enough for the receive buffer, so that none is dropped.
+/// The number of packets in a burst. It is small enough for the receive buffer, so that none is
+/// dropped.
 const BURST: u64 = 32;
 
 struct Packets {

@@ -27,7 +27,7 @@ pub const BUILTIN: Builtin = Builtin {
             "requests",
             Type::Count(1000, 1_000_000_000),
             "",
-            "Requests in each trial (200000; by turns, 40000)",
+            "Requests in each trial (200000, or 40000 when interleaved)",
         ),
         param("clients", Type::Count(1, 1000), "50", "Connections"),
         param("pipeline", Type::Count(1, 1000), "1", "Requests that a client sends at once"),
@@ -44,9 +44,10 @@ pub const BUILTIN: Builtin = Builtin {
 };
 
 const REQUESTS: u64 = 200_000;
-/// Round trips in a trial by turns, unless `requests` is given.
+/// The number of round trips in an interleaved trial, unless `requests` is given.
 const INTERLEAVED: u64 = 40_000;
-/// With fewer, a trial is too few slices long.
+/// The fewest round trips for which trials are interleaved. A shorter trial would have too few
+/// slices.
 const FEWEST_INTERLEAVED: u64 = 10_000;
 /// Redis's own memory for each key, roughly.
 const BYTES_PER_KEY: u64 = 100;
@@ -69,7 +70,8 @@ fn bytes(args: &Args) -> Result<u64> {
     Ok(args.count("keys")? * (args.size("size")? + BYTES_PER_KEY))
 }
 
-/// In the scratch folder, where every program runs: a socket's whole path could be too long.
+/// The name of a server's socket. It is relative to the scratch folder, where every program runs,
+/// since a full path could be too long.
 fn socket(slot: usize) -> String {
     format!("redis-{slot}.sock")
 }
@@ -137,7 +139,7 @@ impl Redis {
         load: &Load,
         latencies: &Load,
     ) -> Result<Measured> {
-        // Its warnings have no quotes.
+        // The CSV rows start with a quote, and redis-benchmark's warnings do not.
         let read = |load: &Load| -> Result<_> {
             let table: String =
                 load.output.split_inclusive('\n').filter(|line| line.starts_with('"')).collect();
@@ -197,7 +199,7 @@ impl Redis {
     fn ask(&self, slot: usize, words: &[&str]) -> Result<String> {
         let plain = Launcher::default();
         let mut command = self.command(&plain, &self.cli);
-        // The password is that of the user's own server.
+        // REDISCLI_AUTH is meant for the user's own server, not for this one.
         command.env_remove("REDISCLI_AUTH").args(["-s", &socket(slot)]).args(words);
         Ok(plain.capture(command, self.timeout)?.1)
     }

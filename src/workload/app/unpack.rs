@@ -27,7 +27,7 @@ pub const BUILTIN: Builtin = Builtin {
     moved_by: crate::workload::micro::PROGRAM,
     params: &[
         param("files", Type::Count(1, 10_000_000), "4000", "Files in the generated archive"),
-        param("size", Type::Size(1, 64 << 20), "8k", "Their mean size"),
+        param("size", Type::Size(1, 64 << 20), "8k", "The mean size of those files"),
         param("archive", Type::Text, "", "Your own tar or zip file, in place of the generated one"),
         disk::DIR,
         support::INTERLEAVE,
@@ -46,7 +46,7 @@ struct Unpack {
     archive: PathBuf,
     /// How many files must come out, where that is known.
     files: Option<u64>,
-    /// And about how much room they take.
+    /// About how much disk space the extracted files take, where that is known.
     bytes: Option<u64>,
     warm: bool,
     timeout: Duration,
@@ -70,7 +70,7 @@ fn open(args: &Args, context: &Context) -> Result<Box<dyn App>> {
             let Some(meta) = fs::metadata(path).ok().filter(|meta| meta.is_file()) else {
                 return Err(usage(format!("archive: `{path}` is not a file")));
             };
-            // How far it expands is not known before it has been read.
+            // The extracted size of the user's archive is not known before it has been read.
             (fs::canonicalize(path)?, None, disk::scratch(&parent, meta.len())?)
         }
         None => {
@@ -91,7 +91,7 @@ fn open(args: &Args, context: &Context) -> Result<Box<dyn App>> {
     Ok(Box::new(Unpack { program, zip, archive, files, bytes, warm: false, timeout, scratch }))
 }
 
-/// Text files from nothing to twice `size` long.
+/// Writes an archive of text files whose sizes range from zero to twice `size`.
 fn generate(path: &Path, files: u64, size: u32) -> Result<()> {
     let mut generator = Generator::default();
     let spread = 1 << 20;
@@ -128,7 +128,8 @@ impl App for Unpack {
         self.finish(process, 0, measured)
     }
 
-    /// Only while all the files stay in the page cache: write-back would go on in the pauses.
+    /// Interleaves only if all the files stay in the page cache, since write-back would continue
+    /// during the pauses.
     fn interleaved(&mut self, processes: &[ProcessConfig]) -> Result<Option<Vec<Measured>>> {
         let total = self.bytes.map(|bytes| bytes * processes.len() as u64);
         let Some(total) = total.filter(|&total| total < memory::usable() / 20) else {

@@ -11,8 +11,8 @@ pub use resources::PEAK_MEMORY;
 use super::{Better, Measured, Series, barrier};
 use crate::launch::Finished;
 
-/// A command's user and system time together. The kernel knows the sum exactly, and only samples
-/// the split. A user's metric of this name takes its place.
+/// The name of the metric for a command's user and system time together. The kernel knows the sum
+/// exactly, but only samples the split. A user's metric of this name replaces it.
 pub const CPU_TIME: &str = "cpu-time";
 
 static METRICS: &[&[Metric]] = &[resources::METRICS];
@@ -21,8 +21,8 @@ static METRICS: &[&[Metric]] = &[resources::METRICS];
 pub struct Metric {
     name: &'static str,
     unit: &'static str,
-    /// `program` is given after a trial that is one run of a program. `None` counts as zero before
-    /// the timed part, and after it leaves the metric out.
+    /// Reads the running total. `program` is given after a trial that is one run of a program. A
+    /// result of `None` counts as zero before the timed part, and leaves the metric out after it.
     total: fn(program: Option<&Finished>) -> Option<f64>,
 }
 
@@ -43,7 +43,8 @@ pub fn is_process_metric(name: &str) -> bool {
 /// Every metric's total at the start of a timed part.
 pub struct Meter {
     before: Vec<f64>,
-    /// Set in one of several copies, whose timed parts begin together.
+    /// When the timed part began, if this is one of several copies whose timed parts begin
+    /// together.
     lined_up: Option<Instant>,
 }
 
@@ -73,7 +74,7 @@ impl Meter {
     }
 }
 
-/// A trial that is one run of a program. Wall time is its first metric.
+/// Measures a trial that is one run of a program. Wall time is its first metric.
 pub fn of_program(run: impl FnOnce() -> Result<Finished>) -> Result<Measured> {
     let meter = Meter::start();
     let finished = run()?;
@@ -81,7 +82,8 @@ pub fn of_program(run: impl FnOnce() -> Result<Finished>) -> Result<Measured> {
     Ok(Measured { thread: Some(finished.inherited), ..Measured::of(metrics) })
 }
 
-/// The same for a program that ran by turns with others, in which a running total says nothing.
+/// The metrics of a program that was interleaved with others. Running totals are left out, since
+/// they would include the other programs.
 pub fn of_interleaved(finished: &Finished) -> Measured {
     let own = all().filter(|metric| (metric.total)(None).is_none());
     let series = |Metric { name, unit, total }: &Metric| {

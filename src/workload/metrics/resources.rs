@@ -15,8 +15,9 @@ pub const METRICS: &[Metric] = &[
     Metric { name: "page-faults", unit: "count", total: |run| Some(run?.usage.page_faults as f64) },
 ];
 
-/// Linux counts the memory that a process had before `exec`, and after `vfork` that is all of
-/// ours. So a peak that is not above our own says nothing.
+/// A program's peak memory, if it is clearly above that of spectax. Linux counts the memory that a
+/// process had before `exec`, which after `vfork` is all of spectax's, so a lower peak says
+/// nothing.
 fn peak_memory(run: Option<&Finished>) -> Option<f64> {
     let peak = run?.usage.peak_bytes;
     (peak > own_peak().unwrap_or(0) + (1 << 20)).then_some(peak as f64)

@@ -1,6 +1,7 @@
 //! The mechanisms that slow a workload, for the paths that many workloads share.
 
-/// A whole program enters the kernel, is switched in and out, and has code of its own.
+/// The mechanisms that slow a whole program, which enters the kernel, is switched in and out, and
+/// runs code of its own.
 #[rustfmt::skip]
 pub const PROGRAM: &[&str] = &[
     "pti", "ibrs", "eibrs", "retpoline", "verw", "bhb-clear", "bhi-dis", "return-thunk", "safe-ret",
@@ -9,13 +10,14 @@ pub const PROGRAM: &[&str] = &[
     "ssbd", "stibp",
 ];
 
-/// Paid in the kernel, and at a task switch.
+/// The mechanisms that cost time in the kernel and at a task switch.
 pub const SWITCH: &[&str] = PROGRAM.split_at(PROGRAM.len() - 2).0;
 
-/// Paid on the way into the kernel and out, and by its own branches.
+/// The mechanisms that cost time on kernel entry and exit, and at the kernel's own branches.
 pub const KERNEL: &[&str] = SWITCH.split_at(SWITCH.len() - 2).0;
 
-/// Paid by a host for a guest: at its exits, and on the way to its monitor or to another task.
+/// The mechanisms that a host pays for on behalf of a guest, at VM exits and on the way to the
+/// monitor or to another task.
 #[rustfmt::skip]
 pub const HOST: &[&str] = &[
     "l1d-flush", "verw", "verw-vm", "bhb-clear-vm", "pbrsb", "ibpb-vmexit", "reduced-speculation",
@@ -24,7 +26,7 @@ pub const HOST: &[&str] = &[
     "ibpb-vmm", "pti", "bhb-clear", "ibpb-entry", "ibpb",
 ];
 
-/// Paid for an exit that stays in the host's kernel.
+/// The mechanisms that slow a VM exit that stays in the host's kernel.
 pub const EXIT: &[&str] = HOST.split_at(HOST.len() - 5).0;
 
 #[cfg(test)]

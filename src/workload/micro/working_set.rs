@@ -71,7 +71,8 @@ fn small_pages(size: usize) -> Result<(Mapping, *const u8)> {
     Ok((memory, start))
 }
 
-/// The kernel may ignore the advice, so this counts the huge pages that it gave.
+/// Maps memory in transparent huge pages. The kernel may ignore the advice, so this counts the huge
+/// pages that it gave.
 #[cfg(target_os = "linux")]
 fn huge_pages(size: usize) -> Result<(Mapping, *const u8)> {
     use crate::state::memory::{huge_page_size, own_huge_pages};

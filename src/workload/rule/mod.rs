@@ -28,7 +28,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// Each must compile, and have a name that is its own and not in `taken`.
+    /// Checks that each rule compiles, and that its name is unique and not in `taken`.
     pub fn check_all(rules: &[Self], taken: &[&str]) -> Result<()> {
         for (index, rule) in rules.iter().enumerate() {
             rule.compile()?;
@@ -42,7 +42,7 @@ impl Rule {
         Ok(())
     }
 
-    /// `NAME=REGEX`.
+    /// Parses the `NAME=REGEX` of `--metric`.
     pub fn parse(text: &str) -> Result<Self> {
         let hint = || {
             usage(format!("--metric takes NAME=REGEX, as in 'tps=tps = ([0-9.]+)', not `{text}`"))
@@ -57,7 +57,7 @@ impl Rule {
         })
     }
 
-    /// Its expression, if it has one; an error if the rule makes no sense.
+    /// Returns the rule's regular expression if it has one, or an error if the rule is invalid.
     pub fn compile(&self) -> Result<Option<Regex>> {
         let bad = |why: String| usage(format!("metric `{}`: {why}", self.name));
         match (&self.regex, &self.pointer) {

@@ -1,4 +1,4 @@
-//! Reads the whole number, and its unit, that a user's regular expression points at.
+//! Reads the number that a user's regular expression points at, with all its digits and its unit.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::base::text::regex;
 /// A line that matched.
 pub struct Matched {
     pub line: String,
-    /// All that the expression took, and its group.
+    /// The span of the whole match. `group` is the span of its capture group.
     pub whole: Range<usize>,
     pub group: Range<usize>,
 }
@@ -18,7 +18,7 @@ pub struct Matched {
 #[derive(Debug, PartialEq)]
 pub struct Quantity {
     pub value: f64,
-    /// As it was printed; empty if there is none.
+    /// The unit as it was printed, or an empty string if there is none.
     pub unit: String,
     pub warning: Option<&'static str>,
 }
@@ -33,7 +33,8 @@ impl Matched {
         Self { line: text.to_owned(), whole: 0..text.len(), group: 0..text.len() }
     }
 
-    /// `expected` is the unit that the user gave, which may begin with a letter such as `k`.
+    /// Reads the number and its unit. `expected` is the unit that the user gave, which may begin
+    /// with a letter such as `k`.
     pub fn read(&self, expected: &str) -> Result<Quantity> {
         let Self { line, whole, group } = self;
         let taken = regex!(
@@ -105,7 +106,7 @@ impl Matched {
                 (value * 10f64.powi(power), "")
             }
             Some(_) => (value, ""),
-            // wrk's minutes.
+            // wrk writes minutes as `m`.
             None if is_attached && unit == "m" => (value, "min"),
             None if is_attached || units::is_known(unit) => (value, units::canonical(unit)),
             None => (value, ""),

@@ -19,15 +19,16 @@ pub struct Scanner {
     /// For each rule, the last line that matched.
     lines: Vec<Option<Vec<u8>>>,
     tool: Option<&'static Tool>,
-    /// The user named the tool, so output that it cannot read is an error.
+    /// True if the user named the tool, so that output that its reader cannot read is an error.
     is_asked_for: bool,
-    /// The two streams, kept apart so that a notice cannot land inside JSON.
+    /// Standard output. It is kept apart from standard error, so that a notice cannot land inside
+    /// JSON.
     out: Vec<u8>,
     err: Vec<u8>,
 }
 
 impl Scanner {
-    /// Without `parse`, the tool is the one that `argv` starts, if any.
+    /// Creates a scanner. If `parse` names no tool, the tool is the one that `argv` starts, if any.
     pub fn new(rules: &[Rule], parse: Option<&str>, argv: &[String]) -> Result<Self> {
         let tool = match parse {
             Some(name) => tools::named(name)?,
@@ -44,7 +45,7 @@ impl Scanner {
         })
     }
 
-    /// It looks for nothing, so the output need not be read.
+    /// Whether the scanner looks for nothing, so that the output need not be read.
     pub fn is_idle(&self) -> bool {
         self.rules.is_empty() && self.tool.is_none()
     }
@@ -66,8 +67,8 @@ impl Scanner {
         }
     }
 
-    /// The user's metrics and then the tool's, ready for the next run. A rule that found no number
-    /// is an error.
+    /// Returns the user's metrics and then the tool's, and resets the scanner for the next run. A
+    /// rule that found no number is an error.
     pub fn take(&mut self) -> Result<Measured> {
         let (out, err) = (std::mem::take(&mut self.out), std::mem::take(&mut self.err));
         let lines = std::mem::replace(&mut self.lines, vec![None; self.rules.len()]);
@@ -108,8 +109,8 @@ impl Scanner {
     }
 }
 
-/// In the rule's unit where the printed one converts to it. Otherwise the printed unit is kept, so
-/// that a change between trials shows.
+/// Turns a number into a series in the rule's unit, if the printed unit converts to it. Otherwise
+/// the printed unit is kept, so that a change of unit between trials is noticed.
 fn series(rule: &Rule, Quantity { value, unit, .. }: Quantity) -> Series {
     // wrk prints `2.38MB` for what is `MB/s`.
     let numerator = rule.unit.split('/').next().unwrap_or_default();
@@ -128,7 +129,8 @@ fn last_match(regex: &Regex, line: Option<&[u8]>) -> Result<Matched> {
         line.zip(found).with_context(|| format!("no line of the output matches `{regex}`"))?;
     let whole = groups.get_match();
     let group = groups.iter().skip(1).flatten().next().unwrap_or(whole);
-    // Piece by piece, so that the places stay right around bytes that are no UTF-8.
+    // The line is decoded piece by piece, so that the offsets stay right around bytes that are not
+    // UTF-8.
     let ends = [0, whole.start(), group.start(), group.end(), whole.end(), line.len()];
     let mut text = String::new();
     let [start, from, to, end, _] = std::array::from_fn(|at| {

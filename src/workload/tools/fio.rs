@@ -75,7 +75,8 @@ fn add_transfers(run: &mut ToolRun, transfers: &[Transfer]) {
     run.aborted |= transfers.is_empty();
 }
 
-/// `numjobs` gives jobs of one name. They ran at once, so they are one trial and their rates add up.
+/// Merges the jobs that `numjobs` cloned, which share a name. They ran at the same time, so they
+/// are one trial and their rates add up.
 fn merge_clones(jobs: Vec<ToolRun>) -> Vec<ToolRun> {
     let mut merged: Vec<ToolRun> = Vec::new();
     for job in jobs {
@@ -205,7 +206,8 @@ fn text_transfer(text: &str, job: &str) -> Result<Option<Transfer>, String> {
             "M" => 1e6,
             _ => 1.0,
         };
-    // That has three digits, and the count of operations has them all.
+    // The printed rate has only three digits, so the rate is computed from the exact count of
+    // operations if that agrees with it.
     let counts = regex!(r"issued rwts?: total=(\d+),(\d+),(\d+)").captures(job);
     let exact = counts
         .map(|counts| Ok::<_, String>(1e3 * number(&counts[index + 1])? / number(&rates[6])?));

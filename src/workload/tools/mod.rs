@@ -25,13 +25,15 @@ pub fn all() -> impl Iterator<Item = &'static Tool> {
     CODED.iter().chain(described::TOOLS)
 }
 
-/// With more failures than this, a rate says how fast a server refuses work.
+/// The largest share of operations that may fail. With more failures, a rate only says how fast a
+/// server refuses work.
 const MOST_ERRORS: f64 = 0.01;
 
 pub struct Tool {
     /// The name that `--parse` takes.
     pub name: &'static str,
-    /// A regular expression for the names of its programs, with any subcommand. It may be empty.
+    /// A regular expression for the names of the tool's programs, with any subcommand. It may be
+    /// empty.
     programs: &'static str,
     reader: Reader,
 }
@@ -50,22 +52,22 @@ enum Reader {
 pub struct ToolRun {
     /// The test or the job, or else the tool's name.
     pub name: String,
-    /// Runs with other settings are other workloads.
+    /// The settings of the run. Runs with different settings count as different workloads.
     pub settings: Vec<(String, String)>,
-    /// Throughput comes first.
+    /// The run's metrics, with throughput first.
     pub metrics: Vec<Series>,
-    /// The user chose the rate, so latency is what can change.
+    /// True if the user fixed the rate, so that only latency can change.
     pub fixed_rate: bool,
     pub operations: Option<f64>,
     /// How many operations failed.
     pub errors: f64,
-    /// Where the tool tells kinds apart: ` (3 connect, 40 HTTP status)`.
+    /// The errors by kind, if the tool distinguishes them, such as ` (3 connect, 40 HTTP status)`.
     pub error_kinds: String,
     /// The line in which the tool said that the run failed.
     pub reported_failure: Option<String>,
     /// True if the run did not reach its end.
     pub aborted: bool,
-    /// Whole sentences without figures.
+    /// The run's warnings, each a whole sentence without figures.
     pub warnings: Vec<&'static str>,
 }
 
@@ -78,7 +80,7 @@ impl ToolRun {
         self.metrics.extend(rate.map(|rate| Series::single(name, unit, Better::Higher, rate)));
     }
 
-    /// A time that the tool rounded to zero is left out.
+    /// Adds a time in milliseconds, unless the tool rounded it to zero.
     fn add_millis(&mut self, name: &str, millis: Option<f64>) {
         let millis = millis.filter(|millis| *millis > 0.0);
         self.metrics.extend(millis.map(|time| Series::single(name, "ms", Better::Lower, time)));
@@ -128,7 +130,8 @@ impl ToolRun {
     }
 }
 
-/// `name:a=1,b=2`, as workloads with parameters are named everywhere.
+/// Joins a name and its settings as `name:a=1,b=2`, which is how workloads with parameters are
+/// named everywhere.
 pub fn with_settings(name: &str, settings: &[String]) -> String {
     match settings {
         [] => name.to_owned(),
@@ -146,7 +149,7 @@ pub fn recognise(head: &str) -> Vec<&'static Tool> {
     all().filter(is_in_head).collect()
 }
 
-/// The value of `--parse`, which may be `none`.
+/// Looks up the tool that `--parse` names. The name `none` gives `None`.
 pub fn named(name: &str) -> Result<Option<&'static Tool>> {
     match all().find(|tool| tool.name == name) {
         None if name != "none" => {
@@ -292,9 +295,9 @@ fn last_number(pattern: &Regex, text: &str) -> Result<Option<f64>, String> {
     pattern.captures_iter(text).last().map(|found| number(&found[1])).transpose()
 }
 
-/// A number and its unit as a number in `wanted`. wrk writes minutes as `m`.
+/// Converts a number from `unit` to the unit `wanted`. wrk writes minutes as `m`.
 fn converted(digits: &str, unit: &str, wanted: &str) -> Result<f64, String> {
     let factor = units::conversion(if unit == "m" { "min" } else { unit }, wanted);
     Ok(number(digits)?
-        * factor.ok_or_else(|| format!("{} is no unit that is known", quoted(unit)))?)
+        * factor.ok_or_else(|| format!("{} is not a known unit", quoted(unit)))?)
 }

@@ -12,7 +12,8 @@ fn detect(head: &str) -> bool {
 }
 
 pub fn read(text: &str) -> Result<Vec<ToolRun>, ParseError> {
-    // Before version 14 a client's end was only told above the summary, and there were two rates.
+    // Before version 14, pgbench reported an aborted client only above the summary, and printed two
+    // rates.
     let start = regex!(
         r"(?im)^\s*(pgbench \(|transaction type|starting vacuum|latency average|.*client \d+ .*aborted )"
     );
@@ -43,7 +44,7 @@ fn read_run(text: &str) -> Result<ToolRun, String> {
         run.warnings.push("pgbench skipped late transactions, which its latency leaves out.");
     }
 
-    // Old versions do not tell of -C, but then connecting takes much of the run.
+    // Old versions do not say whether -C was used, but with it, connecting takes much of the run.
     let with_connecting = find(regex!(r"(?i)tps\s*=\s*(\S+) \(including connections"))?;
     let mostly_connecting =
         tps.zip(with_connecting).zip(run.operations).is_some_and(|((tps, slower), count)| {

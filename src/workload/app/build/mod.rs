@@ -41,7 +41,7 @@ pub const BUILTIN: Builtin = Builtin {
 };
 
 const MAKE: &str = "make -j\"$JOBS\"";
-/// Room for one generated file and its object.
+/// The disk space to allow for one generated source file and its object file.
 const BYTES_A_FILE: u64 = 32 << 10;
 
 type Contents = Vec<(PathBuf, Option<SystemTime>)>;
@@ -123,7 +123,8 @@ impl Build {
         self.scratch.path().join(name)
     }
 
-    /// Cleans where the builds will run, since a configure step may write that path down.
+    /// Makes the clean copy of the user's tree. It is cleaned in the folder where the builds will
+    /// run, since a configure step may record that path.
     fn clean_copy(&self, source: &Path, args: &Args) -> Result<()> {
         tree::copy(source, &self.folder("work"))?;
         let clean = |script| {
@@ -151,7 +152,8 @@ impl Build {
         for name in generated.chain(["MAKEFLAGS", "MFLAGS", "MAKELEVEL"]) {
             command.env_remove(name);
         }
-        // The configuration has the last word, or it would read as costing nothing.
+        // The configuration's variables are set last. If they were overridden, it would appear to
+        // cost nothing.
         command.envs(&process.launcher.env).envs(support::compiler_variables(process));
         command
     }
@@ -217,7 +219,8 @@ impl App for Build {
         self.finish(process, &work, before, measured.context("the build failed")?)
     }
 
-    /// Only for the generated project: the user's own may hold its path, or fill the memory.
+    /// Interleaves only builds of the generated project. The user's own tree may depend on its
+    /// path, or fill the memory.
     fn interleaved(&mut self, processes: &[ProcessConfig]) -> Result<Option<Vec<Measured>>> {
         if self.answer.is_none() {
             return Ok(None);

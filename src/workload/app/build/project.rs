@@ -16,7 +16,8 @@ const HEADER: &str = "#include <inttypes.h>\n#include <stdio.h>\n#include <stdli
     #include <string.h>\n\n\
     static inline uint32_t turn(uint32_t x, int by) { return x << by | x >> (32 - by); }\n";
 
-/// Writes the project into the new folder `root`, and gives what its program must print.
+/// Writes the project into the new folder `root`, and returns the number that its program must
+/// print.
 pub fn generate(root: &Path, files: u64) -> Result<u32> {
     fs::create_dir(root)?;
     let mut generator = Generator::default();
@@ -52,7 +53,7 @@ pub fn generate(root: &Path, files: u64) -> Result<u32> {
     Ok(value)
 }
 
-/// One function, in C and in Rust.
+/// A generated function, which can be written out as C and evaluated in Rust.
 struct Function {
     rounds: u32,
     factor: u32,

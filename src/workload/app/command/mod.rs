@@ -27,7 +27,8 @@ pub struct UserCommand {
     scanner: Scanner,
     timeout: Duration,
     overhead: LaunchOverhead,
-    /// It uses less memory than spectax, so only the warm-up, which forks, shows its peak.
+    /// True if the command uses so little memory that spectax's own hides its peak. Only the
+    /// warm-up, which forks, then shows the peak.
     is_small: bool,
     /// Each warm-up's peak memory, until the first trial of its configuration has reported it.
     peaks: Vec<(ProcessConfig, u64)>,
@@ -42,9 +43,11 @@ struct Program {
     alone: Option<Duration>,
 }
 
-/// An interleaved program has to compute for this share of its time: a wait goes on in the pauses.
+/// The share of its time for which an interleaved program must use the CPU. A wait would continue
+/// while the program is paused, and so go unmeasured.
 const LEAST_BUSY: f64 = 0.8;
-/// A program that ends by the clock uses at most half the CPU time that it does alone.
+/// The share of its warm-up's CPU time that an interleaved program must use. A program that stops
+/// after a fixed wall time uses at most half.
 const LEAST_OF_WARM_UP: f64 = 0.6;
 
 pub fn open(
@@ -66,7 +69,8 @@ pub fn open(
 }
 
 impl App for UserCommand {
-    /// The warm-up is not timed, so it can afford a `fork`, which shows a small program's memory.
+    /// Runs the warm-up. It is not timed, so it can afford a `fork`, which reveals the peak memory
+    /// of a small program.
     fn prepare(&mut self, process: &ProcessConfig) -> Result<()> {
         self.programs.push((process.clone(), self.find(process)?));
         let mut used = None;
@@ -130,7 +134,7 @@ impl App for UserCommand {
 }
 
 impl UserCommand {
-    /// `own` is what the command printed.
+    /// Assembles the result of a trial. `own` holds the metrics that the command printed.
     fn measured(
         &mut self,
         process: &ProcessConfig,
@@ -180,7 +184,8 @@ impl UserCommand {
         launcher.run(command, self.timeout, None).map(drop).context("`prepare`")
     }
 
-    /// Opened for each run, since `prepare` may have replaced it.
+    /// Opens the command's input file. This is done for each run, since `prepare` may have replaced
+    /// the file.
     fn input(&self) -> Result<Option<File>> {
         let Some(path) = &self.options.input else { return Ok(None) };
         let path = self.options.substitute(path);
@@ -205,7 +210,8 @@ impl UserCommand {
         if process.launcher.wrap.is_empty() {
             command.arg0(&argv[0]);
         }
-        // Any change makes std copy the environment inside the timed start.
+        // Any change to the environment makes std copy it during the timed start, so if one
+        // configuration changes it, all of them must.
         if self.overhead.env {
             command.env_remove("SPECTAX_UNUSED");
         }

@@ -1,4 +1,4 @@
-//! How the user's command is run, beyond its words.
+//! The options that say how the user's command is run.
 
 use std::collections::BTreeMap;
 
@@ -6,32 +6,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text::shell_join;
 
-/// Stored in the result file, each only when it is set.
+/// The options of the user's command. Each is stored in the result file only if it is set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CommandOptions {
-    /// The tool whose output it prints, or `none`, where its words do not tell.
+    /// The tool whose output the command prints, or `none`. By default the tool is detected from
+    /// the command line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parse: Option<String>,
     /// A script that runs, untimed, before every run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prepare: Option<String>,
-    /// Untimed runs under each configuration, if not one.
+    /// The number of untimed runs under each configuration. The default is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warmup: Option<u32>,
-    /// The file on its standard input.
+    /// The file that the command gets on its standard input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
     /// Exit statuses that count as success, beside 0.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub accept_exit: Vec<u8>,
-    /// The configurations' runs are under way at once, and take turns.
+    /// True if the configurations' runs are interleaved in time slices.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub interleave: bool,
-    /// The values of this step of a scan.
+    /// The parameter values for this step of a scan.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parameters: BTreeMap<String, String>,
-    /// Its words are `sh -c LINE` for a line with a pipe, whose every stage must succeed.
+    /// True if the command is `sh -c LINE` for a pipeline, every stage of which must succeed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub check_pipeline: bool,
 }

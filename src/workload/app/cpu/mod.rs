@@ -1,4 +1,4 @@
-//! Compute on one core or on all: the counterpart of a benchmark suite's score.
+//! A CPU-bound workload on one core or on all, which yields a score as a benchmark suite does.
 
 mod tasks;
 
@@ -22,16 +22,17 @@ pub const BUILTIN: Builtin = probe(
     open,
 );
 
-/// Rounds in an operation on all cores: long beside the time that the threads take to wake.
+/// The number of rounds in one operation on all cores. It is large enough that waking the threads
+/// takes little of the time.
 const ROUNDS_TOGETHER: u64 = 8;
 
 type Times = [Duration; TASKS.len()];
 
-/// One thread's share.
+/// The inputs and results of one thread.
 struct Core {
     cpu: Option<usize>,
     inputs: Inputs,
-    /// What each task gave the first time, and must give ever after.
+    /// The result of each task's first run, which every later run must match.
     answers: [Option<u64>; TASKS.len()],
 }
 
@@ -64,7 +65,7 @@ fn open(args: &Args, context: &Context) -> Result<Box<dyn Probe>> {
     let cpus = match (args.text("cores")?, &context.allowed_cpus[..]) {
         ("one", _) => vec![None],
         (_, []) => vec![None; support::cpus() as usize],
-        // A quota can pay for fewer CPUs than are allowed.
+        // A CPU quota can cover fewer CPUs than the affinity mask allows.
         (_, allowed) => {
             allowed.iter().copied().take(context.threads.max(1) as usize).map(Some).collect()
         }

@@ -1,4 +1,4 @@
-//! Five kinds of compute on fixed inputs, none of which enters the kernel.
+//! Five CPU-bound tasks on fixed inputs, none of which enters the kernel.
 
 use std::hint::black_box;
 
@@ -18,11 +18,11 @@ const SCANNED: usize = 2 << 10;
 
 pub struct Task {
     pub name: &'static str,
-    /// Its rate is in millions of something a second.
+    /// The unit of the task's rate, which is in millions of items per second.
     pub unit: &'static str,
-    /// How many of those one run does.
+    /// The number of items that one run processes.
     pub work: usize,
-    /// Gives a digest of its result.
+    /// Runs the task, and returns a digest of its result.
     pub run: fn(&mut Inputs) -> Result<u64>,
 }
 

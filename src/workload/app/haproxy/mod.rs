@@ -50,7 +50,8 @@ pub const BUILTIN: Builtin = Builtin {
 
 /// wrk counts in whole seconds, but ends its load and reports on SIGINT.
 const END_EARLY: &str = "function setup() os.execute('(sleep 0.08; kill -INT $PPID) &') end";
-/// A slice grows with the connections, so that each gets its turn in it.
+/// An interleaving slice grows with the number of connections, so that each is served in it. This
+/// is how many fit the shortest slice.
 const CONNECTIONS_IN_A_SLICE: u64 = 16;
 const MOST_INTERLEAVED_CONNECTIONS: u64 = 256;
 
@@ -149,7 +150,7 @@ impl App for Haproxy {
     }
 }
 
-/// What wrk says of a load without errors.
+/// Reads wrk's summary of a load. It fails if wrk counted errors or got no answer.
 fn summary(load: &Load) -> Result<ToolRun> {
     let summary = wrk::read(&load.output)?.pop().context("wrk printed no summary")?;
     ensure!(
@@ -162,7 +163,8 @@ fn summary(load: &Load) -> Result<ToolRun> {
 }
 
 impl Haproxy {
-    /// `origin_cpu` is the origin's total at the end of `load`.
+    /// Assembles the result of a trial. `origin_cpu` is the origin's total CPU time at the end of
+    /// `load`.
     fn measured(
         &self,
         process: &ProcessConfig,
@@ -205,7 +207,8 @@ impl Haproxy {
         Ok(measured)
     }
 
-    /// `slot` keeps the files of trials apart that are under way at once.
+    /// Starts the origin and the proxy. `slot` keeps apart the files of trials that are
+    /// interleaved.
     fn start_both(&self, process: &ProcessConfig, slot: usize) -> Result<Servers> {
         let answer = "http-request return status 200 content-type text/plain file body";
         let (mut origin, origin_address) =
@@ -236,7 +239,7 @@ impl Haproxy {
     ) -> Result<(Server, SocketAddr)> {
         let listener = ports::listen()?;
         let address = listener.local_addr()?;
-        // No retries: a connection that fails has to show.
+        // Retries are off, so that a failed connection is counted as an error.
         let config = format!(
             "global\n  nbthread {threads}\n  maxconn {most}\n\
              listen main\n  mode http\n  bind fd@0\n  maxconn {most}\n  retries 0\n  \

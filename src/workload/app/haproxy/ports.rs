@@ -12,7 +12,8 @@ use crate::state::KernelFiles;
 use crate::state::conntrack::{ConnectionTable, LINGERS};
 use crate::state::system::connections_to;
 
-/// Linux takes a client's port from one half of its range, and searches long once that is full.
+/// The share of the local port range above which ports count as exhausted. Linux takes a client's
+/// port from one half of the range, and searches for a long time once that half is full.
 const CROWDED: f64 = 0.45;
 
 /// A socket on a free port, to be handed to a server so that nobody can take the port first.

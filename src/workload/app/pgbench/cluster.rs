@@ -21,21 +21,22 @@ use crate::state::memory;
 use crate::workload::app::support::server::Server;
 use crate::workload::app::support::{account, disk, tree};
 
-/// The tables and indexes of one unit of scale.
+/// The size of the tables and indexes for one unit of pgbench's scale.
 pub const BYTES_PER_SCALE: u64 = 15 << 20;
 const ACCOUNTS_PER_SCALE: u64 = 100_000;
-/// The catalogs and the first segment of the log.
+/// The size of an empty cluster, with its catalogs and the first segment of its write-ahead log.
 const EMPTY_BYTES: u64 = 64 << 20;
 /// PostgreSQL's default `max_wal_size`.
 const LOG_BYTES: u64 = 1 << 30;
-/// A socket's path may have about a hundred bytes, and ours adds half of that to its parent.
+/// The longest path of a folder that can hold the sockets. A socket's path may have about a hundred
+/// bytes, and spectax adds about half of that.
 const LONGEST_SOCKET_PARENT: usize = 50;
-/// With no TCP address, the port only names the socket. Each server that runs at once has a slot,
-/// which is added to it.
+/// The base port, to which each concurrent server adds its slot number. The servers have no TCP
+/// address, so the port only names the socket.
 const PORT: usize = 5432;
 const USER: &str = "spectax";
 
-/// Workloads that agree on all of this share one cluster.
+/// The description of a cluster. Workloads with equal descriptions share one cluster.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ClusterSpec {
     pub install: Install,
@@ -44,9 +45,9 @@ pub struct ClusterSpec {
     pub settings: Vec<String>,
     /// The user's SQL, run after loading.
     pub init: Option<Vec<u8>>,
-    /// Trials change the loaded data itself, and not a copy.
+    /// True if trials change the loaded data itself instead of a copy.
     pub in_place: bool,
-    /// Copies run at once, so each needs data of its own.
+    /// The index of the workload's copy. Copies run at the same time, so each needs its own data.
     pub copy: u32,
     pub timeout: Duration,
 }
@@ -97,7 +98,7 @@ impl Cluster {
             )));
         }
         let data = disk::scratch(parent, spec.bytes() + spare)?;
-        // Both the server and libpq read a list into a path with a comma.
+        // Both the server and libpq take a path with a comma for a list of paths.
         let usable = |path: &str| path.len() <= LONGEST_SOCKET_PARENT && !path.contains([',', '"']);
         let near = parent.to_str().filter(|path| path.starts_with('/') && usable(path));
         let sockets = Scratch::inside(Path::new(near.unwrap_or("/tmp")))?;
@@ -128,7 +129,7 @@ impl Cluster {
         self.flush(&self.loaded())
     }
 
-    /// A folder of the account's own.
+    /// The path of a folder that belongs to PostgreSQL's account.
     pub fn folder(&self, name: &str) -> PathBuf {
         self.data.path().join("pg").join(name)
     }
@@ -232,7 +233,7 @@ impl Cluster {
         Ok(server)
     }
 
-    /// The fast shutdown, after which the next start needs no recovery.
+    /// Stops the server with a fast shutdown, after which the next start needs no recovery.
     pub fn stop(&self, server: Server) -> Result<()> {
         server.stop(Signal::INT, self.spec.timeout)
     }

@@ -25,7 +25,8 @@ const VERSIONED: [(&str, &str); 4] = [
 #[derive(Debug, Clone, PartialEq)]
 pub struct Install {
     bin: PathBuf,
-    /// PostgreSQL refuses to run as root.
+    /// The account that runs PostgreSQL when spectax is root, since PostgreSQL refuses to run as
+    /// root.
     pub account: Option<Account>,
 }
 
@@ -57,7 +58,8 @@ impl Install {
         self.as_account(launcher, &self.bin.join(name))
     }
 
-    /// Any program, unprivileged, in English, and without the PG variables, which name other servers.
+    /// A command that runs `program` unprivileged and in the C locale. The inherited `PG*`
+    /// variables are removed, since they point to other servers.
     pub fn as_account(&self, launcher: &Launcher, program: &Path) -> Command {
         let mut command = launcher.command(program);
         for (name, _) in std::env::vars_os() {
@@ -80,7 +82,8 @@ impl Install {
     }
 }
 
-/// PATH first, then `pg_config`, then the newest version in the usual places.
+/// The folders that may hold PostgreSQL's programs. PATH comes first, then `pg_config`, then the
+/// newest version in the usual places.
 fn candidates() -> impl Iterator<Item = PathBuf> {
     let on_path = which::which("postgres").ok().and_then(|path| path.canonicalize().ok());
     let configured = std::iter::once_with(|| {

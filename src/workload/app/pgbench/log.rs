@@ -9,18 +9,21 @@ use anyhow::{Result, ensure};
 use crate::launch::Slices;
 use crate::workload::app::support::tree;
 
-/// In microseconds. With `--rate`, pgbench counts each from when it was due and not from when it
-/// was sent, so a stall shows in every transaction that had to wait for it.
+/// The latencies of a trial's transactions, in microseconds. With `--rate`, pgbench counts each
+/// from when it was due and not from when it was sent, so a stall shows in every transaction that
+/// had to wait for it.
 pub struct Latencies {
     sorted: Vec<u64>,
-    /// The part that was spent waiting to be sent.
+    /// The mean time that a transaction spent waiting to be sent.
     pub mean_lag: f64,
-    /// When each ended, since the epoch and in order. Kept only for a trial by turns.
+    /// When each transaction ended, since the epoch and in order. It is filled only for an
+    /// interleaved trial.
     ends: Vec<Duration>,
 }
 
 impl Latencies {
-    /// A line has: client, transaction, latency, script, seconds, microseconds, and at a rate, lag.
+    /// Reads the logs in `folder`. Each line holds the client, transaction, latency, script,
+    /// seconds and microseconds, and with `--rate` also the lag.
     pub fn read(folder: &Path, slices: Option<&Slices>) -> Result<Self> {
         let (mut sorted, mut ends, mut lag) = (Vec::new(), Vec::new(), 0.0);
         for (path, _) in tree::list(folder)?.iter().filter(|(_, meta)| meta.is_file()) {
@@ -42,9 +45,9 @@ impl Latencies {
         Ok(Self { mean_lag: lag / sorted.len() as f64, sorted, ends })
     }
 
-    /// The rate of a trial by turns that `processed` so many, of which the log may be a sample.
-    /// It leaves out the first twentieth, in which the backends fill their caches, and the last
-    /// few, which end while pgbench disconnects.
+    /// The rate of an interleaved trial that completed `processed` transactions, of which the log
+    /// may be a sample. It leaves out the first twentieth, in which the backends fill their caches,
+    /// and the last few, which end while pgbench disconnects.
     pub fn rate(&self, slices: &Slices, processed: f64) -> Option<f64> {
         let all = self.ends.len();
         let steady = &self.ends[all / 20..all - all / 200];
@@ -53,7 +56,7 @@ impl Latencies {
         (seconds > 0.0).then(|| processed * (steady.len() - 1) as f64 / all as f64 / seconds)
     }
 
-    /// By nearest rank.
+    /// A quantile of the latencies, by the nearest-rank method.
     pub fn quantile(&self, thousandths: usize) -> f64 {
         self.sorted[(self.sorted.len() * thousandths).div_ceil(1000) - 1] as f64
     }
@@ -62,7 +65,8 @@ impl Latencies {
         self.sorted.iter().sum::<u64>() as f64 / self.sorted.len() as f64
     }
 
-    /// What qualifies the tail of a trial in which `offered` transactions were due on average.
+    /// The warnings about the tail latencies of a trial in which `offered` transactions were due on
+    /// average.
     pub fn warnings(&self, offered: f64, processed: f64) -> Vec<String> {
         // Arrivals are a Poisson process, so their number varies by its square root.
         let fell_behind = processed < 0.98 * offered - 4.0 * offered.sqrt();

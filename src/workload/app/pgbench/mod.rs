@@ -40,19 +40,21 @@ pub const BUILTIN: Builtin = Builtin {
 /// About how many transactions a trial logs for its p99. Longer trials log a random sample.
 const LOGGED: f64 = 200_000.0;
 const LOGGED_AT_A_RATE: f64 = 2_000_000.0;
-/// The largest that fits 128 MiB.
+/// The largest scale that fits in PostgreSQL's default 128 MiB of shared buffers.
 const SCALE_IN_BUFFERS: u64 = 8;
 const DROP_CACHES: &str = "/proc/sys/vm/drop_caches";
 
-/// A commit that is under way when a slice ends goes on in the pause, so a slice is long beside it.
+/// The length of an interleaving slice, in transactions per client. A commit that is under way when
+/// a slice ends continues during the pause, so a slice must be much longer than one.
 const TRANSACTIONS_IN_A_SLICE: f64 = 20.0;
 const LONGEST_SLICE: Duration = Duration::from_millis(100);
-/// In longer trials, checkpoints and write-back would fall into another configuration's slices.
+/// The longest trial, in seconds, that is interleaved if it writes. In longer trials, checkpoints
+/// and write-back would fall into another configuration's slices.
 const LONGEST_INTERLEAVED_WRITES: u64 = 10;
 
-/// What a load without errors got done.
+/// The totals of a load that had no errors.
 struct Totals {
-    /// By pgbench's own clock, which runs on in a pause.
+    /// Transactions per second by pgbench's own clock, which keeps running during a pause.
     tps: f64,
     processed: f64,
 }
@@ -67,9 +69,10 @@ struct Pgbench {
     rate: Option<u64>,
     length: Length,
     warmup: Option<u64>,
-    /// A trial writes, and so gets a copy of the data.
+    /// True if trials write, so that each gets a copy of the data.
     copies: bool,
-    /// It runs one of pgbench's own scripts, on data that fits the default shared buffers.
+    /// True if the workload runs one of pgbench's own scripts on data that fits the default shared
+    /// buffers.
     is_small: bool,
     drop_caches: bool,
     apply: Apply,
@@ -164,7 +167,7 @@ fn may_drop_caches(context: &Context) -> Result<()> {
 }
 
 impl App for Pgbench {
-    /// One short load, which shows how many transactions to expect.
+    /// Runs one short load to find out how many transactions to expect.
     fn prepare(&mut self, _process: &ProcessConfig) -> Result<()> {
         if let Some(rate) = self.rate {
             self.sampling = Some((LOGGED_AT_A_RATE / (rate * self.length.alone()) as f64).min(1.0));
@@ -244,7 +247,8 @@ impl Pgbench {
         let in_ms = |name, micros: f64| Series::single(name, "ms", Better::Lower, micros / 1e3);
         let p99 = in_ms("latency-p99", latencies.quantile(990));
         let metrics = match self.rate {
-            // Each client always has one transaction under way. pgbench's own figure is this, rounded.
+            // Each client always has one transaction under way, so the mean latency follows from
+            // the rate. pgbench prints the same figure, but rounded.
             None => vec![tps, in_ms("latency", 1e6 * self.clients as f64 / rate), p99],
             Some(_) => vec![
                 p99,
@@ -273,7 +277,8 @@ impl Pgbench {
         Ok(measured)
     }
 
-    /// The data for the server in `slot`, with it and the caches in their starting state.
+    /// Puts the data and the page cache in their starting state, and returns the data folder for
+    /// the server in `slot`.
     fn data(&self, slot: usize) -> Result<PathBuf> {
         let cluster = &self.cluster;
         let copy = |name: String| {

@@ -48,7 +48,7 @@ pub const PARAMS: &[Param] = &[
     param("clients", Type::Count(1, 10_000), "4", "Connections"),
     param("threads", Type::Count(1, 1024), "", "Threads of pgbench (one a client, up to the CPUs)"),
     load::DURATION,
-    param("warmup", Type::Duration, "", "An untimed load before it"),
+    param("warmup", Type::Duration, "", "An untimed load before each trial"),
     param(
         "protocol",
         Type::Choice(&["simple", "extended", "prepared"]),
@@ -89,9 +89,9 @@ pub fn sql(args: &Args, name: &str) -> Result<Option<Vec<u8>>> {
     args.optional(name).map(read).transpose()
 }
 
-/// Each as `name=value`.
+/// The user's server settings, each as `name=value`.
 pub fn settings(args: &Args) -> Result<Vec<String>> {
-    // A semicolon parts two settings, unless it is quoted.
+    // A semicolon separates two settings, unless it is quoted.
     let quoted_or_semicolon = regex::Regex::new(r#"(?s)('[^']*'|"(?:\\.|[^"\\])*"|\\.)|;"#)?;
     let text = quoted_or_semicolon
         .replace_all(args.optional("settings").unwrap_or_default(), |found: &regex::Captures| {

@@ -1,4 +1,5 @@
-//! One build of a service for each configuration, and the proof that they differ.
+//! Builds a service once for each configuration, and checks that different compiler settings give
+//! different files.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -42,7 +43,7 @@ impl Builds {
         self.0.iter().find(|built| built.recipe == recipe).map(|built| built.folder.as_path())
     }
 
-    /// Has `build` fill a new folder inside `parent`, unless `process` has one.
+    /// Calls `build` to fill a new folder inside `parent`, unless `process` already has a build.
     pub fn ensure(
         &mut self,
         process: &ProcessConfig,
@@ -52,7 +53,8 @@ impl Builds {
         if self.folder(process).is_some() {
             return Ok(());
         }
-        // Names of one length, since the size of the environment moves a program's stack.
+        // The names all have the same length, since the size of the environment moves a program's
+        // stack.
         let folder = parent.join(format!("build-{:03}", self.0.len()));
         tree::remove(&folder)?;
         fs::create_dir(&folder)?;

@@ -57,7 +57,8 @@ pub struct Service {
 }
 
 impl Service {
-    /// Called when the plan is read. `folder` is the plan file's own.
+    /// Checks the service when the plan is read, and resolves its folder against `folder`, which
+    /// holds the plan file.
     pub fn resolve(&mut self, folder: &Path) -> Result<()> {
         self.folder = std::path::absolute(Path::new(".").join(folder).join(&self.folder))?;
         if self.run.trim().is_empty() {

@@ -30,7 +30,7 @@ use crate::workload::metrics::Meter;
 use crate::workload::rule::Scanner;
 use crate::workload::{App, Better, Context, Measured, ProcessConfig, Series};
 
-/// `stop` also runs after Ctrl-C, when nobody wants to wait long.
+/// The time limit for `stop` when it runs after Ctrl-C, when nobody wants to wait long.
 const STOP_AFTER_INTERRUPT: Duration = Duration::from_secs(10);
 
 /// How long a `start` such as `systemctl start` is given to return, before `ready` is tried.
@@ -90,7 +90,7 @@ impl ServiceApp {
         self.in_place(command, variables)
     }
 
-    /// `command` in the service's folder, as its user.
+    /// Makes `command` run in the service's folder and as the service's user.
     fn in_place(&self, mut command: Command, variables: &Variables) -> Command {
         command.current_dir(&self.service.folder).envs(variables);
         if let Some(account) = &self.account {
@@ -112,7 +112,7 @@ impl ServiceApp {
         launcher.run(command, self.timeout, None).map(drop).with_context(|| format!("`{name}`"))
     }
 
-    /// The timed step, and the user's metrics.
+    /// Runs the timed step, and reads the user's metrics from its output.
     fn run(&self, launcher: &Launcher, variables: &Variables) -> Result<(Finished, Measured)> {
         let argv = ["sh", "-c", &self.service.run].map(String::from);
         let mut scanner =
@@ -214,8 +214,8 @@ impl ServiceApp {
         ));
         let mut measured = load.measured(own.metrics, "s", 1.0);
         measured.warnings.extend(own.warnings);
-        // The client's thread count is unknown. While the server has idle time, one busy CPU's
-        // worth of client is taken to be the limit.
+        // The client's thread count is unknown. If the server has idle time, a client that keeps
+        // one CPU busy is taken to be the bottleneck.
         let server_rests = load.server_cpu.is_some_and(|used| !load.saturates(used, 1));
         let threads = if server_rests { 1 } else { support::cpus() };
         measured.warnings.extend(load.bottleneck("`run`", threads, "give it more threads"));
@@ -243,7 +243,7 @@ fn other_account(service: &Service, scratch_parent: &Path) -> Result<Option<Acco
     Ok(Some(account))
 }
 
-/// Untimed steps get a configuration's variables, and nothing else of it.
+/// The launcher for untimed steps, which applies only the configuration's environment variables.
 fn untimed(process: &ProcessConfig) -> Launcher {
     Launcher { env: process.launcher.env.clone(), ..Launcher::default() }
 }
@@ -288,7 +288,8 @@ impl App for ServiceApp {
     }
 }
 
-/// Never one of the latest that were given out: their servers may not have bound them yet.
+/// Finds a free port. It avoids the ports that it returned recently, since their servers may not
+/// have bound them yet.
 fn free_port() -> Result<u16> {
     const REMEMBERED: usize = 1024;
     static LATEST: Mutex<VecDeque<u16>> = Mutex::new(VecDeque::new());

@@ -16,8 +16,8 @@ pub struct Account {
 }
 
 impl Account {
-    /// By name or number. `getent` also knows a directory service's users, which a static binary
-    /// cannot look up itself.
+    /// Looks up a user by name or number. It also asks `getent`, which knows a directory service's
+    /// users, whom a static binary cannot look up itself.
     pub fn find(user: &str) -> Option<Self> {
         let local = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
         Self::parse(&local, user).or_else(|| {
@@ -26,7 +26,7 @@ impl Account {
         })
     }
 
-    /// For a machine whose files name no unprivileged user.
+    /// The conventional `nobody` account, for a machine whose files name no unprivileged user.
     pub fn nobody() -> Self {
         Self { name: "nobody".into(), uid: 65534, gid: 65534, home: "/".into() }
     }
@@ -47,7 +47,7 @@ impl Account {
         (self.uid, self.gid)
     }
 
-    /// Whether it may pass through every folder down to `path`.
+    /// Whether this user may pass through every folder down to `path`.
     pub fn can_enter(&self, path: &Path) -> bool {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", r#"cd "$0""#]).arg(path).uid(self.uid).gid(self.gid);
@@ -55,7 +55,7 @@ impl Account {
     }
 }
 
-/// Makes a folder that only `owner` can enter; with none, only the present user.
+/// Makes a folder that only `owner` can enter, or only the current user if `owner` is `None`.
 pub fn private_folder(path: &Path, owner: Option<&Account>) -> Result<()> {
     std::fs::DirBuilder::new().mode(0o700).create(path)?;
     hand_over(path, owner)

@@ -26,7 +26,8 @@ pub fn parent(args: &Args) -> Result<PathBuf> {
     }
 }
 
-/// Prefers `/var/tmp`, since `/tmp` is often a small tmpfs.
+/// The default folder for working data. Without TMPDIR it is `/var/tmp` if that is writable, since
+/// `/tmp` is often a small tmpfs.
 pub fn default_parent() -> PathBuf {
     match std::env::var_os("TMPDIR") {
         None if access("/var/tmp", Access::WRITE_OK).is_ok() => "/var/tmp".into(),
@@ -36,7 +37,8 @@ pub fn default_parent() -> PathBuf {
 
 /// A scratch folder inside `parent`, if `bytes` fit there.
 pub fn scratch(parent: &Path, bytes: u64) -> Result<Scratch> {
-    // Made first, which clears away what a dead run left.
+    // The folder is made before the space is checked, because making it removes what a killed run
+    // left behind.
     let scratch = Scratch::inside(parent)?;
     need_room(parent, bytes)?;
     Ok(scratch)

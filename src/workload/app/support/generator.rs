@@ -27,7 +27,8 @@ impl Generator {
         self.random.next_u32() % limit
     }
 
-    /// Words, some more common than others, which compress about as well as source code.
+    /// Generates text that compresses about as well as source code, from words of which some are
+    /// more common than others.
     pub fn text(&mut self, bytes: usize) -> Vec<u8> {
         let mut text = Vec::with_capacity(bytes + 16);
         while text.len() < bytes {

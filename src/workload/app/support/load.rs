@@ -16,7 +16,7 @@ use crate::workload::{Args, Better, Measured, Param, ProcessConfig, Series, Type
 
 /// The server's processes are checked this long into the load, when its workers exist.
 const CHECK_AFTER: Duration = Duration::from_millis(400);
-/// A share of the CPU time on offer that counts as all of it.
+/// The share of the available CPU time at which a program counts as saturated.
 const SATURATED: f64 = 0.9;
 
 pub const APPLY: Param = param(
@@ -30,7 +30,7 @@ pub const DURATION: Param = param(
     "duration",
     Type::Duration,
     "",
-    "The load in each trial, rounded up to whole seconds (2s; by turns, 0.5s)",
+    "Length of each trial's load, rounded up to seconds (2s, or 0.5s when interleaved)",
 );
 
 /// How long a trial's load lasts, for a load generator that counts in whole seconds.
@@ -46,8 +46,8 @@ impl Length {
         self.0.unwrap_or(2)
     }
 
-    /// For `count` trials by turns. They are short, since an interval from a few long ones is much
-    /// wider than from many in the same time.
+    /// The total seconds for `count` interleaved trials. They are short by default, since a few
+    /// long trials give a much wider confidence interval than many short ones in the same time.
     pub fn shared(self, count: u64) -> u64 {
         self.0.map_or(count.div_ceil(2), |each| count * each)
     }
@@ -81,17 +81,19 @@ impl Apply {
 pub struct Load {
     pub client: Finished,
     pub server_cpu: Option<Duration>,
-    /// Of the side that has the configuration. `None` if the server's processes cannot be seen.
+    /// The thread state of the side that has the configuration, or `None` if the server's processes
+    /// cannot be seen.
     pub thread: Option<ThreadState>,
     /// What the client printed.
     pub output: String,
-    /// When it was running, if it was interleaved with others.
+    /// The slices in which the load ran, if it was interleaved with others.
     pub slices: Option<Slices>,
     metered: Vec<Series>,
 }
 
 impl Load {
-    /// Calls `client`. If the server dies meanwhile, that is the error.
+    /// Runs a load by calling `client`. If the server dies meanwhile, its death is the error that
+    /// is reported.
     pub fn run(
         server: &mut Server,
         apply: Apply,
@@ -126,7 +128,8 @@ impl Load {
         Ok(Self { output, ..load })
     }
 
-    /// The same for each of `servers` and its client, by turns.
+    /// Runs each client against its server, interleaved in slices, and keeps what the clients
+    /// print.
     pub fn interleave(
         servers: Vec<&mut Server>,
         apply: Apply,
@@ -164,7 +167,8 @@ impl Load {
         Ok(Self { client, server_cpu, thread, output, slices, metered })
     }
 
-    /// The `rate` that the client gave for so many `operations`, without any pauses.
+    /// Corrects the `rate` that the client reported for `operations` operations, by leaving out any
+    /// pauses.
     pub fn rate(&self, rate: f64, operations: f64) -> f64 {
         self.slices.as_ref().map_or(rate, |slices| slices.rate(rate, operations))
     }
@@ -173,7 +177,8 @@ impl Load {
         self.client.usage.user + self.client.usage.system
     }
 
-    /// `metrics`, then each side's CPU seconds multiplied by `scale`, which gives them in `unit`.
+    /// Builds a trial's result from `metrics` and each side's CPU seconds. Multiplying those by
+    /// `scale` converts them to `unit`.
     pub fn measured(&self, mut metrics: Vec<Series>, unit: &str, scale: f64) -> Measured {
         let sides = [("server-cpu", self.server_cpu), ("client-cpu", Some(self.client_cpu()))];
         metrics.extend(sides.into_iter().filter_map(|(name, time)| {
@@ -184,7 +189,8 @@ impl Load {
         Measured { thread: self.thread.clone(), warnings, ..Measured::of(metrics) }
     }
 
-    /// Whether `used` kept this many threads busy for the whole load.
+    /// Whether the CPU time `used` is enough to have kept `threads` threads busy for the whole
+    /// load.
     pub fn saturates(&self, used: Duration, threads: u64) -> bool {
         used >= self.client.wall.mul_f64(SATURATED * threads as f64)
     }
@@ -202,8 +208,9 @@ impl Load {
     }
 }
 
-/// `client` and `server` are in CPUs kept busy. Either the client's threads never rested, or the
-/// machine was full and the client took more of it than the server.
+/// Whether the client was the bottleneck. It was if its threads were never idle, or if the machine
+/// was full and the client used more of it than the server. `client` and `server` are numbers of
+/// busy CPUs.
 fn client_limits(client: f64, server: f64, threads: u64, cpus: u64) -> bool {
     client >= SATURATED * threads.min(cpus) as f64
         || (client + server >= SATURATED * cpus as f64 && client > server)

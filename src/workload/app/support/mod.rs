@@ -18,12 +18,13 @@ use crate::base::error::unavailable;
 use crate::launch::Launcher;
 use crate::workload::{Args, Param, ProcessConfig, Type, param};
 
-/// It has no default, so that the plans of earlier releases stay equal to their result files'.
+/// The parameter `interleave`. It has no default value, so that a plan still equals the one that an
+/// earlier release stored in its result file.
 pub const INTERLEAVE: Param = param(
     "interleave",
     Type::Flag,
     "",
-    "Run the configurations' trials by turns, in slices (on, where that is valid)",
+    "Interleave the configurations' trials in time slices (on, where that is valid)",
 );
 
 /// Finds a program, also in the `sbin` folders that an ordinary user's PATH leaves out.

@@ -23,7 +23,7 @@ pub struct Server {
     log: PathBuf,
     /// Where the supervisor writes the exit status, for a server that may detach.
     status: Option<PathBuf>,
-    /// Some process of the server was running when it became ready.
+    /// True if some process of the server was running when it became ready.
     seen: bool,
 }
 
@@ -68,7 +68,7 @@ impl Server {
         Ok((server, stop))
     }
 
-    /// Asks `ready` until it says yes, for as long as `timeout`.
+    /// Calls `ready` until it succeeds, and fails if that takes longer than `timeout`.
     pub fn wait_until(
         &mut self,
         timeout: Duration,
@@ -99,7 +99,7 @@ impl Server {
         Ok(())
     }
 
-    /// An error with the end of its log, if it has ended.
+    /// Fails, with the end of the server's log, if the server has ended.
     pub fn check_alive(&mut self) -> Result<()> {
         let how = match (self.running.child.try_wait()?, self.start_status()) {
             (Some(status), _) => status.to_string(),
@@ -121,7 +121,7 @@ impl Server {
         }
     }
 
-    /// Its live processes, parents first.
+    /// The server's live processes, parents first.
     fn processes(&self) -> Vec<Process> {
         let family = Process::family(self.running.child.id()).into_iter();
         family.skip(usize::from(self.status.is_some())).filter(|process| process.alive).collect()
@@ -131,12 +131,13 @@ impl Server {
         self.running.child.id()
     }
 
-    /// `None` where its processes cannot be seen.
+    /// The CPU time that the server has used, or `None` if its processes cannot be seen.
     pub fn cpu_time(&self) -> Option<Duration> {
         self.seen.then(|| process::family_cpu_time(self.running.child.id()))?
     }
 
-    /// The state of its deepest process, or an error if any of its threads lacks a switch.
+    /// Returns the thread state of the server's deepest process, or an error if any of its threads
+    /// lacks a process switch.
     pub fn verify(&self) -> Result<Option<ThreadState>> {
         let started_with = &self.running.inherited;
         let mut deepest = None;
@@ -156,7 +157,7 @@ impl Server {
         Ok(deepest)
     }
 
-    /// Asks it to end with `signal`, and waits for a clean exit.
+    /// Sends the server `signal`, and waits for it to exit.
     pub fn stop(mut self, signal: Signal, timeout: Duration) -> Result<()> {
         self.check_alive()?;
         kill_process_group(Pid::from_child(&self.running.child), signal)?;

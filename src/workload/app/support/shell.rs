@@ -9,8 +9,9 @@ use anyhow::Result;
 use crate::base::error::usage;
 use crate::launch::Launcher;
 
-/// Fails if a stage of the last pipeline did, other than by SIGPIPE, as `yes | head` ends. Unlike
-/// `pipefail`, it changes nothing about how the script before it runs.
+/// A bash script that fails if a stage of the last pipeline failed. Death by SIGPIPE does not
+/// count, since that is how `yes | head` ends. Unlike `pipefail`, it changes nothing about how the
+/// script before it runs.
 const CHECK_PIPELINE: &str = r#"
 set -- "${PIPESTATUS[@]}" $?
 while [ $# -gt 2 ]; do
@@ -18,7 +19,8 @@ while [ $# -gt 2 ]; do
 done
 exit $2"#;
 
-/// A line's words. Only one with shell syntax gets a shell, whose start would be timed too.
+/// Turns a command line into arguments. Only a line with shell syntax is given to a shell, since
+/// the shell's start is timed too.
 pub fn words(line: &str) -> Result<Vec<String>> {
     let assigns = line.split_whitespace().next().is_some_and(|word| word.contains('='));
     if assigns || line.contains(|c| "|&;<>()$`*?~\n".contains(c)) {
@@ -37,8 +39,9 @@ pub fn has_pipe(script: &str) -> bool {
     script.replace("||", "").contains('|')
 }
 
-/// The words that run `script` with `flags`, which end in `c`. A POSIX shell reports only the last
-/// stage of a pipeline, so a script with one goes to bash where there is one.
+/// The arguments that run `script` in a shell with `flags`, which must end in `c`. A POSIX shell
+/// reports only the last stage of a pipeline, so a script with a pipeline runs in bash if that is
+/// installed.
 pub fn checked(flags: &str, script: &str) -> Vec<String> {
     static BASH: LazyLock<Option<PathBuf>> = LazyLock::new(|| which::which("bash").ok());
     match BASH.as_ref().filter(|_| has_pipe(script)) {
@@ -51,7 +54,7 @@ pub fn checked(flags: &str, script: &str) -> Vec<String> {
     }
 }
 
-/// The same as a command with the launcher's prefix and variables.
+/// Like [`checked`], but returns a command with the launcher's prefix and variables.
 pub fn command(launcher: &Launcher, flags: &str, script: &str) -> Command {
     let words = checked(flags, script);
     let mut command = launcher.command(&words[0]);

@@ -44,7 +44,7 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
             } else if meta.is_file() {
                 let mut file = File::create(&target)?;
                 std::io::copy(&mut File::open(&source)?, &mut file)?;
-                // Without set-user-ID bits: the copy may belong to root.
+                // The set-user-ID bits are dropped, because the copy may belong to root.
                 file.set_permissions(Permissions::from_mode(meta.permissions().mode() & 0o777))?;
                 file.set_modified(meta.modified()?)?;
             }

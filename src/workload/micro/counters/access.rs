@@ -13,7 +13,7 @@ use crate::workload::{Args, Context};
 pub enum Counter {
     Nothing,
     PerfRead(perf_event::Counter),
-    /// Setting it to zero is the only write that perf offers.
+    /// Resets a perf event to zero, which is the only write that perf offers.
     PerfReset(perf_event::Counter),
     MsrRead(Register),
     MsrWrite(Register),
@@ -48,7 +48,8 @@ impl Counter {
         matches!(self, Self::MsrWrite(_))
     }
 
-    /// Untimed, before each access: fetches the value that a write puts back.
+    /// Fetches the value that a write will put back. It is called before each access, and is not
+    /// timed.
     #[inline(always)]
     pub fn prepare(&mut self) -> Result<()> {
         match self {

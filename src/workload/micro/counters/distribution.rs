@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// How often each number of ticks came.
+/// The number of timings that took each number of ticks.
 #[derive(Debug, Default)]
 pub struct Distribution(BTreeMap<u64, u64>);
 

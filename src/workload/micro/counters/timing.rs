@@ -18,10 +18,12 @@ use crate::workload::{Args, Context, Measured, Probe, time_loop};
 const ROUND: usize = 1024;
 
 trait Accessor {
-    /// Whether the access is only a part of the whole.
+    /// True if a helper process makes the access, so that the access is only part of the caller's
+    /// wait.
     const VIA_HELPER: bool;
 
-    /// One access: the ticks that its caller waited, and those of the access alone.
+    /// Makes one access, and returns the ticks that the caller waited and the ticks of the access
+    /// alone.
     fn once(&mut self) -> Result<(u64, u64)>;
 }
 
@@ -58,7 +60,8 @@ impl Helper {
         let prepares = counter.needs_preparing();
         let (ours, mut theirs) = UnixStream::pair()?;
         let (process, socket) = Partner::start(pair.partner(), ours, move || {
-            // An event follows the task that opened it, and only a running one is really read.
+            // A perf event follows the task that opened it, and the counter is really read only
+            // while that task runs, so the helper opens its own.
             let mut counter = match counter {
                 Counter::PerfRead(_) | Counter::PerfReset(_) => Counter::open(args, context)?.0,
                 other => other,

@@ -1,4 +1,4 @@
-//! The monitor of the small guest: makes it, and times its batches.
+//! The virtual machine monitor of the small guest, which creates the guest and times its batches.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -49,12 +49,12 @@ fn open_kvm() -> Result<Kvm> {
 }
 
 struct Guest {
-    /// It runs on the calling thread.
+    /// The first vCPU, which runs on the calling thread.
     first: VcpuFd,
     second: Option<JoinHandle<Result<()>>>,
     vm: Arc<VmFd>,
     features: CpuId,
-    /// Last, so that it outlives the vCPUs.
+    /// The guest's memory. This field comes last, so that it is dropped after the vCPUs.
     memory: Mapping,
 }
 
@@ -82,7 +82,7 @@ impl Guest {
         let (mut vcpu, vm) = (start_vcpu(&self.vm, &self.features, 1, operation)?, self.vm.clone());
         self.second = Some(std::thread::Builder::new().spawn(move || {
             let ended = cpu.map_or(Ok(()), pin).and_then(|()| run(&mut vcpu).map(drop));
-            // The first would wait for an answer for ever.
+            // The first vCPU would otherwise wait for an answer for ever.
             stop(&vm, 0);
             ended
         })?);
@@ -101,7 +101,7 @@ impl Guest {
         let started = Instant::now();
         let monitor_exits = run(&mut self.first);
         let took = started.elapsed();
-        // Another configuration's worker has the CPUs next.
+        // Stop the spinning, because another configuration's worker uses the CPUs next.
         spin.store(0, Ordering::SeqCst);
         let interrupts = taken.load(Ordering::SeqCst) - earlier;
         let done = match (operation, monitor_exits) {
@@ -114,7 +114,7 @@ impl Guest {
         Ok(took.mul_f64(count as f64 / (turns * per_turn) as f64))
     }
 
-    /// Gives its error, if it has failed.
+    /// Stops the second vCPU, and returns its error if it has failed.
     fn stop_second(&mut self) -> Result<()> {
         let Some(thread) = self.second.take() else { return Ok(()) };
         stop(&self.vm, 1);
@@ -134,7 +134,7 @@ fn word(memory: &Mapping, address: usize) -> &AtomicU64 {
     unsafe { AtomicU64::from_ptr(memory.start().add(address).cast()) }
 }
 
-/// Runs it as far as its first batch, so that it takes interrupts from then on.
+/// Creates a vCPU and runs it up to its first batch, so that it takes interrupts from then on.
 fn start_vcpu(vm: &VmFd, features: &CpuId, index: usize, operation: usize) -> Result<VcpuFd> {
     let mut vcpu = vm.create_vcpu(index as u64)?;
     vcpu.set_cpuid2(features)?;
@@ -145,7 +145,7 @@ fn start_vcpu(vm: &VmFd, features: &CpuId, index: usize, operation: usize) -> Re
     Ok(vcpu)
 }
 
-/// Until its batch is done. Gives the number of times that it called on the monitor.
+/// Runs a vCPU until its batch is done, and returns the number of times that it called the monitor.
 fn run(vcpu: &mut VcpuFd) -> Result<u64> {
     let mut calls = 0;
     loop {

@@ -2,13 +2,13 @@
 
 use kvm_bindings::{kvm_dtable, kvm_regs, kvm_segment, kvm_sregs};
 
-// Addresses, the same virtual as physical.
+// Addresses in the guest, where virtual and physical addresses are the same.
 const GDT: usize = 0;
 const IDT: usize = 0x1000;
-/// Three levels, a page each.
+/// The address of the page tables, which have three levels of one page each.
 const PAGE_TABLES: usize = 0x2000;
 const CODE: usize = 0x5000;
-/// The operations in a batch.
+/// The address of the number of operations in a batch.
 pub const COUNT: usize = 0x6000;
 /// Unless this is zero, [`LISTEN`] keeps its vCPU running.
 pub const SPIN: usize = 0x6080;
@@ -22,7 +22,7 @@ pub const CPUID: usize = 0x40;
 pub const CALL_MONITOR: usize = 0x60;
 pub const WAKE_AND_HALT: usize = 0x80;
 pub const INTERRUPT: usize = 0xc0;
-/// This and the next are for the second vCPU, and never return.
+/// `HALT_AND_WAKE` and `LISTEN` are for the second vCPU, and never return.
 pub const HALT_AND_WAKE: usize = 0x100;
 pub const LISTEN: usize = 0x140;
 const ON_INTERRUPT: usize = 0x180;
@@ -35,7 +35,7 @@ pub const MONITOR_PORT: u16 = 0x11;
 const STOPPED_PORT: u16 = 0x12;
 
 const VECTOR: usize = 0x40;
-/// Makes a vCPU leave the guest for good.
+/// The interrupt that makes a vCPU leave the guest for good.
 pub const STOP_VECTOR: usize = 0x50;
 const CODE_SELECTOR: u16 = 8;
 const DATA_SELECTOR: u16 = 16;
@@ -132,7 +132,7 @@ unsafe extern "C" {
     safe static SPECTAX_GUEST: [u8; LENGTH];
 }
 
-/// What the guest's memory starts as: each an address, and the eight bytes there.
+/// The initial contents of the guest's memory, as pairs of an address and the eight bytes there.
 pub fn image() -> Vec<(usize, u64)> {
     const PRESENT_AND_WRITABLE: u64 = 0x3;
     const HUGE_PAGE: u64 = 0x80;
@@ -155,7 +155,7 @@ pub fn image() -> Vec<(usize, u64)> {
     words
 }
 
-/// From those of a vCPU after its reset.
+/// The system registers for 64-bit mode, derived from those of a vCPU after its reset.
 pub fn system_registers(reset: kvm_sregs) -> kvm_sregs {
     let flat = kvm_segment { limit: u32::MAX, present: 1, s: 1, g: 1, ..Default::default() };
     let data = kvm_segment { selector: DATA_SELECTOR, type_: 0x3, db: 1, ..flat };
@@ -177,7 +177,7 @@ pub fn system_registers(reset: kvm_sregs) -> kvm_sregs {
     }
 }
 
-/// For vCPU 0 or 1, which is to repeat `operation`.
+/// The initial registers of vCPU 0 or 1, which is to repeat `operation`.
 pub fn registers(vcpu: usize, operation: usize) -> kvm_regs {
     let other = 1 - vcpu;
     kvm_regs {

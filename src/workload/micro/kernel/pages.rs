@@ -30,7 +30,8 @@ pub const BUILTINS: &[Builtin] = &[
     ),
 ];
 
-/// Enough that reading the clock is a small part of a round, and few enough to stay in the caches.
+/// The operations in a round. They are enough that reading the clock takes little of the time, and
+/// few enough to stay in the caches.
 const ROUND: u64 = 64;
 
 fn map(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {

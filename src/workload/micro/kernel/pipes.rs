@@ -57,7 +57,8 @@ fn stream(args: &Args, context: &Context) -> Result<Box<dyn Probe>> {
             theirs.to.write_all(&[1])?;
         }
     })?;
-    // A batch ends when the reader has it all, so that none of its work falls into another's slice.
+    // A batch ends when the reader has received all of it, so that none of its work falls into
+    // another configuration's slice.
     let probe = batches(move |count| {
         ours.to.write_all(&count.to_ne_bytes()).context(GONE)?;
         let started = Instant::now();
@@ -78,7 +79,7 @@ fn pingpong(args: &Args, context: &Context) -> Result<Box<dyn Probe>> {
 fn switch(args: &Args, context: &Context) -> Result<Box<dyn Probe>> {
     let (ours, theirs) = End::both(1)?;
     let (partner, mut ours) = if args.text("between")? == "threads" {
-        // It ends when our end closes.
+        // The thread ends when our end of the pipe closes.
         std::thread::Builder::new().spawn(|| theirs.echo()).context("cannot start a thread")?;
         (None, ours)
     } else {

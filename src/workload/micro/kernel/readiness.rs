@@ -68,7 +68,8 @@ fn epoll(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
         .ready()
 }
 
-/// Sockets with a byte waiting, and how many were asked for: they come in pairs.
+/// Returns sockets that each have a byte waiting, and the number that was asked for. There may be
+/// one more, since they come in pairs.
 fn readable_sockets(args: &Args) -> Result<(Vec<UnixStream>, usize)> {
     const KERNEL_BYTES_EACH: u64 = 4096;
     let count = args.count("fds")?;

@@ -49,7 +49,8 @@ fn fork(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
     probe.holding(ballast).ready()
 }
 
-/// Neighbouring pages differ in their protection, so that the kernel cannot merge them.
+/// Creates `count` mappings of one page each. Neighbouring pages differ in their protection, so
+/// that the kernel cannot merge them.
 fn separate_mappings(count: usize) -> Result<Mapping> {
     memory::check_free((count * page_size()) as u64)?;
     let mapping = Mapping::of_small_pages(count * page_size(), None)?;
@@ -113,7 +114,8 @@ fn reap(child: Pid) -> Result<()> {
     Ok(())
 }
 
-/// Through the C library, since the standard library allocates for each thread.
+/// Starts and joins a thread through the C library, since Rust's standard library allocates for
+/// each thread.
 fn start_thread() -> Result<()> {
     extern "C" fn give_back(argument: *mut c_void) -> *mut c_void {
         argument

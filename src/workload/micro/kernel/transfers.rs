@@ -63,7 +63,7 @@ fn file(
         .ready()
 }
 
-/// Fills a socket and empties it by turns, and times one of the two.
+/// Alternately fills and empties a socket, and times either the sending or the receiving.
 fn socket<const SENDING: bool>(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
     const MOST: u64 = 64;
     let mut pair = SocketPair::new(args.size("size")? as usize)?;
@@ -93,7 +93,7 @@ impl SocketPair {
         let (near, far) = UnixStream::pair()?;
         for end in [&near, &far] {
             end.set_nonblocking(true)?;
-            // The kernel grants what it will, and the caller finds out how much that is.
+            // The kernel may grant a smaller buffer, so the caller finds out how much fits.
             let room = (4 * size).max(1 << 20);
             let _ = sockopt::set_socket_send_buffer_size(end, room);
             let _ = sockopt::set_socket_recv_buffer_size(end, room);
@@ -130,7 +130,7 @@ fn io_uring(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
     // Non-blocking, so that no kernel hands the reads to a thread of its own.
     let zero =
         std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/zero")?;
-    // Never freed: after an error the kernel could still be writing to it.
+    // The byte is never freed, because after an error the kernel could still be writing to it.
     let byte: *mut u8 = Box::into_raw(Box::new(0));
     let reads = vec![opcode::Read::new(types::Fd(zero.as_raw_fd()), byte, 1).build(); batch];
     let mut submit = move || {

@@ -43,7 +43,7 @@ sequence!(dsb_isb: "dsb nsh", "isb");
 sequence!(ssbb: "ssbb");
 
 sequence! {
-    /// By its encoding, which the assembler takes whatever the target's features.
+    /// SB is given by its encoding, which the assembler accepts whatever the target's features.
     sb: ".inst 0xd50330ff"
 }
 
@@ -57,7 +57,8 @@ sequence! {
     "and x3, x3, x5", "ldr w3, [x2, x3, lsl 2]"
 }
 
-/// Some turns of two taken branches, and a barrier.
+/// Defines loops that each do a given number of iterations of two taken branches, and then a
+/// barrier.
 macro_rules! bhb_loops {
     ($($name:ident: $first:literal),*) => {
         $(sequence!($name: $first, "3: b 4f", "4: subs x5, x5, 1", "b.ne 3b", "dsb nsh", "isb");)*
@@ -67,7 +68,7 @@ macro_rules! bhb_loops {
 bhb_loops!(bhb_8: "mov x5, 8", bhb_11: "mov x5, 11", bhb_24: "mov x5, 24", bhb_32: "mov x5, 32",
     bhb_38: "mov x5, 38", bhb_132: "mov x5, 132");
 
-/// As long as Linux makes it for this core.
+/// The loop that clears the branch history, with as many iterations as Linux uses for this core.
 fn bhb_clear() -> Loop {
     match State::observe().cpu.bhb_turns() {
         Some(8) => bhb_8,
@@ -87,7 +88,8 @@ sequence! {
 }
 
 sequence! {
-    /// The same, but it is the store's value that comes late, which holds no load up.
+    /// Like `late_store`, but the store's value comes late instead of its address, which delays no
+    /// load.
     early_store: "add x5, x2, 64", "str w4, [x2]", "mul w3, w3, w3", "mul w3, w3, w3",
     "mul w3, w3, w3", "str w3, [x5, x4]", "ldr w3, [x2]"
 }

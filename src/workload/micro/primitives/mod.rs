@@ -47,13 +47,13 @@ pub fn native() -> impl Iterator<Item = &'static str> {
 /// What the loops read and write, at the offsets that their assembly names.
 #[repr(C, align(64))]
 struct Data {
-    /// At 0. Zero at the start of every loop.
+    /// At offset 0. These words are zero at the start of every loop.
     zeros: [u32; 16],
-    /// At 64.
+    /// At offset 64.
     scratch: [u32; 8],
-    /// At 96: where in `ones` a gather looks.
+    /// At offset 96. These are the indices in `ones` that a gather reads.
     indices: [u32; 8],
-    /// At 128.
+    /// At offset 128.
     ones: [u32; 32],
 }
 

@@ -59,7 +59,8 @@ sequence!(lfence_call: each ["lfence; call r11"]);
 sequence!(lfence: each ["inc r9; lfence"]);
 
 sequence! {
-    /// The return is predicted into a trap, and really goes where the stack was made to say.
+    /// The return is predicted to go to a trap, but goes to the address that was written to the
+    /// stack.
     retpoline: each ["call 6f"] aside ["6: call 7f; int3; 7: mov [rsp], r11; ret; int3"]
 }
 
@@ -110,7 +111,8 @@ sequence! {
 }
 
 sequence! {
-    /// The same, but it is the store's value that comes late, which holds no load up.
+    /// Like `late_store`, but the store's value comes late instead of its address, which delays no
+    /// load.
     early_store: before "xor eax, eax; xor esi, esi"
     each ["mov [rdi], esi", "imul eax, eax; imul eax, eax; imul eax, eax",
           "mov [rdi + rsi + 64], eax", "mov eax, [rdi]; inc r9"]
@@ -130,7 +132,8 @@ sequence! {
 }
 
 sequence! {
-    /// It may fail now and then; ten failures in a row mean that it is broken.
+    /// RDRAND may fail now and then, so it is retried. Ten failures in a row mean that it is
+    /// broken.
     rdrand: each ["mov ecx, 10", "3: rdrand rax; jc 4f; dec ecx; jnz 3b; jmp 9f", "4: inc r9"]
 }
 

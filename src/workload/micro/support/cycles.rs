@@ -6,7 +6,7 @@ pub use arch::ticks;
 
 use crate::workload::Clock;
 
-/// The counter's name and rate. It can take 10 ms.
+/// The cycle counter's name and rate. Finding the rate can take 10 ms.
 pub fn clock() -> Option<Clock> {
     Rate::start().clock()
 }
@@ -25,7 +25,8 @@ mod arch {
 
     pub const NAME: &str = "time-stamp counter";
 
-    /// The counter, after everything before it has finished and before anything after it starts.
+    /// Reads the counter after every earlier instruction has finished and before any later one
+    /// starts.
     #[inline(always)]
     pub fn ticks() -> u64 {
         let (low, high): (u32, u32);
@@ -54,7 +55,8 @@ mod arch {
         }
     }
 
-    /// One moment on both clocks: the tightest of some tries, since any one can be interrupted.
+    /// Reads both clocks at the same moment. It keeps the quickest of several tries, since any one
+    /// can be interrupted.
     fn both_clocks() -> (u64, Instant) {
         let read = || {
             let (before, now, after) = (ticks(), Instant::now(), ticks());
@@ -71,7 +73,8 @@ mod arch {
 
     pub const NAME: &str = "generic timer";
 
-    /// The counter, after everything before it has finished and before anything after it starts.
+    /// Reads the counter after every earlier instruction has finished and before any later one
+    /// starts.
     #[cfg(target_os = "linux")]
     #[inline(always)]
     pub fn ticks() -> u64 {

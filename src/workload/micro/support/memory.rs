@@ -1,4 +1,4 @@
-//! Mapped memory, and the refusal to take too much of it.
+//! Mapped memory for probes, and a check that they do not take too much of it.
 
 use std::fs::File;
 use std::ptr::null_mut;
@@ -11,7 +11,7 @@ use crate::base::error::{unavailable, usage};
 use crate::base::units::rough_size;
 use crate::state::memory;
 
-/// Bytes to transfer, which start on a page. A copy's speed depends on where in a page it starts,
+/// A buffer that starts on a page boundary. A copy's speed depends on where in a page it starts,
 /// and the allocator's choice of that changes from build to build.
 pub struct Block {
     bytes: Vec<u8>,
@@ -97,7 +97,7 @@ impl Mapping {
         self.pages().for_each(|page| _ = unsafe { page.read_volatile() });
     }
 
-    /// Like dropping it, with the result checked.
+    /// Unmaps the memory as dropping it does, but reports an error.
     #[inline(always)]
     pub fn unmap(self) -> Result<()> {
         std::mem::ManuallyDrop::new(self).release().context("`munmap` failed")
@@ -119,7 +119,7 @@ impl Drop for Mapping {
 /// Refuses more than half of the memory that is free, since each configuration's worker takes as
 /// much again, and the machine has other work.
 pub fn check_free(bytes: u64) -> Result<()> {
-    // Finding out costs more than so little memory does.
+    // For so little memory, the check would cost more than the allocation.
     if bytes <= 1 << 20 {
         return Ok(());
     }
@@ -133,7 +133,8 @@ pub fn check_free(bytes: u64) -> Result<()> {
         rough_size(bytes),
         rough_size(free)
     );
-    // What could never fit is a mistake; what is merely too tight now is a skip.
+    // A size that could never fit is the user's mistake. One that only does not fit now skips the
+    // workload.
     Err(if installed.is_some_and(|all| bytes > all) { usage(why) } else { unavailable(why) })
 }
 

@@ -21,7 +21,8 @@ pub fn errno(number: libc::c_int) -> std::io::Result<()> {
     if number == 0 { Ok(()) } else { Err(std::io::Error::from_raw_os_error(number)) }
 }
 
-/// Checks that a call dealt with all that it was given, so that no short cut is timed.
+/// Checks that a call handled everything that it was given, so that a partial operation is never
+/// timed as a whole one.
 #[inline(always)]
 pub fn whole(call: &'static str, done: rustix::io::Result<usize>, wanted: usize) -> Result<()> {
     match done {

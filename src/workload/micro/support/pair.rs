@@ -38,7 +38,8 @@ enum Placement {
     Exactly(usize, usize),
 }
 
-/// Where a CPU is. `core` is the list of its core's threads, which unlike `core_id` is unique.
+/// The place of a CPU in the topology. `core` is the list of its core's threads, which unlike
+/// `core_id` is unique.
 #[derive(Debug)]
 struct Location {
     cpu: usize,
@@ -54,7 +55,8 @@ pub fn check(args: &Args) -> Result<()> {
     parse(args.text(CPUS.name)?).map(drop)
 }
 
-/// For ends that both keep running.
+/// Checks the parameter `cpus` of a probe whose two ends both keep running, and so cannot share a
+/// CPU.
 pub fn check_apart(args: &Args) -> Result<()> {
     let is_shared = match parse(args.text(CPUS.name)?)? {
         Placement::Distance(apart) => apart == Distance::Same,
@@ -86,7 +88,7 @@ impl Pair {
         self.0.map(|(_, theirs)| theirs)
     }
 
-    /// Both ends stay where the worker is.
+    /// Leaves both ends on the worker's CPU.
     pub fn together(context: &Context) -> Self {
         Self(context.cpu.map(|cpu| (cpu, cpu)))
     }
@@ -137,9 +139,9 @@ fn choose(apart: Distance, first: Option<usize>, locations: &[Location]) -> Resu
     preferred.chain(locations.iter().rev()).find_map(neighbour).ok_or_else(|| {
         unavailable(match apart {
             _ if locations.is_empty() => "this system does not show how its CPUs are laid out",
-            Distance::Same | Distance::Sibling => "no CPU on offer has an SMT sibling",
-            Distance::Core => "no socket has two cores on offer",
-            Distance::Socket => "only one socket is on offer",
+            Distance::Same | Distance::Sibling => "no available CPU has an SMT sibling",
+            Distance::Core => "no socket has two available cores",
+            Distance::Socket => "only one socket is available",
         })
     })
 }

@@ -1,4 +1,5 @@
-//! The other process of a two-process probe: a fork of the worker, so with its configuration.
+//! The second process of a two-process probe. It is a fork of the worker, and so has the worker's
+//! configuration.
 
 use std::io;
 
@@ -42,7 +43,8 @@ impl Drop for Partner {
     }
 }
 
-/// The child's id in the parent, and `None` in the child, which must end with [`exit`].
+/// Forks, and returns the child's id in the parent and `None` in the child. The child must end with
+/// [`exit`].
 pub fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: a worker has one thread, so the child inherits no lock that another thread holds.
     match unsafe { libc::fork() } {

@@ -1,4 +1,4 @@
-//! Makes a probe of a closure.
+//! Turns a closure into a probe.
 
 use std::any::Any;
 use std::time::Duration;

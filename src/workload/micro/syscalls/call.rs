@@ -21,9 +21,9 @@ pub enum Arg {
 pub struct Syscall {
     pub name: Name,
     pub args: Vec<Arg>,
-    /// These bits of the second argument change after each call.
+    /// The bits of the second argument that are flipped after each call.
     pub flip: usize,
-    /// A lower result is a failure.
+    /// The lowest result that counts as success.
     pub least: isize,
 }
 
@@ -36,7 +36,7 @@ impl Syscall {
         Self { least, ..self }
     }
 
-    /// Every other call has this as its second argument.
+    /// Makes every second call use `other` as its second argument.
     pub fn alternating(self, other: isize) -> Self {
         Self { flip: self.words(0, |_| 0)[1] ^ other as usize, ..self }
     }

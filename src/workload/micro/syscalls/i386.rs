@@ -112,7 +112,8 @@ pub fn open(call: Syscall) -> Result<Box<dyn Probe>> {
 struct Program(Child);
 
 impl Program {
-    /// The call's file, if it has one, becomes the program's descriptor 2.
+    /// Starts the 32-bit program. The call's file, if it has one, becomes the program's descriptor
+    /// 2.
     fn start(call: &Syscall) -> Result<Self> {
         // Kernels before 6.3 do not know the flag that later ones ask for.
         let image = memfd_create("spectax-i386", MemfdFlags::CLOEXEC | MemfdFlags::EXEC)
@@ -150,7 +151,7 @@ impl Program {
 }
 
 impl Drop for Program {
-    /// Waiting closes its input first, at which it exits.
+    /// Waits for the program. `wait` first closes the program's input, which makes it exit.
     fn drop(&mut self) {
         let _ = self.0.wait();
     }

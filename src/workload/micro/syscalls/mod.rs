@@ -1,4 +1,4 @@
-//! The cheapest calls there are, where the way into the kernel is nearly all of the cost.
+//! The cheapest system calls, in which entering and leaving the kernel is nearly all of the cost.
 
 mod call;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

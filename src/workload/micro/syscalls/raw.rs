@@ -1,4 +1,4 @@
-//! System calls by the bare instruction.
+//! System calls made directly with the CPU's instruction, without the C library.
 
 use std::arch::asm;
 
@@ -45,7 +45,7 @@ pub fn error(result: isize) -> std::io::Error {
     std::io::Error::from_raw_os_error(-result as i32)
 }
 
-/// The call's result, or its error number negated.
+/// Makes a system call, and returns its result or its negated error number.
 ///
 /// # Safety
 /// The arguments must be valid for that call.

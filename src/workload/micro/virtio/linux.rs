@@ -50,7 +50,8 @@ fn round_trips(sender: OwnedFd, receiver: OwnedFd, timeout: Duration) -> Result<
     frame[12..14].copy_from_slice(&PROTOCOL.to_be_bytes());
     let (mut number, mut received) = (u64::from(std::process::id()) << 32, [0; FRAME]);
     let batch = move |count| {
-        // Ethernet may lose a frame. That batch holds the timeout, and is done again.
+        // Ethernet may lose a frame. That batch's time then includes the timeout, so the batch is
+        // repeated.
         for _ in 0..MOST_TRIES {
             // The frames of other configurations' workers queue up here, and a full queue drops ours.
             while recv(&receiver, &mut received, RecvFlags::DONTWAIT).is_ok() {}

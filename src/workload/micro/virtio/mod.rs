@@ -15,7 +15,7 @@ pub const BUILTINS: &[Builtin] = &[
     probe("virtio-net", "In a guest: send a frame by virtio, and receive it", HOST, &[], network),
 ];
 
-/// Of the disk, which reads as zeros.
+/// The serial number of the probe's disk, which reads as zeros.
 pub const DISK_SERIAL: &str = "spectax-probe";
-/// Of two network cards that are wired to each other, and to nothing else.
+/// The MAC addresses of two network cards that are connected to each other and to nothing else.
 pub const CARD_ADDRESSES: [&str; 2] = ["02:73:70:78:00:00", "02:73:70:78:00:01"];
