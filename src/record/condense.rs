@@ -1,4 +1,4 @@
-//! Shrinks a run to what a report on very many runs needs.
+//! Drops the detail of a run that a report on very many runs does not need, to save memory.
 
 use std::collections::HashMap;
 
@@ -7,10 +7,11 @@ use crate::stats::{mean, trimmed_mean};
 use crate::workload::Series;
 
 impl Run {
-    /// Keeps the first trial of each workload and configuration, for its facts, and of the others
-    /// only the value and the mean. Every change and interval stays the same.
+    /// Keeps the first trial of each workload and configuration whole, for its facts, and reduces
+    /// the others to their value and their mean. Every change and confidence interval stays the
+    /// same.
     pub fn condense(&mut self) {
-        // A breakdown reads whole trials, and a message counts those of an unfinished run.
+        // A breakdown needs whole trials, and the message about an unfinished run counts them.
         if !self.complete || self.plan.as_ref().is_none_or(|plan| plan.is_breakdown()) {
             return;
         }

@@ -31,7 +31,7 @@ pub fn latest() -> Result<PathBuf> {
     }
 }
 
-/// Points the link at `path`, or removes it, and gives where it pointed. The link is only a
+/// Points the link at `path`, or removes it, and returns its previous target. The link is only a
 /// convenience, so errors are ignored.
 pub fn set_latest(path: Option<&Path>) -> Option<PathBuf> {
     // Unit tests must not move the developer's own link.

@@ -8,7 +8,7 @@ use crate::plan::Plan;
 pub const FORMAT: &str = "spectax-result";
 pub const VERSION: u32 = 1;
 
-/// The first line.
+/// The first line of a result file.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Header {
     pub format: String,
@@ -20,7 +20,7 @@ pub struct Header {
     pub plan: StoredPlan,
 }
 
-/// Every later line.
+/// Any line of a result file after the first.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Line {
@@ -36,13 +36,14 @@ pub enum Line {
     Trial(Box<Trial>),
     Drop(Dropped),
     Settled(Row),
-    /// The run was carried on. A torn line may stand before this one.
+    /// The run was resumed. The line before this one may have been cut short by a crash.
     Resume {
-        /// What had failed gets another try.
+        /// True if the workloads and configurations that had failed are tried again.
         retry: bool,
     },
     End {
-        /// It reached its budget or its blocks, rather than running out of things to compare.
+        /// True if the run reached its time budget or its number of blocks, and false if it ran out
+        /// of things to compare.
         complete: bool,
     },
 }
@@ -67,7 +68,7 @@ impl Header {
 }
 
 impl Run {
-    /// Fails with the cause if the line does not fit what came before.
+    /// Adds a line to the run, or returns the reason why it does not fit the lines before it.
     pub(super) fn apply(&mut self, line: Line) -> Result<(), String> {
         let known = |config: &str, machine: usize| match self
             .configs

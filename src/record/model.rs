@@ -11,34 +11,35 @@ use crate::workload::{Clock, Measured, Series};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Run {
-    /// The file that it came from, as the user named it.
+    /// The file that the run came from, as the user named it.
     pub origin: String,
-    /// RFC 3339, in UTC.
+    /// When the run started, in RFC 3339 format and UTC.
     pub started: Option<String>,
-    /// The arguments that made it.
+    /// The command line that started the run.
     pub command: Vec<String>,
-    /// `None` for an import.
+    /// The plan of the run, or `None` if the run was imported.
     pub plan: Option<Plan>,
-    /// In the order of the plan or the imported file: the first is the baseline.
+    /// The configurations, in the order of the plan or the imported file. The first is the
+    /// baseline.
     pub configs: Vec<ConfigCheck>,
     pub machines: Vec<Machine>,
     pub trials: Vec<Trial>,
-    /// Trials that are only a number each, as imports have them.
+    /// The trials that consist of a single number each, as imported ones do.
     pub columns: Vec<Column>,
     pub skipped: Vec<Skip>,
     /// What went wrong while measuring.
     pub failures: Vec<Skip>,
     /// What the reader had to leave out or assume.
     pub warnings: Vec<String>,
-    /// It reached its budget or its number of blocks.
+    /// True if the run reached its time budget or its number of blocks.
     pub complete: bool,
-    /// It ended early, since failures left nothing to compare.
+    /// True if the run ended early because failures left nothing to compare.
     pub gave_up: bool,
     /// For each configuration, the machine on which it was last read back.
     pub seen: BTreeMap<String, usize>,
-    /// What `skipped` and `failures` cover.
+    /// The workloads and configurations that `skipped` and `failures` refer to.
     pub dropped: Vec<Dropped>,
-    /// What got no more trials once it was known precisely enough.
+    /// The rows that got no more trials because their result was already precise enough.
     pub settled: BTreeSet<Row>,
 }
 
@@ -62,12 +63,13 @@ pub struct Row {
 /// A machine in one state. Trials point at it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
-    /// What the report calls it. The same across the configurations of one machine.
+    /// The machine's name in reports, which is the same under all its configurations.
     pub name: String,
     pub source: Source,
-    /// Observed where the workload ran. `None` for an import that does not say.
+    /// The state observed where the workload ran, or `None` for an import that does not describe
+    /// it.
     pub state: Option<State>,
-    /// When the workload ran in a guest: the state of its host.
+    /// The state of the host, if the workload ran in a guest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<State>,
 }
@@ -81,7 +83,7 @@ pub enum Source {
     Imported,
 }
 
-/// One fresh application of a configuration, to one workload.
+/// One measurement of one workload under a freshly applied configuration.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "FlatTrial")]
 pub struct Trial {
@@ -89,7 +91,8 @@ pub struct Trial {
     pub config: String,
     /// An index into [`Run::machines`].
     pub machine: usize,
-    /// Trials of one block were interleaved, and are compared in pairs. `None`: they were not.
+    /// The trial's block, or `None` if the trials were not interleaved. The trials of one block are
+    /// compared in pairs.
     pub block: Option<u32>,
     /// Seconds that the run had taken when this trial ended.
     pub at: Option<f64>,
@@ -99,7 +102,8 @@ pub struct Trial {
     pub noise: Option<Noise>,
 }
 
-/// A [`Trial`] as it is read. serde's `flatten` buffers every sample, which adds a fifth to a fleet's time.
+/// The form in which a [`Trial`] is deserialized. It avoids serde's `flatten`, which buffers every
+/// sample and adds a fifth to the time for a fleet's files.
 #[derive(Deserialize)]
 struct FlatTrial {
     workload: String,
@@ -140,7 +144,7 @@ pub struct Column {
     pub blocks: Vec<u32>,
     /// Each trial's mean, where it had samples of its own. Otherwise empty.
     pub means: Vec<f64>,
-    /// Likewise each trial's [`Trial::at`], or NaN.
+    /// Each trial's [`Trial::at`], or NaN if that is unknown. It is empty whenever `means` is.
     pub times: Vec<f32>,
     pub facts: BTreeMap<String, String>,
 }
@@ -148,11 +152,11 @@ pub struct Column {
 /// CPU seconds of the whole machine since the last trial that has these figures.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Noise {
-    /// All that there were: wall time × CPUs.
+    /// The CPU seconds that were available, which is wall time × CPUs.
     pub total: f64,
-    /// Taken by the hypervisor.
+    /// The CPU seconds that the hypervisor took.
     pub steal: f64,
-    /// Used by processes that spectax did not start.
+    /// The CPU seconds used by processes that spectax did not start.
     pub foreign: f64,
 }
 
@@ -182,12 +186,13 @@ pub struct Skip {
     pub reason: String,
 }
 
-/// No more trials of a workload, of a configuration, or of one under the other.
+/// Records that a workload, a configuration, or one workload under one configuration gets no more
+/// trials.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Dropped {
     pub workload: Option<String>,
     pub config: Option<String>,
-    /// It is a failure, not a skip.
+    /// True if it was dropped because it failed, and false if it was skipped.
     pub failed: bool,
     pub reason: String,
 }

@@ -13,7 +13,7 @@ use crate::base::error::usage;
 
 const LONGEST_LINE: u64 = 64 << 20;
 
-/// Whether a file that starts with these bytes is one of ours.
+/// Whether a file that starts with these bytes is a spectax result file.
 pub fn is_result(head: &[u8]) -> bool {
     let first = head.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
     first.contains(&b'{') && first.windows(FORMAT.len()).any(|window| window == FORMAT.as_bytes())
@@ -85,7 +85,7 @@ fn header(line: &[u8]) -> Result<Header, String> {
     }
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     if !is_result(line) {
-        return Err("this is no spectax result file: `spectax run -o FILE` writes one".to_owned());
+        return Err("this is not a spectax result file: `spectax run -o FILE` writes one".to_owned());
     }
     let broken = |error: serde_json::Error| format!("the header is damaged ({error})");
     match serde_json::from_slice::<Versioned>(line).map_err(broken)?.version {

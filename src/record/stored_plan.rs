@@ -260,7 +260,7 @@ impl From<StoredConfig> for Config {
 mod tests {
     use super::*;
 
-    /// Byte for byte, since a host knows its experiment by a digest of this text.
+    /// The text must match byte for byte, since a host identifies its experiment by a digest of it.
     #[test]
     fn plans_are_written_as_the_first_release_wrote_them() {
         let released = include_str!("../../tests/fixtures/version-1/result.jsonl");

@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashMap};
 use super::Run;
 use crate::base::parse::units::conversion;
 
-/// The first unit that a metric has is taken. Figures in a unit that does not convert keep it, and
-/// so are never compared with the others.
+/// Converts each metric to the first unit that it has. Values in a unit that cannot be converted
+/// keep it, and so are never compared with the others.
 pub fn unify(runs: &mut [Run]) {
     let mut units: HashMap<(&str, &str), &str> = HashMap::new();
     let mut mixed = HashMap::new();

@@ -16,14 +16,15 @@ use crate::base::error::usage;
 use crate::base::{dirs, interrupt};
 use crate::plan::Plan;
 
-/// Every line is written at once, which is all that `kill -9` needs. A sync takes longer than the
-/// shortest trials and would disturb the next, so those share one.
+/// The shortest time between two syncs. Every line is written at once, which is enough to survive
+/// `kill -9`. A sync takes longer than the shortest trials and would disturb the next one, so such
+/// trials share a sync.
 const SYNC_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Recorder {
     file: File,
     path: PathBuf,
-    /// This process made the file.
+    /// True if this process created the file.
     is_new: bool,
     /// The run that was the latest before this one.
     previous: Option<PathBuf>,
@@ -31,7 +32,8 @@ pub struct Recorder {
     run: Run,
 }
 
-/// Whatever is printed from now on, such as the report, is dropped: it would break the file.
+/// Takes over standard output for the result file. Anything printed afterwards, such as the report,
+/// is discarded, because it would corrupt the file.
 fn take_standard_output() -> std::io::Result<File> {
     let own = std::io::stdout().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdout(File::create("/dev/null")?)?;
@@ -65,7 +67,7 @@ impl Recorder {
         };
         let file = file.map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => usage(format!(
-                "{} exists, and results are never overwritten: choose another name, or carry it on with --resume",
+                "{} exists, and results are never overwritten: choose another name, or continue that run with --resume",
                 path.display()
             )),
             _ => usage(format!("cannot create {}: {error}", path.display())),
@@ -88,7 +90,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Locks and reads a file whose run may be carried on, and changes nothing yet.
+    /// Locks and reads a result file so that its run can be resumed. The file is not changed yet.
     pub fn open(path: &Path) -> Result<Self> {
         let file = OpenOptions::new().read(true).append(true).open(path);
         let file =
@@ -107,7 +109,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Carries on the run that was opened.
+    /// Resumes the run that [`Self::open`] read.
     pub fn resume(&mut self) -> Result<()> {
         self.claim()?;
         if self.run.complete {
@@ -135,7 +137,8 @@ impl Recorder {
         }
     }
 
-    /// Keeps other runs out, makes the file's name last, and makes it the latest run.
+    /// Locks the file against other runs, syncs its folder so that its name survives a crash, and
+    /// makes it the latest run.
     fn claim(&mut self) -> Result<()> {
         self.lock()?;
         let path = std::path::absolute(&self.path)?;

@@ -1,4 +1,4 @@
-//! Makes files that were written apart fit together.
+//! Aligns the names and units of files that were written separately, so that they can be compared.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,8 +9,9 @@ use crate::base::error::usage;
 use crate::record::Run;
 use crate::workload::Series;
 
-/// The runs with each metric in one unit. With `one_thing`, files that each hold a single command
-/// or column are taken to be about the same thing, whatever they call it.
+/// Returns the files' runs, with each metric converted to one unit. If `one_thing` is true, files
+/// that each hold a single command or column are taken to measure the same workload, whatever they
+/// call it.
 pub fn align(mut files: Vec<Loaded>, one_thing: bool) -> Result<Vec<Run>> {
     cpu_counts::pair(&mut files, one_thing);
     if one_thing {
@@ -56,7 +57,8 @@ fn name_by_tool(files: &mut [Loaded]) {
     }
 }
 
-/// Our own runs set the unit, and then the first import that has one.
+/// Converts each imported metric to the unit that spectax's own runs use for it, or else to the
+/// unit of the first imported file that gives one.
 fn convert_units(runs: &mut [Run]) -> Result<()> {
     let mut chosen: HashMap<(String, String), (String, String)> = HashMap::new();
     let mut choose = |workload: &str, series: &Series, origin: &str| {
@@ -82,7 +84,7 @@ fn convert_units(runs: &mut [Run]) -> Result<()> {
                 let [name, here, there] =
                     [&column.workload, &column.series.unit, &unit].map(|text| quoted(text));
                 usage(format!(
-                    "{name} is in {there} in {file} and in {here} in {origin}: convert one"
+                    "{name} is in {there} in {file} and in {here} in {origin}: convert one of the files"
                 ))
             })?;
             if column.series.unit.is_empty() && !unit.is_empty() {

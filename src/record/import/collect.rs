@@ -9,9 +9,9 @@ use crate::record::{Check, Column, ConfigCheck, Machine, Run, Skip, Source};
 use crate::state::State;
 use crate::workload::{Better, Series};
 
-/// The machine of a file that names none.
+/// The machine name for a file that does not name its machine.
 pub const UNKNOWN_MACHINE: &str = "unknown machine";
-/// The configuration of a file that holds only one.
+/// The configuration name for a file that holds only one configuration.
 pub const ONLY_CONFIG: &str = "default";
 
 const MOST_SERIES: usize = 500_000;
@@ -41,10 +41,10 @@ impl<'a> SeriesKey<'a> {
     }
 }
 
-/// The values of one key. Each is a trial.
+/// The values collected for one [`SeriesKey`]. Each value is one trial.
 #[derive(Default)]
 pub struct Samples {
-    /// Machine, workload, metric and configuration.
+    /// The ids of the machine, workload, metric and configuration, in that order.
     ids: [usize; 4],
     /// An index into [`Collector::scales`].
     scale: usize,
@@ -55,11 +55,12 @@ pub struct Samples {
     pub facts: BTreeMap<String, String>,
 }
 
-/// What all the values of one workload's metric share.
+/// The unit and direction that all the values of one workload's metric share.
 #[derive(Default)]
 struct MetricUnit {
     unit: String,
-    /// Some values came without a unit. They take any that others have, but never a percent sign.
+    /// True if some values came without a unit. They take the unit of the other values, unless that
+    /// is a percentage.
     has_plain_numbers: bool,
     better: Option<Better>,
 }
@@ -68,11 +69,12 @@ pub struct Collector {
     names: [Names; 4],
     values: Vec<Samples>,
     value_index: HashMap<[u32; 4], usize>,
-    /// The values asked for last. Most often these or the next are wanted again.
+    /// The index of the values that were asked for last. The next request is usually for the same
+    /// index or the one after it, which saves a hash lookup.
     last: usize,
     scales: Vec<MetricUnit>,
     scale_index: HashMap<[usize; 2], usize>,
-    /// By machine and configuration.
+    /// The machine state that the file describes, by the ids of the machine and configuration.
     states: HashMap<[usize; 2], State>,
     pub warnings: Vec<String>,
     pub skipped: Vec<Skip>,
@@ -81,11 +83,12 @@ pub struct Collector {
 }
 
 impl Samples {
-    /// `value` is finite, and in the unit of the key that these values were last asked for with.
+    /// Adds a value, which must be in the unit of the key last passed to [`Collector::values`] for
+    /// this series. A value that is not finite, or is beyond ±1e100, is an error.
     pub fn push(&mut self, value: f64, block: Option<u32>) -> Result<(), String> {
         let value = value * self.given.as_ref().map_or(1.0, |(_, factor)| *factor);
         if !value.is_finite() || value.abs() > 1e100 {
-            return Err("a value is beyond ±1e100, or no number at all".to_owned());
+            return Err("a value is beyond ±1e100, or is not a number".to_owned());
         }
         self.samples.push(value);
         self.blocks.extend(block);
@@ -94,7 +97,7 @@ impl Samples {
 }
 
 impl Collector {
-    /// With `typed`, names that differ only in case or spacing are the same name.
+    /// If `typed` is true, names that differ only in case or spacing count as the same name.
     pub fn new(typed: bool) -> Self {
         let limits = [
             ("machines", 100_000),
@@ -133,8 +136,9 @@ impl Collector {
         samples.try_for_each(|sample| self.values(key)?.push(sample, None))
     }
 
-    /// A metric is compared with the first configuration that has it. So one whose baseline has only
-    /// gaps is left out, or its changes would pass for changes from that baseline.
+    /// Leaves out each metric whose baseline has only empty cells, with a warning. A metric is
+    /// compared with the first configuration that has it, so its changes would otherwise be
+    /// mistaken for changes from the baseline.
     pub fn guard_baselines(&mut self, options: &ImportOptions) {
         let filled = || self.values.iter().filter(|values| !values.samples.is_empty());
         let used: BTreeSet<usize> = filled().map(|values| values.ids[3]).collect();
@@ -206,7 +210,7 @@ impl Collector {
         self.last = index;
         if index == self.values.len() {
             if index >= MOST_SERIES {
-                return Err(format!("there are more than {MOST_SERIES} measurements, the limit"));
+                return Err(format!("there are more than {MOST_SERIES} measurements, which is the limit"));
             }
             let scale = *self.scale_index.entry([ids[1], ids[2]]).or_insert(self.scales.len());
             self.scales.resize_with(self.scale_index.len(), MetricUnit::default);
@@ -243,7 +247,7 @@ impl Collector {
         }
         match (scale.better, key.better) {
             (Some(before), Some(now)) if before != now => {
-                return Err(format!("{} is both better higher and lower", quoted(key.workload)));
+                return Err(format!("{} is marked both as better when higher and as better when lower", quoted(key.workload)));
             }
             (None, now) => scale.better = now,
             _ => {}
@@ -255,7 +259,8 @@ impl Collector {
         self.values.iter().all(|values| values.samples.is_empty())
     }
 
-    /// A direction that neither the file nor the user gave comes from the unit, if it can.
+    /// Builds the run. Whether higher or lower is better comes from the file, or else from `asked`,
+    /// or else from the unit.
     pub fn finish(mut self, asked: Option<Better>) -> Run {
         let [machines, workloads, metrics, configs] =
             self.names.map(|names| names.finish(&mut self.warnings));

@@ -1,3 +1,5 @@
+//! Pairs Go benchmarks that ran with different numbers of CPUs.
+//!
 //! Go ends a benchmark's name with GOMAXPROCS, unless that is 1. Switching SMT off changes it, and
 //! `Fill-16` must still be compared with `Fill-8`.
 
@@ -6,14 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Loaded;
 use crate::base::text::listed;
 
-/// A name without its count, and the count.
+/// Splits a benchmark's name into the bare name and the CPU count, which is 1 if it is absent.
 pub fn split(name: &str) -> (&str, u32) {
     let ending = name.rsplit_once('-').and_then(|(bare, count)| Some((bare, count.parse().ok()?)));
     ending.unwrap_or((name, 1))
 }
 
-/// Drops the counts where each side has one throughout, and those differ. A side is a file with
-/// `by_file`, and otherwise a configuration.
+/// Removes the CPU counts from the names if each side of the comparison uses one count throughout
+/// and the sides' counts differ. A side is a file if `by_file` is true, and otherwise a
+/// configuration.
 pub fn pair(files: &mut [Loaded], by_file: bool) {
     let side = |file: usize, config: &str| (if by_file { file } else { 0 }, config.to_owned());
     let mut names: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();

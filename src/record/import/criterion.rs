@@ -1,5 +1,5 @@
-//! Criterion.rs: `raw.csv`, cargo-criterion's JSON messages, and what `cargo bench` prints.
-//! A sample, divided by its iterations, is a trial.
+//! Imports Criterion.rs's `raw.csv`, cargo-criterion's JSON messages, and what `cargo bench`
+//! prints. Each sample, divided by its number of iterations, is one trial.
 
 use serde::Deserialize;
 
@@ -11,10 +11,10 @@ use crate::workload::Better;
 
 pub const IMPORTER: Importer = Importer { name: "Criterion.rs", detect, read };
 
-/// The column of times, today and in version 0.2.
+/// The name of the column of times, in current versions and in version 0.2.
 const TIMES: [&str; 2] = ["sample_measured_value", "sample_time_nanos"];
 
-/// Messages of other kinds have none of these.
+/// The fields of a `benchmark-complete` message. Other kinds of message leave them empty.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Message {
@@ -24,7 +24,8 @@ struct Message {
     unit: String,
 }
 
-/// A name, and the middle of three estimates. Changes are printed alike, but in per cent.
+/// Matches a benchmark's name and the middle one of its three time estimates. Criterion prints
+/// changes in the same layout, but as percentages, which do not match.
 fn estimate() -> &'static regex::Regex {
     regex!(r"(?m)^(.*?)\s*time:\s+\[\S+ \pL+ (\S+) (\pL+) \S+ \pL+\]")
 }

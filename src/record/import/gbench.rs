@@ -23,7 +23,8 @@ struct Results {
 #[serde(default)]
 struct Row {
     name: String,
-    /// `iteration` or `aggregate`. The CSV lacks it, and so does JSON before version 1.5.
+    /// Either `iteration` or `aggregate`. The CSV lacks this field, and so does the JSON before
+    /// version 1.5.
     run_type: Option<String>,
     iterations: Option<f64>,
     real_time: Option<f64>,
@@ -60,7 +61,7 @@ fn read(text: &str, _: &ImportOptions) -> Result<Loaded, ParseError> {
                 collector.skipped.push(Skip { name: row.name.clone(), reason });
                 continue;
             }
-            // Fits of complexity.
+            // These rows hold fits of asymptotic complexity, which are not measurements.
             _ if row.name.ends_with("_BigO") || row.name.ends_with("_RMS") => continue,
             _ if !is_aggregate(row) => add(&mut collector, &row.name, row),
             (_, Some(name)) if !repeated.contains(name) => {
@@ -109,8 +110,11 @@ fn csv_rows(text: &str) -> Result<Vec<Row>, ParseError> {
     Ok(rows)
 }
 
-/// A benchmark may itself be called `BM_mean`, and users add aggregates of any name. But `X_mean`,
-/// `X_stddev` and the rest share one count of iterations, which for them counts the repetitions.
+/// Marks the aggregate rows in a file that has no `run_type`.
+///
+/// The name alone is not enough: a benchmark may itself be called `BM_mean`, and users add
+/// aggregates of any name. But `X_mean`, `X_stddev` and the other aggregates of `X` share one
+/// iteration count, which for them is the number of repetitions.
 fn mark_aggregates(rows: &mut [Row]) {
     fn base(row: &Row, ending: &str) -> Option<(String, Option<u64>)> {
         Some((row.name.strip_suffix(ending)?.to_owned(), row.iterations.map(f64::to_bits)))

@@ -11,7 +11,8 @@ use crate::workload::Better;
 pub const IMPORTER: Importer = Importer { name: "Go", detect, read };
 
 const MOST_KEYS: usize = 100;
-/// Keys that say where a result is from. Any other key that varies makes configurations.
+/// The keys that say where a result comes from. The values of any other key that varies become
+/// configurations.
 const PLACES: [&str; 3] = ["pkg", "machine", "source"];
 
 /// The `key: value` lines in force.
@@ -21,7 +22,8 @@ type GoSettings<'a> = BTreeMap<&'a str, &'a str>;
 type BenchmarkNames<'a> = (&'a str, String, String);
 
 fn detect(head: &str) -> bool {
-    // A table can have such names too, but under a header and without a slash in a first unit.
+    // A table can also have names that start with `Benchmark`, but it has a header, and its first
+    // unit has no slash.
     let has_keys =
         || head.lines().any(|line| line.starts_with("goos: ") || line.starts_with("Unit "));
     head.lines().filter_map(result).any(|(_, mut fields)| {
@@ -124,7 +126,7 @@ fn read(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
 struct GoReader<'a> {
     survey: Survey<'a>,
     settings: GoSettings<'a>,
-    /// Each benchmark that has been seen under these settings.
+    /// The names of each benchmark that has been seen under the current settings.
     named: HashMap<&'a str, Rc<BenchmarkNames<'a>>>,
     collector: Collector,
 }

@@ -26,7 +26,7 @@ struct Benchmark {
     name: Option<String>,
     #[serde(default)]
     parameters: BTreeMap<String, serde_json::Value>,
-    /// hyperfine 1 has these three, and hyperfine 2 `measurements`.
+    /// hyperfine 1 writes `times`, `mean` and `exit_codes`. hyperfine 2 writes `measurements`.
     times: Option<Vec<f64>>,
     mean: Option<f64>,
     #[serde(default)]
@@ -114,7 +114,7 @@ fn add(collector: &mut Collector, key: &SeriesKey, benchmark: &Benchmark) -> Res
     let command = quoted(&benchmark.command);
     let seconds = |TimedRun { time_wall_clock: time, .. }: &TimedRun| {
         let known = units::factor(&time.unit, "s");
-        Ok(time.value * known.ok_or(format!("{} is no unit of time", quoted(&time.unit)))?)
+        Ok(time.value * known.ok_or(format!("{} is not a unit of time", quoted(&time.unit)))?)
     };
     let measured: Vec<f64> =
         benchmark.measurements.iter().map(seconds).collect::<Result<_, String>>()?;

@@ -1,4 +1,5 @@
-//! JMH's JSON and CSV. A fork is a trial: its iterations share one JVM and its compiled code.
+//! Imports JMH's JSON and CSV. Each fork is one trial, because its iterations share one JVM and its
+//! compiled code.
 
 use std::collections::BTreeMap;
 
@@ -31,10 +32,11 @@ struct Benchmark {
 struct Score {
     score: f64,
     score_unit: String,
-    /// By fork and iteration, without the warm-up.
+    /// The scores by fork and iteration, without the warm-up.
     #[serde(default)]
     raw_data: Vec<Vec<f64>>,
-    /// The same in the mode `sample`, with times and how often each came.
+    /// Replaces `raw_data` in the mode `sample`, where each iteration is a list of times and their
+    /// counts.
     #[serde(default)]
     raw_data_histogram: Vec<Vec<Vec<(f64, f64)>>>,
 }
@@ -88,7 +90,7 @@ impl Benchmark {
             "avgt" => ("time", Better::Lower),
             "sample" => ("sampled-time", Better::Lower),
             "ss" => ("single-shot-time", Better::Lower),
-            other => return Err(format!("{} is no mode of JMH", quoted(other))),
+            other => return Err(format!("{} is not a JMH benchmark mode", quoted(other))),
         };
         let params: Vec<_> =
             self.params.iter().map(|(key, value)| format!("{key}={value}")).collect();

@@ -16,7 +16,7 @@ fn detect(head: &str) -> bool {
     separator(head).is_some() && head.lines().take(12).any(|line| folded(line).contains("kbest:"))
 }
 
-/// A comma, unless a spreadsheet has saved the file again.
+/// Finds the file's separator, which is a comma unless a spreadsheet has saved the file again.
 fn separator(text: &str) -> Option<Separator> {
     let after_header = |line: &str| {
         let line = line.trim_start_matches('"');
@@ -55,9 +55,9 @@ fn add(collector: &mut Collector, header: &Row, row: &Row, several: bool) -> Res
     // corrected a misspelt name, and their files should line up with the rest.
     let label = folded(row.cell(0)).replace("siwtch", "switch");
     let (workload, metric) = (label.strip_suffix(':').and_then(|label| label.rsplit_once(' ')))
-        .ok_or_else(|| format!("{} is no test of LEBench", quoted(row.cell(0))))?;
+        .ok_or_else(|| format!("{} is not the name of a LEBench test", quoted(row.cell(0))))?;
     if row.width != header.width {
-        return Err(format!("{} values stand under {} kernels", row.width - 1, header.width - 1));
+        return Err(format!("this row has {} values, but the header names {} kernels", row.width - 1, header.width - 1));
     }
     for (cell, kernel) in row.cells().zip(header.cells()).skip(1) {
         let config = if several { kernel } else { ONLY_CONFIG };

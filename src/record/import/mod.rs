@@ -1,4 +1,5 @@
-//! Other tools' results as runs. The format is told from the content, never from the file's name.
+//! Imports other tools' results as runs. The format is detected from the content, never from the
+//! file's name.
 
 mod align;
 mod collect;
@@ -36,7 +37,8 @@ use crate::base::parse::{ParseError, error_at, quoted, undecorated};
 use crate::workload::Better;
 use crate::workload::tools::{self as known_tools, Tool};
 
-/// Tried in this order, and then the load generators. A file that is none of them is read as a table.
+/// The importers, in the order in which they are tried. The readers in `workload::tools` come next,
+/// and a file that none of them recognises is read as a table.
 const IMPORTERS: &[Importer] = &[
     phoronix::IMPORTER,
     pytest::IMPORTER,
@@ -72,11 +74,12 @@ const LIMIT_BYTES: u64 = 1 << 30;
 /// What a reader knows besides the text.
 #[derive(Debug, Clone, Default)]
 pub struct ImportOptions {
-    /// The whole file is one side of a `compare`, so its commands or columns are workloads.
+    /// True if the whole file is one side of a `compare`, so that its commands or columns are
+    /// workloads.
     pub one_side: bool,
-    /// The user's direction, which goes before any that a unit suggests.
+    /// Whether the user said that higher or lower is better. This overrides what a unit suggests.
     pub better: Option<Better>,
-    /// The user named the baselines.
+    /// True if the user named the baselines.
     pub has_baseline: bool,
     pub table: TableOptions,
     /// The file's name without folder and extension.
@@ -85,7 +88,8 @@ pub struct ImportOptions {
     pub is_profile: Option<fn(&str) -> bool>,
 }
 
-/// The error for a profiler's output, with its text, since standard input cannot be read again.
+/// The error for a file that is a profiler's output. It carries the text, since standard input
+/// cannot be read again.
 #[derive(Debug)]
 pub struct SampledProfile(pub String);
 
@@ -101,12 +105,12 @@ impl std::error::Error for SampledProfile {}
 #[derive(Debug)]
 pub struct Loaded {
     pub run: Run,
-    /// Its workloads are named after a file, a column or a command. Two such files may be about
-    /// the same thing under different names, and then this is what to call it.
+    /// Set if the workloads are named after a file, a column or a command. Two such files may
+    /// measure the same workload under different names, which then both become this name.
     pub generic_name: Option<&'static str>,
-    /// Its workloads' names end in the count of CPUs, as Go's do.
+    /// True if the workloads' names end in the number of CPUs, as Go's do.
     pub names_cpu_count: bool,
-    /// The name of the file, if its workloads' names start with that, and the name of its tool.
+    /// The names of the file and of its tool, if the workloads' names start with the file's name.
     pub named_by_file: Option<(String, &'static str)>,
 }
 
@@ -116,7 +120,8 @@ impl From<Run> for Loaded {
     }
 }
 
-/// A result file of ours, or any format that can be imported. `-` is standard input.
+/// Loads a spectax result file, or a file in any format that can be imported. The path `-` is
+/// standard input.
 pub fn load(path: &Path, options: &ImportOptions) -> Result<Loaded> {
     let origin = path.display().to_string();
     let unreadable = |error| usage(format!("cannot read {origin}: {error}"));
@@ -160,8 +165,9 @@ pub fn load(path: &Path, options: &ImportOptions) -> Result<Loaded> {
     Ok(loaded)
 }
 
-/// Reads a tool that ran under `perf stat`. A load generator's figures are then the point, since it
-/// runs for a fixed time. A benchmark's figures are given beside perf's, and either may be missing.
+/// Reads the output of a tool that ran under `perf stat`. A load generator runs for a fixed time,
+/// so only its own figures are read. A benchmark's figures are read together with perf's, and
+/// either may be missing.
 fn under_perf_stat(tool: &Tool, text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
     let own = tools::read(tool, text, &options.stem);
     if tool.is_load_generator() {
@@ -189,7 +195,7 @@ fn not_text(head: &[u8]) -> Option<&'static str> {
             Some("this is a workbook or an archive: save the sheet as CSV, or unpack it")
         }
         _ if head.starts_with(b"PERFILE2") => {
-            Some("this is a recording of perf's: give the output of `perf report --stdio` instead")
+            Some("this is a binary perf recording: give the output of `perf report --stdio` instead")
         }
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             Some("this is compressed: unpack it first")
@@ -206,7 +212,7 @@ fn parse(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
         return Err(error_at(1, "the file is empty"));
     }
     let text = &*undecorated(text);
-    // A log can have much before its first result.
+    // A log can have a lot of text before its first result.
     let head = &text[..text.floor_char_boundary(1 << 20)];
     let importer = IMPORTERS.iter().find(|importer| (importer.detect)(head));
     let is_perf_stat = importer.is_some_and(|importer| importer.name == perf_stat::IMPORTER.name);

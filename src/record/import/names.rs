@@ -1,4 +1,4 @@
-//! Numbers the names in a file, in the order in which they first appear.
+//! Gives each name in a file an id, in the order in which the names first appear.
 
 use std::collections::HashMap;
 
@@ -9,15 +9,16 @@ use super::quoted;
 const LONGEST: usize = 4096;
 
 pub struct Names {
-    /// What they are names of, in the plural.
+    /// What the names stand for, in the plural, such as `workloads`.
     kind: &'static str,
     limit: usize,
-    /// People typed them, so `PTI-on ` is `pti-on`.
+    /// True if people typed the names, so that `PTI-on ` is the same name as `pti-on`.
     typed: bool,
     spellings: Vec<Spelling>,
     by_text: HashMap<String, usize>,
     by_key: HashMap<String, usize>,
-    /// Most rows have the name of the row above, or the next in turn, which saves hashing it.
+    /// The index of the spelling that was used last. Most rows repeat the name of the row above or
+    /// use the next one, so trying those first saves hashing.
     last: usize,
 }
 
@@ -27,7 +28,8 @@ struct Spelling {
     uses: usize,
 }
 
-/// What is left of a typed name without case, accent encoding, spacing and a final full stop.
+/// Normalises a typed name, so that case, the encoding of accents, spacing and a final full stop do
+/// not matter.
 pub fn folded(name: &str) -> String {
     // A name copied from a terminal may still have its colours.
     let mut pieces = name.split("\x1b[");
@@ -60,7 +62,7 @@ impl Names {
             return Err(format!("the name {} is over the limit of {LONGEST} bytes", quoted(name)));
         }
         if self.spellings.len() >= self.limit {
-            return Err(format!("there are more than {} {}, the limit", self.limit, self.kind));
+            return Err(format!("there are more than {} {}, which is the limit", self.limit, self.kind));
         }
         let next = self.by_key.len();
         let key = if self.typed { folded(name) } else { name.to_owned() };

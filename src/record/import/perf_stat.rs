@@ -13,10 +13,11 @@ pub const IMPORTER: Importer = Importer { name: "perf stat", detect, read };
 
 const TITLE: &str = "Performance counter stats for ";
 const SPLIT: &str =
-    "counts of perf stat by interval or by CPU are no trials: leave out -I, -A and --per-*";
+    "perf stat's counts by interval or by CPU are not separate trials: leave out -I, -A and --per-*";
 
-/// Any fields that say when or where, then count, unit and event. After them come the spread of
-/// `-r`, the counter's running time and its share of the run.
+/// Matches a row of `perf stat -x`. It has optional fields that say when or where the count was
+/// taken, then the count, unit and event. After them come the spread of `-r`, the counter's running
+/// time and its share of the run.
 fn separated() -> &'static regex::Regex {
     regex!(
         r#"(?mx)^(.*?[,;\t|])?? ([\d.]+|\d+,\d\d|<not\ \w+>) [,;\t|] (\pL*) [,;\t|] ([A-Za-z][^;\t|"\n]*?)
@@ -55,7 +56,7 @@ fn read(text: &str, _: &ImportOptions) -> Result<Loaded, ParseError> {
             let added = match separated().captures(line) {
                 Some(row) if row.get(1).is_some() => Err(SPLIT.to_owned()),
                 Some(row) => add(&mut collector, IMPORTER.name, [&row[2], &row[3], &row[4]], None),
-                None if is_counter => Err(format!("{} is no row of perf stat", quoted(line))),
+                None if is_counter => Err(format!("{} is not a row of perf stat's output", quoted(line))),
                 None => Ok(()),
             };
             added.map_err(|cause| error_at(index + 1, cause))?;
@@ -84,7 +85,8 @@ fn read_text(collector: &mut Collector, text: &str) -> Result<(), ParseError> {
     let counter = regex!(
         r"^\s*(\S+\s+(?:\d+\s+)?)??(\d[\d.,'’\u{a0}\u{202f}]*)\s+(?:(msec|ns|Joules|MiB|Bytes) +)?([A-Za-z]\S*)"
     );
-    // The time comes last, and must be the first metric. So counts wait for it.
+    // perf prints the elapsed time last, but it must be the first metric, so the counts are held
+    // back until it has been read.
     let (mut command, mut counts, mut runs) = (None, Vec::<[&str; 3]>::new(), Vec::new());
     for (index, line) in text.lines().enumerate() {
         let at = |cause| error_at(index + 1, cause);

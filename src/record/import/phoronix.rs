@@ -24,7 +24,8 @@ const FACTS: [(&str, &str); 5] = [
     ("Disk", "disk"),
 ];
 
-/// Any XML, so that other XML gets a better message than the table reader could give.
+/// Accepts any XML, so that XML from other sources gets a better message than the table reader
+/// could give.
 fn detect(head: &str) -> bool {
     ["<?xml", "<!", "<Phoronix", "<html"].iter().any(|start| head.trim_start().starts_with(start))
         || head.contains("\n<PhoronixTestSuite>")
@@ -46,9 +47,9 @@ struct TestedSystem<'a> {
 
 fn read(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
     if !text.contains("<PhoronixTestSuite") {
-        return Err(error_at(1, "this is XML or HTML, but no result of the Phoronix Test Suite"));
+        return Err(error_at(1, "this is XML or HTML, but not a result of the Phoronix Test Suite"));
     }
-    // A mail or a Markdown fence may stand around it.
+    // The XML may be surrounded by the text of an email or by a Markdown code fence.
     let start = ["<?xml", "<!DOCTYPE", "<Phoronix"]
         .iter()
         .filter_map(|tag| text.find(tag))
@@ -62,7 +63,7 @@ fn read(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
             (above + error.pos().row as usize, format!("the XML is damaged: {error}"));
         match error {
             Error::NodesLimitReached => {
-                error_at(line, format!("the XML has more than {MOST_NODES} nodes, the limit"))
+                error_at(line, format!("the XML has more than {MOST_NODES} nodes, which is the limit"))
             }
             Error::AttributesLimitReached | Error::NamespacesLimitReached => {
                 error_at(line, format!("the XML is too large: {error}"))
@@ -80,7 +81,7 @@ fn read(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
     let root = document.root_element();
 
     let systems: Vec<TestedSystem> = children(root, "System").map(system).collect();
-    // Unlike systems are compared all the same, as the file's author meant them to be.
+    // Systems with different CPUs are still compared, as the file's author meant them to be.
     let mut cpus: Vec<_> = systems.iter().map(|system| system.state.cpu.name.as_deref()).collect();
     cpus.dedup();
     let machine = match cpus[..] {

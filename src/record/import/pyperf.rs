@@ -13,7 +13,8 @@ use crate::workload::Better;
 
 pub const IMPORTER: Importer = Importer { name: "pyperf", detect, read };
 
-/// Metadata stands at the outermost level on which it is the same throughout.
+/// A whole file. pyperf stores each item of metadata at the outermost level on which it is the same
+/// throughout.
 #[derive(Deserialize)]
 struct Suite {
     #[serde(default)]
@@ -30,7 +31,7 @@ struct Benchmark {
 
 #[derive(Deserialize)]
 struct Process {
-    /// For one loop, and without the warm-up. A process that only calibrates has none.
+    /// The values for one loop, without the warm-up. A process that only calibrates has none.
     #[serde(default)]
     values: Vec<f64>,
 }

@@ -1,4 +1,4 @@
-//! pytest-benchmark's JSON and CSV. A round is a trial, where the file has the rounds.
+//! Imports pytest-benchmark's JSON and CSV. Each round is one trial, if the file holds the rounds.
 
 use std::collections::{HashMap, HashSet};
 
@@ -30,7 +30,7 @@ struct Benchmark {
     stats: Stats,
 }
 
-/// In seconds for one iteration.
+/// A benchmark's times, in seconds per iteration.
 #[derive(Deserialize)]
 struct Stats {
     mean: f64,

@@ -1,10 +1,11 @@
-//! Files that are known, but not read. Each is told what to give instead, and never taken for a table.
+//! Recognises formats that spectax knows but does not read, so that the user is told what to give
+//! instead and the file is not mistaken for a table.
 
 use super::{ParseError, error_at, known_formats};
 use crate::base::parse::{json, line_of};
 use crate::base::text::regex;
 
-/// Why a text that no reader took is no table either.
+/// Returns the reason to refuse a text that no importer recognised, or `None` if it may be a table.
 pub fn cause(head: &str, text: &str) -> Option<ParseError> {
     let known = [
         (

@@ -1,4 +1,5 @@
-//! Files of the tools that live runs read too. Each run in a file is a trial.
+//! Imports the output of the tools in `workload::tools`, whose readers live runs also use. Each run
+//! in a file is one trial.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,7 @@ use crate::record::Skip;
 use crate::workload::Better;
 use crate::workload::tools::{Tool, ToolRun};
 
-/// `stem` is the name of the file.
+/// Reads a file of `tool`'s output. `stem` is the file's name without folder and extension.
 pub fn read(tool: &Tool, text: &str, stem: &str) -> Result<Loaded, ParseError> {
     let mut runs = tool.read(text)?;
     let advice = tool.advice();
@@ -55,7 +56,7 @@ pub fn gather(tool: &str, runs: Vec<ToolRun>, text: &str) -> Result<Loaded, Pars
     let (errors, all) = (sum(|run| run.errors), sum(|run| run.operations.unwrap_or(0.0)));
     if errors > 0.0 {
         warnings.push(format!(
-            "{tool} counted {errors} errors beside {all} operations, and errors can be quick."
+            "{tool} counted {errors} errors beside {all} operations, and failed operations can inflate the rate."
         ));
     }
     if runs.iter().any(|run| run.fixed_rate) {

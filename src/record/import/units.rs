@@ -4,8 +4,8 @@ use crate::base::parse::units::conversion;
 pub use crate::base::parse::units::{canonical, time};
 use crate::workload::Better;
 
-/// What a value in `from` is multiplied by to be in `to`, when the two measure the same thing.
-/// No unit at all goes with any.
+/// Returns the factor that converts a value from the unit `from` to the unit `to`, if both measure
+/// the same quantity. A missing unit is compatible with any unit.
 pub fn factor(from: &str, to: &str) -> Option<f64> {
     // `MB/s` and `Mb/s` differ by more than their case.
     let bits = |unit: &str| unit.contains("b/") || unit.contains("bps");
@@ -19,7 +19,7 @@ pub fn factor(from: &str, to: &str) -> Option<f64> {
     conversion(from, to).filter(|_| is_time(from) || same_top)
 }
 
-/// The direction that a unit leaves no doubt about.
+/// Whether higher or lower is better, if the unit leaves no doubt about it.
 pub fn direction(unit: &str) -> Option<Better> {
     let unit = unit.to_lowercase().replace("_per_", "/");
     let (top, bottom) = unit.split_once('/').or(unit.split_once(" per ")).unwrap_or((&unit, ""));

@@ -13,7 +13,7 @@ use crate::base::text::counted;
 use crate::record::import::collect::{Collector, SeriesKey};
 use crate::record::import::{ImportOptions, ParseError, error_at, quoted};
 
-/// A warning in three parts. The count of its cases goes before the noun in the middle.
+/// The three parts of a warning. The number of cases goes before the middle part, which is a noun.
 type Notice = [&'static str; 3];
 const MISSING: Notice = ["left out", "cell", "with no finite number"];
 const AGGREGATES: Notice = ["left out", "row", "of averages or totals"];
@@ -24,7 +24,7 @@ pub struct Body<'a> {
     head: &'a TableHead,
     columns: &'a Columns,
     options: &'a ImportOptions,
-    /// For numbers that have two readings.
+    /// The decimal mark to assume for ambiguous numbers such as `1,234`.
     decimal: Decimal,
     pub collector: Collector,
     pub marks: MarksSeen,
@@ -33,7 +33,7 @@ pub struct Body<'a> {
     above: [String; 3],
     /// The sum and count of each column of measurements.
     sums: Vec<(f64, usize)>,
-    /// How often each came, and its first line.
+    /// How often each warning applied, and the first line to which it applied.
     notices: BTreeMap<Notice, (usize, usize)>,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Body<'a> {
                     !under_aggregate && lone_text && !first.contains(char::is_numeric);
                 self.notice(AGGREGATES, &row);
             } else if lone_text && (row.after_gap || remark.is_some() || is_prose()) {
-                // Under the data it is harmless.
+                // A remark is harmless if no more data follows it.
                 remark.get_or_insert((row.line, quoted(first)));
             } else if let Some((line, text)) = remark {
                 let cause = format!(
@@ -112,7 +112,7 @@ impl<'a> Body<'a> {
             })
     }
 
-    /// The row has no label, and holds the means or sums of those above it.
+    /// Whether the row has no label, and holds the means or sums of the rows above it.
     fn sums_up(&self, row: &Row) -> bool {
         let label = self.columns.runs.map(|(at, _)| at).or(self.columns.label(Label::Config));
         let sums_up = |(column, &(sum, count)): (&ValueColumn, &(f64, usize))| {
@@ -186,7 +186,7 @@ impl<'a> Body<'a> {
             };
             match (self.options.table.decimal, number.point, number.comma) {
                 (Some(Decimal::Point), None, _) | (Some(Decimal::Comma), _, None) => {
-                    return Err(format!("{} does not go with that --decimal", quoted(text)));
+                    return Err(format!("{} does not use the mark given with --decimal", quoted(text)));
                 }
                 _ if config.is_empty() => return Err("this value has no `config`".to_owned()),
                 _ if block == Some(None) => return Err("this value has no `block`".to_owned()),
@@ -201,7 +201,7 @@ impl<'a> Body<'a> {
     }
 
     fn block(&mut self, name: &str) -> Option<u32> {
-        // Numbers stand for themselves, so that a long run needs no table of them.
+        // A numbered block keeps its number, so that a long run needs no lookup table.
         const FIRST_NAMED: u32 = 1 << 31;
         let number = name.strip_suffix(".0").unwrap_or(name).parse().ok();
         let next = FIRST_NAMED + self.blocks.len() as u32;

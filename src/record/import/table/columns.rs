@@ -30,12 +30,12 @@ pub enum ColumnsAre {
 #[derive(Default)]
 pub struct Columns {
     pub values: Vec<ValueColumn>,
-    /// What the columns of measurements are. A single one counts as runs.
+    /// What the columns of measurements stand for. A single column counts as runs.
     pub are: ColumnsAre,
     labels: BTreeMap<Label, usize>,
     /// The column that labels the runs, and whether it does so with numbers.
     pub runs: Option<(usize, bool)>,
-    /// Settings, whose values go into the workload's name.
+    /// The columns of settings, whose values become part of the workload's name.
     pub parameters: Vec<usize>,
     pub warnings: Vec<String>,
 }
@@ -75,7 +75,8 @@ impl Columns {
         }
         rest.retain(|column| !is_long || column.varies());
         columns.settle_kind(&values, &mut rest, options)?;
-        // Any program's output looks like columns between spaces, so those must all make sense.
+        // Any program's output looks like space-separated columns, so such a table is accepted only
+        // if every column is understood.
         let unknown = listed(&rest);
         if !rest.is_empty() && !is_long && matches!(head.separator, Separator::Spaces(_)) {
             return Err(format!(
@@ -126,7 +127,8 @@ impl Columns {
         Ok(())
     }
 
-    /// Sets what the columns of measurements are. `rest` are those that have no use yet.
+    /// Decides what the columns of measurements stand for. `rest` holds the columns that have no
+    /// role yet.
     fn settle_kind(
         &mut self,
         values: &[ColumnSample],
@@ -172,10 +174,11 @@ impl Columns {
         Ok(())
     }
 
-    /// A unit stands in brackets, in the row below, or as the name's last word: `latency_ms`.
+    /// Records the columns of measurements and their units. A unit is given in brackets, in the row
+    /// below the header, or as the last word of the name, as in `latency_ms`.
     fn take_values(&mut self, values: &[ColumnSample], head: &TableHead) -> Result<(), String> {
         let last_word = |name| units::ending(words::split_unit(name).0);
-        // `host_us` beside `host_eu` is no time.
+        // The `us` of `host_us` does not mean microseconds if another column is `host_eu`.
         let trusted =
             self.are != ColumnsAre::Configs || values.iter().all(|c| last_word(c.name).is_some());
         for &ColumnSample { at, name: whole, .. } in values {

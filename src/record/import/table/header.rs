@@ -66,7 +66,8 @@ pub fn find(text: &str, header_line: Option<usize>) -> Result<TableHead, ParseEr
     Ok(TableHead { separator, header: rows.swap_remove(at), units, sample })
 }
 
-/// How well a separator cuts the rows that have numbers, and the row above them. 0 is not at all.
+/// Scores how well a separator splits the rows that have numbers and the row above them. A score of
+/// 0 means that it does not fit at all.
 fn fit(rows: &[Row], separator: Separator) -> u8 {
     let data: Vec<&Row> = rows.iter().filter(|row| row.numbers() > 0).collect();
     let mostly_cut = data.iter().filter(|row| row.width > 1).count() * 2 > data.len();
@@ -99,8 +100,8 @@ fn commented_header(text: &str, separator: Separator, first: &Row) -> Option<Row
     (first.width > 1 && first.numbers() == first.width && row.width == first.width).then_some(row)
 }
 
-/// The first row that is as wide as the data, or the last of several such rows of words. A bare
-/// list of numbers is given a header.
+/// Finds the header of a wide table. It is the first row that is as wide as the data, or the last
+/// of several such rows of words. A bare list of numbers is given a header.
 fn wide_header(rows: &mut Vec<Row>) -> Result<usize, ParseError> {
     let data = rows.iter().filter(|row| row.numbers() > 0);
     let mut widths: Vec<usize> = data.map(|row| row.filled().count()).collect();
@@ -110,7 +111,8 @@ fn wide_header(rows: &mut Vec<Row>) -> Result<usize, ParseError> {
     let is_header = |row: &Row| {
         let count = |kind| row.filled().filter(|cell| Cell::of(cell) == kind).count();
         let only_words = row.numbers() == 0 && count(Cell::Text) > count(Cell::Missing);
-        // `run,4.14,4.15`, unless the rows of data start with that word too.
+        // A row such as `run,4.14,4.15` is a header, unless the rows of data start with that word
+        // too.
         let first = row.cell(0);
         let alone = rows.iter().all(|other| other.cell(0) != first || other.repeats(row));
         let named = Cell::of(first) == Cell::Text && words::is_label_name(first) && alone;
@@ -131,7 +133,7 @@ fn wide_header(rows: &mut Vec<Row>) -> Result<usize, ParseError> {
         (Cell::of(name) == Cell::Text || (name.is_empty() && column == 0))
             && next.is_some_and(|next| Cell::is_number(next.cell(column)))
     };
-    // `none` and `x` are gaps among numbers, but ordinary names.
+    // Among numbers, `none` and `x` mark missing values, but in a header they are ordinary names.
     let is_data = |cell: &str| Cell::of(cell) != Cell::Text && !words::is_among(cell, "none x");
     let is_labelled =
         words::is_index_name(row.cell(0)) || (row.width > 2 && words::is_label_name(row.cell(0)));

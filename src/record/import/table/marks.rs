@@ -1,4 +1,4 @@
-//! Settles whether a table's `1,234` is a fraction or a thousand.
+//! Decides whether the comma in a table's `1,234` is a decimal mark or a thousands separator.
 
 use super::rows::Separator;
 use crate::base::parse::{Decimal, Number};
@@ -26,7 +26,8 @@ impl MarksSeen {
         }
     }
 
-    /// How to read the ambiguous numbers, with a warning if that rests only on what is usual.
+    /// Returns the decimal mark for the ambiguous numbers, with a warning if the choice rests only
+    /// on convention.
     pub fn settle(&self, separator: Separator) -> Result<(Decimal, Option<String>), ParseError> {
         let Some((text, line, point, comma)) = &self.ambiguous else {
             return Ok((Decimal::Point, None));

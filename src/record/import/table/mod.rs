@@ -1,4 +1,4 @@
-//! Long and wide tables, as people save them. What can be read in two ways is refused.
+//! Imports long and wide tables, as people save them. An ambiguous table is refused.
 
 mod body;
 mod cell;
@@ -22,21 +22,21 @@ use super::{ImportOptions, Loaded, ParseError, error_at};
 use crate::base::parse::Decimal;
 use crate::workload::Better;
 
-/// What settles a table that can be read in two ways.
+/// The options that say how to read an ambiguous table.
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Tables")]
 pub struct TableOptions {
-    /// The decimal mark, where a number such as 1,234 leaves it open
-    #[arg(long, value_enum, value_name = "MARK")]
+    /// The decimal mark of a table in which a number such as 1,234 is ambiguous
+    #[arg(long, hide_short_help = true, value_enum, value_name = "MARK")]
     decimal: Option<Decimal>,
-    /// The line that names the columns; lines above it are ignored
-    #[arg(long, value_name = "N")]
+    /// The line that names the columns. The lines above it are ignored
+    #[arg(long, hide_short_help = true, value_name = "N")]
     header_line: Option<std::num::NonZeroUsize>,
     /// The columns that hold the measurements
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     columns: Vec<String>,
-    /// What several columns of measurements are, where their names leave it open
-    #[arg(long, value_enum, value_name = "KIND")]
+    /// What the columns of measurements stand for, if their names do not say
+    #[arg(long, hide_short_help = true, value_enum, value_name = "KIND")]
     columns_are: Option<ColumnsAre>,
 }
 
@@ -59,7 +59,8 @@ fn read_body(text: &str, head: &TableHead, options: &ImportOptions) -> Result<Lo
     let read = |decimal| Body::new(head, &columns, options, decimal).read(&text);
     let mut body = read(options.table.decimal.unwrap_or(Decimal::Point))?;
     if options.table.decimal.is_none() {
-        // It may take the last number to show what the first one meant.
+        // The mark is chosen after a whole pass, since only the last number may show what the first
+        // one meant.
         let (decimal, warning) = body.marks.settle(head.separator)?;
         if decimal == Decimal::Comma {
             drop(body);

@@ -11,18 +11,18 @@ const MOST_COLUMNS: usize = 2000;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Separator {
     Byte(u8),
-    /// At least this many spaces: one or two.
+    /// Cells are separated by at least this many spaces, which is one or two.
     Spaces(usize),
     /// There is one column.
     None,
 }
 
-/// Cells are trimmed, and empty ones at the end do not count.
+/// One row of a table. Its cells are trimmed, and empty cells at its end do not count.
 #[derive(Debug, Clone, Default)]
 pub struct Row {
     pub line: usize,
     pub width: usize,
-    /// An empty row stands above it.
+    /// True if the row above this one is empty.
     pub after_gap: bool,
     record: csv::StringRecord,
 }
@@ -54,7 +54,7 @@ impl Row {
     }
 }
 
-/// Text that `csv` can read, with the lines of the original.
+/// A table's text, rewritten so that the `csv` crate can read it. Line numbers do not change.
 pub struct Delimited<'a> {
     text: Cow<'a, str>,
     delimiter: u8,
@@ -78,7 +78,8 @@ impl<'a> Delimited<'a> {
         Self { text, delimiter }
     }
 
-    /// Without empty rows, comments, ruled lines, Markdown's fences and Excel's `sep=;`.
+    /// Returns the rows, leaving out empty rows, comments, ruled lines, Markdown's fences and
+    /// Excel's `sep=;`.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row, ParseError>> {
         // `#` can also head the column of run numbers, and start a spreadsheet's error.
         let decoration = regex!(r"^(# [^ |]|```|sep=.?\s*$|[-=|+: \t]*(--|==|:-)[-=|+: \t]*\n?$)");
@@ -100,7 +101,7 @@ impl<'a> Delimited<'a> {
                 {
                     "a quote never closes".to_owned()
                 } else if row.width > MOST_COLUMNS {
-                    format!("there are more than {MOST_COLUMNS} columns, the limit")
+                    format!("there are more than {MOST_COLUMNS} columns, which is the limit")
                 } else if row.width == 0 || decoration.is_match(raw) {
                     continue;
                 } else {

@@ -25,9 +25,9 @@ const RUN_NUMBERS: &str = "# n no nr num number id i index idx row run runs tria
      round attempt";
 pub const NOTES: &str =
     "note notes comment comments remark remarks description date timestamp source trials seed pid";
-/// Settings that were varied. They are numbers, but no measurements.
+/// The names of columns that hold settings. Their values are numbers, but not measurements.
 pub const PARAMETERS: &str = "threads clients connections concurrency jobs cpus cores size scale";
-/// Words that name what was measured or counted, and so are no names of configurations.
+/// Words that name what was measured or counted, and so cannot be names of configurations.
 const QUANTITIES: &str = "time duration elapsed runtime wall user sys system cpu latency lat \
     throughput bandwidth bw rate speed ops requests req score memory mem rss bytes instructions \
     ipc errors error count mean avg median power energy temperature per op seconds cycles calls \
@@ -43,7 +43,8 @@ pub fn is_among(name: &str, words: &str) -> bool {
     words.split(' ').any(|word| word == name)
 }
 
-/// Whether one of these names is only a quantity, or they name unlike ones: `old time`, `old rate`.
+/// Whether one of these names is only a quantity, or the names mention different quantities, as
+/// `old time` and `old rate` do.
 pub fn name_quantities<'a>(names: impl Iterator<Item = &'a str>) -> bool {
     let is_quantity = |part: &&str| {
         is_among(part, QUANTITIES)
@@ -77,7 +78,8 @@ pub fn split_unit(name: &str) -> (&str, &str) {
     split.unwrap_or((name, ""))
 }
 
-/// Over a column of numbers, `test` and `host` are more likely configurations.
+/// Returns the label that a column's name stands for. `test` and `host` are labels only over a
+/// column of text, since over numbers they are more likely to name configurations.
 pub fn label(name: &str, over_text: bool) -> Option<Label> {
     match word(name).as_str() {
         "config" | "configuration" => Some(Label::Config),
@@ -103,7 +105,8 @@ pub fn is_row_of_units(row: &Row) -> bool {
     row.filled().all(|cell| is_unit(cell) || is_among(cell, "- # unit units"))
 }
 
-/// It heads a column that only numbers the runs: `Run`, `run #`, `trial_no`, `Unnamed: 0`.
+/// Whether this name heads a column that only numbers the runs, such as `Run`, `run #`, `trial_no`
+/// or `Unnamed: 0`.
 pub fn is_index_name(name: &str) -> bool {
     let name = word(name);
     let mut parts = name.split([' ', '_', '-', '#']).filter(|part| !part.is_empty());
@@ -114,7 +117,7 @@ pub fn is_label_name(name: &str) -> bool {
     is_index_name(name) || label(name, true).is_some()
 }
 
-/// It names one run: `3`, `Run 3`, `#3`.
+/// Whether a cell names one run, as `3`, `Run 3` and `#3` do.
 pub fn is_run(cell: &str) -> bool {
     let name = cell.trim_end_matches(|c: char| c.is_ascii_digit());
     name.len() < cell.len() && (is_index_name(name) || name.eq_ignore_ascii_case("r"))
@@ -148,7 +151,7 @@ pub fn is_spread(name: &str) -> bool {
         || regex!("[ _-](err|error|sd|std|stdev|stddev|sem|ci|cv)$|±").is_match(&word(name))
 }
 
-/// Reads a cell of the column `better`, which may be a gap.
+/// Reads a cell of the column `better`, which may be empty.
 pub fn better(cell: &str) -> Result<Option<Better>, String> {
     match word(cell).trim_end_matches(" is better") {
         "lower" => Ok(Some(Better::Lower)),
@@ -158,7 +161,7 @@ pub fn better(cell: &str) -> Result<Option<Better>, String> {
     }
 }
 
-/// `2018-04-20`, `20/04/2018 10:00`, `10:32:07`.
+/// Whether a cell holds a date or a time, such as `2018-04-20`, `20/04/2018 10:00` or `10:32:07`.
 pub fn is_date(cell: &str) -> bool {
     regex!("^[0-9]+([-/][0-9]+[-/]|:)[0-9]").is_match(cell)
 }
