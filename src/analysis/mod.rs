@@ -1,16 +1,19 @@
-//! Turns runs into a [`Report`] in four steps. It reads no file and no clock.
+//! Turns runs into a [`Report`] or a [`History`]. It reads no file and no clock, and leaves the
+//! wording to `report`.
 //!
 //! 1. `records`: the runs, each counted once.
-//! 2. `groups`: the trials that may be pooled, sorted by metric and configuration.
-//! 3. `comparisons`: each configuration's value, its change from the baseline, and a verdict.
-//! 4. `findings`: what those mean, as a breakdown, warnings, a gate and a summary.
+//! 2. `series`: the trials that may be pooled, sorted by metric and configuration.
+//! 3. `comparison`: each configuration's value, its change from the baseline, and a verdict.
+//! 4. `findings`: what those mean, as a breakdown and warnings.
+//! 5. `gate`: whether they should stop a pipeline.
 
-mod comparisons;
+mod comparison;
 mod findings;
-mod groups;
+mod gate;
 mod history;
 mod model;
 mod records;
+pub mod series;
 #[cfg(test)]
 mod tests;
 
@@ -18,14 +21,17 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-pub use findings::{breakdown, next::repeatable};
+pub use comparison::ratios::paired;
+#[cfg(test)]
+pub use findings::breakdown;
+pub use findings::next::repeatable;
 pub use history::{date_by_name, history};
 pub use model::*;
 pub use records::Side;
 
 use crate::base::error::{unknown_name, usage};
 use crate::record::Run;
-use groups::Group;
+use series::Group;
 
 /// Compares the configurations inside `runs`.
 pub fn report(runs: &[Run], options: &Options) -> Result<Report> {
@@ -37,7 +43,7 @@ pub fn report(runs: &[Run], options: &Options) -> Result<Report> {
     {
         options.baselines.clone_from(&plan.baselines);
     }
-    let groups = groups::by_machine(&runs, options.main.as_deref());
+    let groups = series::by_machine(&runs, &options);
     let mut report = Report { configs: records::checks(&runs), ..records::describe(&runs, false) };
     analyse(&mut report, &runs, &groups, &options)?;
     report.warnings.extend(notes);
@@ -53,9 +59,11 @@ pub fn compare(mut sides: Vec<Side>, options: &Options) -> Result<Report> {
         .map(|side| (side.name.as_str(), records::without_duplicates(&side.runs, &mut notes)))
         .collect();
     let runs: Vec<&Run> = sides.iter().flat_map(|(_, runs)| runs).copied().collect();
-    let group = groups::by_side(&sides, options.main.as_deref(), &mut notes);
-    let has_failures = runs.iter().any(|run| !run.failures.is_empty());
-    if !has_failures
+    let group = series::by_side(&sides, options, &mut notes);
+    // A side that measured nothing is a failed measurement, and not a wrong argument.
+    let has_failed =
+        group.machines.iter().any(Vec::is_empty) || runs.iter().any(|run| !run.failures.is_empty());
+    if !has_failed
         && !group.mixes_sources()
         && group.metrics.iter().all(|metric| metric.by_config.len() < 2)
     {
@@ -69,7 +77,7 @@ pub fn compare(mut sides: Vec<Side>, options: &Options) -> Result<Report> {
     Ok(report)
 }
 
-/// Steps 3 and 4.
+/// Takes the steps from the comparisons on.
 fn analyse(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Options) -> Result<()> {
     let names = || report.configs.iter().map(|config| config.name.as_str());
     if let Some(name) = options.baselines.iter().find(|name| names().all(|known| known != *name)) {
@@ -82,9 +90,12 @@ fn analyse(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Optio
     {
         return Err(unknown_name("metric", name, BTreeSet::from_iter(metrics())));
     }
-    report.show_all = options.show_all;
     report.method.threshold = options.threshold;
-    comparisons::add_to(report, groups, options);
+    comparison::add_to(report, groups, options);
     findings::add_to(report, runs, groups, options);
+    report.gate = options.fail_above.map(|limit| {
+        let rows = gate::gated(&report.comparisons);
+        gate::judge(limit, &rows, &report.costs, gate::gaps(runs, groups, &rows, options))
+    });
     Ok(())
 }

@@ -1,23 +1,11 @@
-//! Step 1: the runs to analyse, and what they say about themselves.
+//! The runs to analyse, and what they say about themselves.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::{Method, Report};
+use super::{Design, Method, Report, Warning};
 use crate::record::{ConfigCheck, Run, Skip};
 use crate::workload::{Spec, SpecKind};
-
-const INTERLEAVED: &str = "Every configuration ran once per block, in random order. A trial is a fresh process or boot, \
-    and its value is the mean of the middle half of its samples. A change is the trimmed mean of the blocks' log \
-    ratios, with a 95% interval from Student's t. Verdicts are corrected for the number of rows (Holm), and follow \
-    the mean where stalls clearly hit one side more.";
-const IMPORTED: &str = "Each imported value counts as one trial. A change is the difference between trimmed \
-    means of logarithms, block by block where the file has blocks, with a 95% interval from Student's t. Verdicts are \
-    corrected for the number of rows (Holm).";
-const ACROSS_RUNS: &str = "The sides were not interleaved, so each run counts as one trial. The 95% interval \
-    comes from the spread between runs, where a side has three or more. Otherwise it allows for a drift of 3% a run. \
-    A side with fewer also widens it by the wander within its runs, the change in the placebo, and half of what the \
-    best samples disagree with the typical ones. Verdicts are corrected for the number of rows (Holm).";
 
 /// One argument of `compare`. No two have the same name.
 pub struct Side {
@@ -26,7 +14,7 @@ pub struct Side {
 }
 
 /// A copy of a file must not count as more evidence. Each copy gets a line in `notes`.
-pub fn without_duplicates<'a>(runs: &'a [Run], notes: &mut Vec<String>) -> Vec<&'a Run> {
+pub fn without_duplicates<'a>(runs: &'a [Run], notes: &mut Vec<Warning>) -> Vec<&'a Run> {
     let mut seen = HashMap::new();
     let is_new = |run: &&'a Run| {
         let mut digest = DefaultHasher::new();
@@ -43,9 +31,8 @@ pub fn without_duplicates<'a>(runs: &'a [Run], notes: &mut Vec<String>) -> Vec<&
         // A few round figures can agree by chance, so such runs are copies only if the name agrees.
         let origin = &run.origin;
         let first = seen.insert((digest.finish(), (samples < 8).then_some(origin)), origin);
-        notes.extend(first.map(|first| {
-            format!("{origin} holds the same samples as {first}, and was counted once.")
-        }));
+        notes
+            .extend(first.map(|it| Warning::Duplicate { file: origin.clone(), first: it.clone() }));
         first.is_none()
     };
     runs.iter().filter(is_new).collect()
@@ -97,12 +84,12 @@ pub fn checks(runs: &[&Run]) -> Vec<ConfigCheck> {
 /// A report with no figures yet: the method, and what was skipped or failed.
 pub fn describe(runs: &[&Run], across_runs: bool) -> Report {
     let description = match runs.iter().any(|run| run.plan.is_some()) {
-        _ if across_runs => ACROSS_RUNS,
-        true => INTERLEAVED,
-        false => IMPORTED,
+        _ if across_runs => Design::AcrossRuns,
+        true => Design::Interleaved,
+        false => Design::Imported,
     };
     let method = Method {
-        description: description.to_owned(),
+        description,
         files: runs.iter().map(|run| run.origin.clone()).collect(),
         started: runs.iter().filter_map(|run| run.started.clone()).min(),
         seconds: runs.iter().filter_map(|run| run.trials.last()?.at).reduce(|a, b| a + b),

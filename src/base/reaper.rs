@@ -12,6 +12,7 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -56,6 +57,12 @@ struct Reaper {
 }
 
 static REAPER: Mutex<Option<Reaper>> = Mutex::new(None);
+static IS_ENABLED: AtomicBool = AtomicBool::new(false);
+
+/// Says that the running program serves [`VERB`], so that it can be started again as the reaper.
+pub fn enable() {
+    IS_ENABLED.store(true, Ordering::Relaxed);
+}
 
 /// Has `cleanup` done if this process dies while the result lives. The latest is done first.
 pub fn register(cleanup: Cleanup) -> Result<Registration> {
@@ -114,8 +121,7 @@ impl Reaper {
 
     fn spawn() -> Result<Self> {
         let absent = Self::absent()?;
-        // Under `cargo test` the running binary is the test harness, which has no such verb.
-        if cfg!(test) {
+        if !IS_ENABLED.load(Ordering::Relaxed) {
             return Ok(absent);
         }
         let mut command = super::dirs::own_command()?;

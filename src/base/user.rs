@@ -11,10 +11,6 @@ pub fn is_root() -> bool {
 
 /// Prints a line for the user that is no part of the result, with any credentials masked.
 pub fn note(text: &str) {
-    if cfg!(test) {
-        // Only this way is captured by the test harness.
-        return eprintln!("{text}");
-    }
     let text = secrets::of_this_process().mask_message(text);
     let _ = writeln!(std::io::stderr(), "{}", plain_lines(&text));
 }

@@ -18,8 +18,8 @@ use crate::base::units::parse_duration;
 use crate::estimate::{Profile, Question, Work};
 use crate::plan::{self, ConfigDefinition, On, PlanOptions, WorkloadRequest};
 use crate::record::import::{self, ImportOptions};
-use crate::report::status::{self, Status};
-use crate::report::{Format, schedule::Preview};
+use crate::report::Format;
+use crate::report::pages::{dry_run::Preview, results::Results, status::Status};
 use crate::state::{State, parse_dump, protection_lost, samples, verify_boot};
 
 const QUICK_ROUNDS: u64 = 200;
@@ -98,6 +98,7 @@ fn report_in_every_format(path: &Path) -> Result<String> {
         .into_iter()
         .chain(analysis::compare(sides.into(), &options));
     let every = |report| {
+        let report = Results::from(report);
         Format::value_variants()
             .iter()
             .filter(|format| **format != Format::Folded)
@@ -113,7 +114,8 @@ fn preview(draft: PlanOptions, state: &State) -> Result<String> {
     for params in plan.configs.iter().map(|config| &config.machine.boot.params) {
         drop((verify_boot(params, state), protection_lost(params, state)));
     }
-    Ok(Preview::new(&plan, plan::schedule::forecast(&plan, Default::default())).text())
+    Format::Text
+        .render(&Preview::new(&plan, plan::schedule::forecast(&plan, Default::default())), true)
 }
 
 #[test]
@@ -123,7 +125,7 @@ fn state_dumps() {
         let (names, on) = (vec!["auto".into()], On::parse("vm").ok());
         let auto =
             preview(PlanOptions { names, on, seed: Some(1), ..PlanOptions::default() }, &state)?;
-        Ok(auto + &status::text(&Status::new(state, Vec::new(), Vec::new())))
+        Ok(auto + &Format::Text.render(&Status::new(state, Vec::new(), Vec::new()), true)?)
     });
 }
 

@@ -63,6 +63,7 @@ pub enum Ending {
 }
 
 pub fn main() -> ExitCode {
+    crate::base::reaper::enable();
     let hidden = hidden::run().map(|served| served.map(|()| Ending::Done));
     match hidden.unwrap_or_else(|| dispatch(Cli::parse().verb)) {
         Ok(ending) => ExitCode::from(ending as u8),

@@ -9,18 +9,10 @@ use anyhow::{Context, Result};
 use crate::base::error::usage;
 pub use crate::base::user::note;
 use crate::estimate::Profile;
-use crate::report::textfile;
+use crate::report::export::textfile;
 
 /// The last line of an estimate that is saved as Markdown. It shows that the file may be replaced.
 const MARKDOWN_MARK: &str = "<!-- Written by spectax estimate. -->\n";
-
-/// The formats of verbs that have only these two.
-#[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-pub enum Plain {
-    #[default]
-    Text,
-    Json,
-}
 
 /// A reader that has gone away, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -69,7 +61,7 @@ fn is_estimate(path: &Path) -> bool {
             && text.contains("\nNot in the total")
             && !text.contains(MARKDOWN_MARK)
     };
-    (text.starts_with("<!") && text.contains("<title>spectax"))
+    (text.starts_with("<!") && text.contains("<title>spectax estimate"))
         || text.starts_with("# HELP spectax_estimate_")
         || text.ends_with(MARKDOWN_MARK)
         || text.lines().next().is_some_and(|stack| stack.contains(" (system call) "))

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Ending;
-use super::output::{self, Plain};
 use super::report::files;
+use super::{Ending, output};
 use crate::base::error::usage;
 use crate::base::input::read_text;
 use crate::launch::{Launcher, PROCESS_SWITCHES, Switches};
-use crate::report::status::{self, Fleet, Status, SwitchLevel, SwitchOffer, Unreadable};
+use crate::report::Format;
+use crate::report::pages::status::{Fleet, Status, SwitchLevel, SwitchOffer, Unreadable};
 use crate::state::{self, State, process};
 
 /// Room for a whole `/proc/cpuinfo` and a kernel log.
@@ -28,8 +28,8 @@ pub struct Args {
     #[arg(long, value_name = "PID")]
     pid: Option<u32>,
     /// How to print it
-    #[arg(long, value_enum, default_value_t)]
-    format: Plain,
+    #[arg(long, default_value = "text", value_parser = Format::parser::<Status>())]
+    format: Format,
 }
 
 pub fn run(args: Args) -> Result<Ending> {
@@ -42,10 +42,7 @@ pub fn run(args: Args) -> Result<Ending> {
         }
         paths => return fleet(&dumps(paths)?, args.format),
     };
-    match args.format {
-        Plain::Text => output::print(&status::text(&status))?,
-        Plain::Json => output::print_json(&status)?,
-    }
+    output::print(&args.format.render(&status, true)?)?;
     Ok(Ending::Done)
 }
 
@@ -99,7 +96,7 @@ fn of_dump(state: State, notes: Vec<String>) -> Status {
 }
 
 /// A file that cannot be read is named, and does not stop the others.
-fn fleet(paths: &[PathBuf], format: Plain) -> Result<Ending> {
+fn fleet(paths: &[PathBuf], format: Format) -> Result<Ending> {
     let mut fleet = Fleet::default();
     for (path, file) in paths.iter().zip(names_of_dumps(paths)) {
         match read_with_notes(path) {
@@ -110,11 +107,7 @@ fn fleet(paths: &[PathBuf], format: Plain) -> Result<Ending> {
     if let ([], [Unreadable { file, reason }, ..]) = (&fleet.groups[..], &fleet.unreadable[..]) {
         return Err(usage(format!("none of the files can be read. {file}: {reason}")));
     }
-    let fleet = fleet.compared();
-    match format {
-        Plain::Text => output::print(&fleet.text())?,
-        Plain::Json => output::print_json(&fleet)?,
-    }
+    output::print(&format.render(&fleet.compared(), true)?)?;
     Ok(Ending::Done)
 }
 

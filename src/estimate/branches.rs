@@ -77,8 +77,7 @@ impl Branches {
 }
 
 pub fn release(state: &State) -> Option<(u32, u32)> {
-    let mut numbers = state.kernel.as_ref()?.split(['.', '-']).map_while(|it| it.parse().ok());
-    numbers.next().zip(numbers.next())
+    crate::state::kernel_version(state.kernel.as_ref()?).map(Into::into)
 }
 
 /// What the flags among a call's first arguments say about its work.

@@ -5,13 +5,16 @@ use anyhow::Result;
 use super::Range;
 use super::price::{Cost, Per, Price, paid_in_own_code};
 use super::profile::Counts;
-use crate::analysis::breakdown::BlockTimes;
+use crate::analysis::series::{self, Arm, Metric};
+use crate::analysis::{Options, paired};
 use crate::base::error::usage;
+use crate::base::parse::units::conversion;
 use crate::base::units::parse_size;
 use crate::plan::{Config, Role};
 use crate::record::{Check, Machine, Run, Source};
 use crate::state::{Cpu, MechanismSet, Paid, State, mechanism};
-use crate::workload::{Spec, SpecKind};
+use crate::stats::typical;
+use crate::workload::{Better, Spec, SpecKind};
 
 const NO_EXITS: &str = "the cost file lacks kvm-exit or kvm-monitor-exit";
 
@@ -98,7 +101,7 @@ impl CostFile {
         if let Some(doubt) = doubt.as_ref().filter(|_| !force) {
             return Err(usage(format!("{origin} {doubt}: measure here, or use it with --force")));
         }
-        let contrasts = contrasts(run, &machine.name, &here.active_for(true));
+        let contrasts = contrasts(run, &here.active_for(true));
         if contrasts.is_empty() {
             return Err(nothing());
         }
@@ -173,7 +176,7 @@ fn doubt(machine: &Machine, here: &State) -> Option<String> {
     }
 }
 
-fn contrasts(run: &Run, machine: &str, active: &[&str]) -> Vec<Contrast> {
+fn contrasts(run: &Run, active: &[&str]) -> Vec<Contrast> {
     // A guest's own calls say nothing of what its host's mitigations cost.
     let plan = run.plan.as_ref().filter(|plan| !plan.is_breakdown_of_host());
     let Some(plan) = plan else { return Vec::new() };
@@ -190,11 +193,15 @@ fn contrasts(run: &Run, machine: &str, active: &[&str]) -> Vec<Contrast> {
             && rest(config) == rest(baseline)
             && !matches!(config.role, Some(Role::Only(_) | Role::Variant(_)))
     };
+    let Some(group) = series::by_machine(&[run], &Options::default()).pop() else {
+        return Vec::new();
+    };
     let mut found: Vec<Contrast> = Vec::new();
     for config in others.iter().filter(usable) {
         let read = |spec: &Spec| {
-            let arm = |config: &Config| BlockTimes::of(run, machine, &spec.name, &config.name);
-            reading(spec, &arm(baseline)?, &arm(config)?, active)
+            let metric = group.main_metrics().find(|metric| metric.workload == spec.name)?;
+            let arm = |config: &Config| Arm::of(metric, group.position(&config.name)?);
+            reading(spec, metric, &arm(baseline)?, &arm(config)?, active)
         };
         let (mechanisms, readings): (Vec<_>, Vec<_>) =
             plan.workloads.iter().filter_map(read).unzip();
@@ -211,14 +218,14 @@ fn contrasts(run: &Run, machine: &str, active: &[&str]) -> Vec<Contrast> {
 /// The mechanisms that tell two arms apart, and what they add.
 fn reading(
     spec: &Spec,
-    a: &BlockTimes,
-    b: &BlockTimes,
+    metric: &Metric,
+    a: &Arm,
+    b: &Arm,
     active: &[&str],
 ) -> Option<(Vec<&'static str>, Reading)> {
     let (shape, bytes) = shape(spec)?;
-    let beyond = |own: &BlockTimes, other: &BlockTimes| {
-        let filters =
-            |arm: &BlockTimes| (arm.state.thread.seccomp, arm.state.thread.seccomp_filters);
+    let beyond = |own: &Arm, other: &Arm| {
+        let filters = |arm: &Arm| (arm.state.thread.seccomp, arm.state.thread.seccomp_filters);
         let mut ids = own.mechanisms_not_in(other);
         ids.extend((filters(own) > filters(other)).then_some("seccomp"));
         ids
@@ -227,12 +234,26 @@ fn reading(
     // Where one was swapped for another, the side that is like this machine is the one "with".
     let is_a = of_b.is_empty() || (!of_a.is_empty() && of_a.iter().all(|id| active.contains(id)));
     let (mechanisms, with, without) = if is_a { (of_a, a, b) } else { (of_b, b, a) };
-    let [low, high] = with.ratio_to(without)?.interval()?;
-    let (with, without) = (with.time(), without.time());
+    // The inverse of a ratio of rates is the ratio of the times.
+    let (base, other) =
+        if metric.better? == Better::Lower { (without, with) } else { (with, without) };
+    let [low, high] =
+        paired(&base.trials.observations, &other.trials.observations)?.typical.interval()?;
+    let time = |arm: &Arm| nanoseconds(arm, metric.unit, spec);
+    let (with, without) = (time(with)?, time(without)?);
     let added = Range::new(low, high).times(without);
     let is_sharp = (high - low) * without < with - without;
     let reading = Reading { probe: spec.name.clone(), shape, bytes, without, added, is_sharp };
     (!mechanisms.is_empty()).then_some((mechanisms, reading))
+}
+
+/// The time of one operation, from a probe's figure. Under `--copies` that figure is the rate of all
+/// the copies together, on as many CPUs as they could use. `None` for any other unit.
+fn nanoseconds(arm: &Arm, unit: &str, spec: &Spec) -> Option<f64> {
+    let (value, copies) = (typical(&arm.trials.values()), f64::from(spec.copies.unwrap_or(1)));
+    let cpus = arm.state.cpu.count.map_or(copies, |count| copies.min(count as f64));
+    let as_rate = || Some(cpus / (value * conversion(unit, "op/ns")?));
+    conversion(unit, "ns").map(|factor| value * factor).or_else(as_rate)
 }
 
 /// The hull of the sharp ones, or else the narrowest.

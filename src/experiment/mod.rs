@@ -171,6 +171,7 @@ impl Experiment<'_> {
 
     /// Ends the rows that are precise enough after `done` blocks, and foresees the others' end.
     fn review(&mut self, done: u32) -> Result<()> {
+        self.recorder.unify_units();
         let review = sample_size::review(self.plan, self.recorder.run(), done);
         review.settled.into_iter().try_for_each(|row| self.recorder.append(Line::Settled(row)))?;
         self.finished = sample_size::finished(self.plan, self.recorder.run());

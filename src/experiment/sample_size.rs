@@ -3,11 +3,13 @@
 //! Only the width of an interval counts, never whether it holds zero. Stopping on a narrow one
 //! still favours a spread that was small by luck, which [`Estimate::after_stopping`] makes up for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use crate::analysis::series::{self, Group, Metric};
+use crate::analysis::{Options, paired};
 use crate::plan::{Plan, Role, Stop, schedule};
 use crate::record::{Row, Run};
-use crate::stats::{Estimate, Ratio, neighbour_error, trimmed_mean};
+use crate::stats::Estimate;
 use crate::workload::Better;
 
 /// Fewer blocks say too little of their spread.
@@ -38,8 +40,9 @@ pub fn is_review_due(plan: &Plan, done: u32) -> bool {
 /// Configurations that share a boot settle together, since one more costs little there.
 pub fn review(plan: &Plan, run: &Run, done: u32) -> Review {
     let (mut review, baselines) = (Review::default(), baselines(plan));
+    let groups = series::by_machine(&[run], &Options::default());
     for workload in 0..plan.workloads.len() {
-        let values = Values::of(plan, run, workload);
+        let values = Values::of(&groups, &plan.workloads[workload].name);
         let (target, mut longest) = (values.target(plan), 0.0_f64);
         for group in schedule::groups(plan) {
             let rows = group.iter().map(|&config| Row { workload, config });
@@ -88,36 +91,26 @@ fn is_open(plan: &Plan, run: &Run, row: Row) -> bool {
         && !run.dropped.iter().any(|dropped| dropped.covers(workload, config))
 }
 
-/// One workload's main metric.
-struct Values<'a> {
-    /// By configuration and block: the value, and when it was taken.
-    by_config: HashMap<&'a str, BTreeMap<u32, (f64, f64)>>,
-    is_rate: bool,
-}
+/// One workload's main metric, if it has any trials yet.
+struct Values<'a>(Option<(&'a Group<'a>, &'a Metric<'a>)>);
 
 impl<'a> Values<'a> {
-    fn of(plan: &Plan, run: &'a Run, workload: usize) -> Self {
-        let spec = &plan.workloads[workload];
-        let mut values = Self { by_config: HashMap::new(), is_rate: false };
-        for trial in run.trials.iter().filter(|trial| trial.workload == spec.name) {
-            let metrics = &trial.measured.metrics;
-            let main = metrics.get(spec.main_metric(metrics.iter().map(|series| &*series.name)));
-            let Some((main, block)) = main.zip(trial.block) else { continue };
-            let taken = (trimmed_mean(&main.samples), trial.at.unwrap_or(f64::NAN));
-            values.by_config.entry(&trial.config).or_default().insert(block, taken);
-            values.is_rate = main.better == Some(Better::Higher);
-        }
-        values
+    fn of(groups: &'a [Group], workload: &str) -> Self {
+        let main = |group: &'a Group<'a>| {
+            Some((group, group.main_metrics().find(|metric| metric.workload == workload)?))
+        };
+        Self(groups.iter().find_map(main))
     }
 
-    /// The change, and the part of its error that more blocks do not remove.
+    /// The change with the part of its error that more blocks shrink, and the part that they do not.
     fn change(&self, plan: &Plan, pair: [usize; 2]) -> Option<(Estimate, f64)> {
-        let [base, other] = pair.map(|config| self.by_config.get(&*plan.configs[config].name));
-        let (base, other) = base.zip(other).filter(|_| pair[0] != pair[1])?;
-        let with_base = |(block, (value, at)): (_, &_)| Some(((base.get(block)?.0, *value), *at));
-        let (pairs, times): (Vec<_>, Vec<f64>) = other.iter().filter_map(with_base).unzip();
-        let (ratio, bases) = (Ratio::paired(&pairs)?, pairs.iter().map(|pair| pair.0).collect());
-        Some((ratio.estimate, neighbour_error(&ratio, bases, times.last()? - times.first()?)))
+        let (group, metric) = self.0.filter(|_| pair[0] != pair[1])?;
+        let trials =
+            |config: usize| metric.by_config.get(&group.position(&plan.configs[config].name)?);
+        let change = paired(&trials(pair[0])?.observations, &trials(pair[1])?.observations)?;
+        let (whole, lasting) = (change.typical.estimate, change.lasting_error);
+        let error = (whole.error.powi(2) - lasting.powi(2)).max(0.0).sqrt();
+        Some((Estimate { error, ..whole }, lasting))
     }
 
     /// The half-width to reach.
@@ -133,7 +126,8 @@ impl<'a> Values<'a> {
         let (change, lasting) = self.change(plan, pair)?;
         if plan.precision.is_none() {
             // A breakdown gives shares. A part of 90% is known to ±1% when the rest is to ±10%.
-            target *= if self.is_rate { change.center } else { -change.center }.exp().max(1.0);
+            let better = self.0?.1.better.unwrap_or(Better::Lower);
+            target *= (-better.loss(change.center)).exp().max(1.0);
         }
         let growth = |df: f64| {
             let margin = |error| Estimate { error, df, ..change }.after_stopping().margin(0.05);
@@ -151,7 +145,7 @@ impl<'a> Values<'a> {
 mod tests {
     use super::*;
     use crate::plan::{Config, On};
-    use crate::record::Trial;
+    use crate::record::{Check, ConfigCheck, Machine, Source, Trial};
     use crate::stats::simulate::Simulation;
     use crate::workload::{Measured, Series, Spec, SpecKind};
 
@@ -177,7 +171,16 @@ mod tests {
 
     /// Runs until every row has settled. Also gives the first forecast of the number of trials.
     fn simulated(plan: &Plan, mut value: impl FnMut(usize) -> f64) -> (Run, f64) {
-        let (mut run, mut forecast) = (Run::default(), None);
+        let check = |it: &Config| ConfigCheck {
+            name: it.name.clone(),
+            check: Check::Verified,
+            reason: None,
+        };
+        let machine =
+            Machine { name: "m".into(), source: Source::Measured, state: None, host: None };
+        let configs = plan.configs.iter().map(check).collect();
+        let (mut run, mut forecast) =
+            (Run { configs, machines: vec![machine], ..Run::default() }, None);
         for block in 0.. {
             if is_review_due(plan, block) {
                 let review = review(plan, &run, block);
@@ -213,7 +216,8 @@ mod tests {
         for _ in 0..repeats {
             let value = |config| (config as f64 * (truth + spread * simulation.normal())).exp();
             let run = simulated(&plan, value).0;
-            let change = Values::of(&plan, &run, 0).change(&plan, [0, 1]).unwrap().0;
+            let groups = series::by_machine(&[&run], &Options::default());
+            let change = Values::of(&groups, "w").change(&plan, [0, 1]).unwrap().0;
             let margins = [change, change.after_stopping()].map(|it| it.margin(0.05).unwrap());
             for (share, margin) in found.iter_mut().zip(margins) {
                 *share += f64::from((change.center - truth).abs() <= margin) / f64::from(repeats);

@@ -12,6 +12,7 @@ pub mod place;
 mod presets;
 mod scan;
 pub mod schedule;
+mod typed;
 mod what_if;
 mod workloads;
 
@@ -29,7 +30,7 @@ pub use machine::MachineOptions;
 pub use place::{Accel, Boots, GuestOptions, On};
 pub use presets::PRESETS;
 pub use what_if::{WhatIf, what_if};
-pub use workloads::{WorkloadRequest, expand, parse_override};
+pub use workloads::{WorkloadRequest, parse_override};
 
 use crate::workload::{LaunchOverhead, Spec};
 
@@ -118,12 +119,13 @@ impl Plan {
         let copies = options.copies.filter(|&it| it != Copies::All || own.is_none()).or(own);
         let asked = PlanOptions { on, copies, guest: guest.clone(), ..options.clone() };
         let asked = asked.resolve(state)?;
-        let same_workloads = asked.workloads.len() == self.workloads.len()
-            && asked.workloads.iter().zip(&self.workloads).all(|(new, old)| new.agrees_with(old));
         Ok(copies == own
-            && (options.workloads.is_empty() || same_workloads)
+            && (options.workloads.is_empty() || asked.workloads == self.workloads)
             && (options.names.is_empty() || asked.configs == self.configs)
-            && (options.blocks.is_none() && options.budget.is_none() || asked.stop == self.stop)
+            && options.blocks.is_none_or(|blocks| self.stop == Stop::Blocks(blocks))
+            && options.budget.is_none_or(
+                |budget| matches!(self.stop, Stop::Budget { time, .. } if time == budget),
+            )
             && options.precision.is_none_or(|precision| Some(precision) == self.precision)
             && options.seed.is_none_or(|seed| seed == self.seed)
             && (&asked.on, &asked.guest) == (&self.on, &self.guest))

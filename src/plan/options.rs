@@ -3,45 +3,107 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::auto::trust;
 use super::configs::{self, ConfigDefinition, depends_on_machine};
+use super::typed::{self, Scalar, parse_blocks};
 use super::workloads::{self, ParamLists, WorkloadRequest};
 use super::{
     Accel, Boot, Boots, Config, Copies, GuestOptions, MachineConfig, MachineOptions, On, Plan,
     Stop, auto,
 };
 use crate::base::error::{unknown_name, usage};
+use crate::base::units::{parse_duration, parse_precision};
 use crate::base::user;
 use crate::state::State;
 use crate::workload::rule::Rule;
 use crate::workload::{Better, Spec, SpecKind, app};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
+/// A gate can rarely tell anything from fewer blocks, so it takes these even past a budget.
+const FEWEST_GATED_BLOCKS: u32 = 5;
 
-#[derive(Debug, Clone, Default)]
+/// The options that are both a flag of `spectax run` and a key of a plan file are declared here
+/// once. The command line and the file each fill in the skipped fields in a way of their own.
+#[derive(Debug, Clone, Default, clap::Args, Deserialize, JsonSchema)]
+#[command(about = None, long_about = None)]
+#[serde(default)]
 pub struct PlanOptions {
+    /// Where to measure: local, vm, reboot or ssh://[USER@]HOST[:PORT] [default: local]
+    #[arg(long, value_name = "PLACE", value_parser = On::parse)]
+    #[serde(deserialize_with = "typed::on")]
+    #[schemars(with = "Option<String>")]
+    pub on: Option<On>,
+    /// How long to measure, such as 30s [default: by the workloads]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "blocks")]
+    #[serde(deserialize_with = "typed::duration")]
+    #[schemars(with = "Option<Scalar>")]
+    pub budget: Option<Duration>,
+    /// How many times to run every configuration, in place of a budget
+    #[arg(long, value_name = "N", value_parser = parse_blocks)]
+    #[serde(deserialize_with = "typed::blocks")]
+    #[schemars(with = "Option<std::num::NonZeroU32>")]
+    pub blocks: Option<u32>,
+    /// Measure until every change is known to within this, such as 1%; a budget or a number of
+    /// blocks is then a limit
+    #[arg(long, value_name = "PERCENT", value_parser = parse_precision)]
+    #[serde(deserialize_with = "typed::precision")]
+    #[schemars(with = "Option<String>")]
+    pub precision: Option<f64>,
+    /// The seed that fixes the order of the trials [default: random]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// The longest that one trial may take [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[serde(deserialize_with = "typed::duration")]
+    #[schemars(with = "Option<Scalar>")]
+    pub timeout: Option<Duration>,
+    /// The CPU that microbenchmarks run on [default: the last performance core]
+    #[arg(long, value_name = "CPU")]
+    pub pin: Option<usize>,
+    /// Run this many copies at once, for throughput at saturation; `all` is one for each CPU
+    #[arg(long, value_name = "N|all", value_parser = Copies::parse)]
+    #[serde(deserialize_with = "typed::copies")]
+    #[schemars(with = "Option<Scalar>")]
+    pub copies: Option<Copies>,
+    /// With `--configs auto`: also measure each mitigation as the only one
+    #[arg(long)]
+    #[serde(skip)]
+    pub alone: bool,
+    /// The configurations that the others are compared with, if not the first
+    #[arg(skip)]
+    pub baselines: Vec<String>,
+    #[arg(skip)]
+    pub machine: MachineOptions,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub guest: GuestOptions,
+    #[arg(skip)]
+    #[serde(skip)]
     pub workloads: Vec<WorkloadRequest>,
+    #[arg(skip)]
+    #[serde(skip)]
     pub overrides: ParamLists,
     /// The configurations to run, in order.
+    #[arg(skip)]
+    #[serde(skip)]
     pub names: Vec<String>,
+    #[arg(skip)]
+    #[serde(skip)]
     pub definitions: Vec<ConfigDefinition>,
-    /// With `auto`: also measure each mitigation as the only one.
-    pub alone: bool,
-    pub on: Option<On>,
-    pub guest: GuestOptions,
-    pub machine: MachineOptions,
-    pub budget: Option<Duration>,
-    pub blocks: Option<u32>,
-    pub precision: Option<f64>,
-    pub seed: Option<u64>,
-    pub timeout: Option<Duration>,
-    pub pin: Option<usize>,
-    pub copies: Option<Copies>,
-    pub baselines: Vec<String>,
+    /// `--fail-above` will judge the run.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub is_gated: bool,
     /// Which way is good: for one of the user's metrics, or else for all that do not say.
+    #[arg(skip)]
+    #[serde(skip)]
     pub directions: Vec<(Option<String>, Better)>,
     /// A metric's name and its unit.
+    #[arg(skip)]
+    #[serde(skip)]
     pub units: Vec<(String, String)>,
 }
 
@@ -196,6 +258,9 @@ impl PlanOptions {
             (None, Some(time)) => Stop::Budget { time, least: 1 },
             (None, None) => default_stop(&plan),
         };
+        if let (Stop::Budget { least, .. }, true) = (&mut plan.stop, self.is_gated) {
+            *least = FEWEST_GATED_BLOCKS.max(*least);
+        }
         Ok(plan)
     }
 
@@ -323,23 +388,6 @@ mod tests {
         let options = flags.or(PlanOptions { on: On::parse("vm").ok(), ..PlanOptions::default() });
         let plan = options.resolve(&crate::state::samples::boot("6.12_epyc_default")).unwrap();
         assert_eq!(plan.config("bare").unwrap().settings(), ["boot=mitigations=off"]);
-    }
-
-    #[test]
-    fn a_run_whose_release_had_other_defaults_resumes_with_its_first_command() {
-        let state = State::default();
-        let asking = |text| PlanOptions {
-            workloads: vec![crate::plan::WorkloadRequest::parse(text).unwrap()],
-            ..PlanOptions::default()
-        };
-        let mut plan = asking("haproxy").resolve(&state).unwrap();
-        let SpecKind::Builtin { params, .. } = &mut plan.workloads[0].kind else { panic!() };
-        assert_eq!(params.insert("duration".into(), "2s".into()), None);
-        assert!(plan.agrees_with(&asking("haproxy"), &state).unwrap());
-        assert!(!plan.agrees_with(&asking("haproxy:duration=5s"), &state).unwrap());
-        let SpecKind::Builtin { params, .. } = &mut plan.workloads[0].kind else { panic!() };
-        params.insert("duration".into(), "5s".into());
-        assert!(!plan.agrees_with(&asking("haproxy"), &state).unwrap());
     }
 
     #[test]

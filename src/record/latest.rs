@@ -34,8 +34,7 @@ pub fn latest() -> Result<PathBuf> {
 /// Points the link at `path`, or removes it, and gives where it pointed. The link is only a
 /// convenience, so errors are ignored.
 pub fn set_latest(path: Option<&Path>) -> Option<PathBuf> {
-    // Unit tests must not move the developer's own link.
-    let folder = dirs::state().ok().filter(|_| !cfg!(test))?;
+    let folder = dirs::state().ok()?;
     let (link, _) = (folder.join(LINK), fs::create_dir_all(&folder));
     let previous = fs::read_link(&link).ok();
     let _ = fs::remove_file(&link);

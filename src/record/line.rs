@@ -17,6 +17,8 @@ pub struct Header {
     pub spectax: String,
     pub started: String,
     pub command: Vec<String>,
+    /// The folder in which the run was started. The first release did not record it.
+    pub directory: Option<String>,
     pub plan: StoredPlan,
 }
 
@@ -59,6 +61,7 @@ impl Header {
             origin,
             started: Some(self.started),
             command: self.command,
+            resumes_in: self.directory.filter(|_| self.spectax == env!("CARGO_PKG_VERSION")),
             configs: plan.configs.iter().map(|config| unseen(&config.name)).collect(),
             plan: Some(plan),
             ..Run::default()

@@ -17,6 +17,9 @@ pub struct Run {
     pub started: Option<String>,
     /// The arguments that made it.
     pub command: Vec<String>,
+    /// The folder in which the run can be carried on. `None` if another release of spectax started
+    /// it, whose workloads may differ from this one's.
+    pub resumes_in: Option<String>,
     /// `None` for an import.
     pub plan: Option<Plan>,
     /// In the order of the plan or the imported file: the first is the baseline.
@@ -165,7 +168,7 @@ pub struct ConfigCheck {
 
 /// What reading a configuration back showed, from best to worst.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Check {

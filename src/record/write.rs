@@ -72,7 +72,10 @@ impl Recorder {
         })?;
         let (format, spectax) = (FORMAT.to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let plan = plan.clone().into();
-        let header = Header { format, version: VERSION, spectax, started, command, plan };
+        let directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
+        let directory = Some(directory);
+        let header =
+            Header { format, version: VERSION, spectax, started, command, directory, plan };
         let line = serde_json::to_vec(&header)?;
         let run = header.into_run(path.display().to_string());
         let mut recorder =
@@ -135,13 +138,19 @@ impl Recorder {
         }
     }
 
-    /// Keeps other runs out, makes the file's name last, and makes it the latest run.
+    /// Keeps other runs out, and makes the file's name survive a power cut.
     fn claim(&mut self) -> Result<()> {
         self.lock()?;
         let path = std::path::absolute(&self.path)?;
         let _ = path.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
-        self.previous = set_latest(Some(&path));
         Ok(())
+    }
+
+    /// Makes this the run that `spectax report` reads by default, unless it goes to a device.
+    pub fn make_latest(&mut self) {
+        if let Some(path) = std::path::absolute(&self.path).ok().filter(|path| path.is_file()) {
+            self.previous = set_latest(Some(&path));
+        }
     }
 
     pub fn append(&mut self, line: Line) -> Result<()> {
@@ -178,6 +187,12 @@ impl Recorder {
         gone
     }
 
+    /// Lets the file be found after the working folder has changed.
+    pub fn make_path_absolute(&mut self) -> Result<()> {
+        self.path = std::path::absolute(&self.path)?;
+        Ok(())
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -186,8 +201,13 @@ impl Recorder {
         &self.run
     }
 
-    pub fn into_run(mut self) -> Run {
+    /// Brings each metric of the run in memory to one unit. The file keeps what was printed.
+    pub fn unify_units(&mut self) {
         super::units::unify(std::slice::from_mut(&mut self.run));
+    }
+
+    pub fn into_run(mut self) -> Run {
+        self.unify_units();
         self.run
     }
 }

@@ -273,6 +273,18 @@ impl Plot {
         let (x_labels, rules) = Default::default();
         Self { title, x_title: x_title.into(), x_labels, is_sweep: false, y, lines, rules }
     }
+
+    /// A plot of a metric's values. Only a short unit fits beside each tick, so the title has it.
+    pub fn of_values(
+        metric: &str,
+        unit: &str,
+        x_title: impl Into<String>,
+        lines: Vec<Line>,
+    ) -> Self {
+        let is_long = unit.chars().count() > 2 && unit != "count";
+        let title = if is_long { format!("{metric} in {unit}") } else { metric.to_owned() };
+        Self::new(title, x_title, Scale::Value { unit: unit.to_owned() }, lines)
+    }
 }
 
 #[derive(Debug, Clone)]

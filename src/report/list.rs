@@ -254,16 +254,3 @@ fn moved(ids: &[&str]) -> String {
         _ => format!("Moved by {}", ids.join(", ")),
     }
 }
-
-/// A Markdown table under a line of text.
-pub(super) fn section<const N: usize>(
-    lead: &str,
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let row = |cells: [String; N]| {
-        format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
-    };
-    let rows: String = rows.map(row).collect();
-    format!("\n{lead}\n\n{}|{}\n{rows}", row(header.map(String::from)), "---|".repeat(N))
-}

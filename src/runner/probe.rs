@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::launch::Launcher;
 use crate::rpc::{self, Server};
-use crate::workload::metrics::Meter;
-use crate::workload::{Context, Measured, Probe, Series, Spec, micro};
+use crate::workload::{Context, Measured, Probe, Spec, micro};
 
 /// The hidden verb that runs [`serve`].
 pub const VERB: &str = "__probe";
@@ -73,7 +72,6 @@ struct OpenProbe {
     probe: Option<Box<dyn Probe>>,
     /// Nanoseconds per operation.
     slices: Vec<f64>,
-    metered: Vec<Series>,
     extra: f64,
     /// As they were before the worker was pinned, which would pass for one thread of each core.
     other_switches: Vec<String>,
@@ -99,10 +97,8 @@ impl ProbeWorker for OpenProbe {
         let each = count / parts;
         let with_extra = each + (each as f64 * self.extra).round() as u64;
         let mut times = Vec::with_capacity(parts as usize);
-        let meter = Meter::start();
         let mut part = |_| probe.run(with_extra).inspect(|&time| times.push(time));
         let took = timed(|| (0..parts).map(&mut part).sum())?;
-        meter.add_slice(parts * each, &mut self.metered);
         for time in times {
             // Six digits are finer than any slice is timed, and keep the file short.
             self.slices.push(format!("{:.5e}", time.as_nanos() as f64 / each as f64).parse()?);
@@ -126,7 +122,6 @@ impl ProbeWorker for OpenProbe {
     fn finish(&mut self) -> Result<Measured> {
         let mut probe = self.probe.take().context(NOT_OPEN)?;
         let mut measured = probe.finish(std::mem::take(&mut self.slices))?;
-        measured.metrics.append(&mut self.metered);
         if self.extra > 0.0 {
             measured.warnings.push(format!("{EXTRA_WORK} added work on purpose."));
         }

@@ -29,6 +29,7 @@ pub mod pods;
 mod predict;
 pub mod process;
 pub mod quota;
+mod release;
 #[cfg(test)]
 pub mod samples;
 mod speed;
@@ -55,6 +56,7 @@ pub use mechanism_set::MechanismSet;
 pub use model::{Cpu, State};
 pub use overrides::overrides;
 pub use predict::server_cpus;
+pub use release::kernel_version;
 pub use speed::SpeedChange;
 #[cfg(target_os = "linux")]
 pub use system::online_cpus;

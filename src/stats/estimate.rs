@@ -24,19 +24,13 @@ impl Estimate {
     }
 
     fn cutting(values: &[f64], cut: usize) -> Self {
-        let mut values = values.to_vec();
-        let kept = middle(&mut values, cut);
-        let (center, count) = (mean(kept), kept.len() as f64);
-        if kept.len() < 2 {
-            return Self { center, error: 0.0, df: 0.0 };
+        let center = mean(middle(&mut values.to_vec(), cut));
+        let squares: f64 = winsorized(values, cut).iter().map(|part| part * part).sum();
+        Self {
+            center,
+            error: squares.sqrt(),
+            df: (values.len() - 2 * cut).saturating_sub(1) as f64,
         }
-        // The error comes from the winsorized values: the ends are clamped, not left out.
-        let (low, high) =
-            kept.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
-        values.iter_mut().for_each(|value| *value = value.max(low).min(high));
-        let winsorized = mean(&values);
-        let squares: f64 = values.iter().map(|value| (value - winsorized).powi(2)).sum();
-        Self { center, error: (squares / (count * (count - 1.0))).sqrt(), df: count - 1.0 }
     }
 
     /// The difference from an independent estimate, with Welch's degrees of freedom.
@@ -83,6 +77,33 @@ impl Estimate {
             distance => 2.0 * t.sf(distance.min(1e100)),
         })
     }
+}
+
+/// How far each value moves the trimmed mean. The squares add up to the square of its error.
+pub fn influences(values: &[f64]) -> Vec<f64> {
+    winsorized(values, trim(values.len()))
+}
+
+/// The influences when `cut` values are trimmed at each end. For the error, such a value counts as
+/// the nearest one that was kept, and is not left out.
+fn winsorized(values: &[f64], cut: usize) -> Vec<f64> {
+    let mut sorted = values.to_vec();
+    let kept = middle(&mut sorted, cut);
+    if kept.len() < 2 {
+        return vec![0.0; values.len()];
+    }
+    let (low, high) =
+        kept.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
+    let clamped = Vec::from_iter(values.iter().map(|value| value.max(low).min(high)));
+    let (center, scale) = (mean(&clamped), (kept.len() as f64 * (kept.len() - 1) as f64).sqrt());
+    clamped.iter().map(|value| (value - center) / scale).collect()
+}
+
+/// The standard deviation of the values' logarithms, or 0 where there is none.
+pub fn log_deviation(values: &[f64]) -> f64 {
+    let logs: Vec<f64> = values.iter().map(|value| value.ln()).collect();
+    let deviation = Estimate::untrimmed(&logs).error * (logs.len() as f64).sqrt();
+    if deviation.is_finite() { deviation } else { 0.0 }
 }
 
 #[cfg(test)]

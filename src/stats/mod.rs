@@ -2,6 +2,7 @@
 
 mod estimate;
 mod holm;
+mod levels;
 mod location;
 mod neighbours;
 mod ratio;
@@ -9,8 +10,9 @@ mod ratio;
 pub mod simulate;
 mod steps;
 
-pub use estimate::Estimate;
+pub use estimate::{Estimate, influences, log_deviation};
 pub use holm::holm;
+pub use levels::BestLevel;
 pub use location::{counted_percentiles, mean, median, percentiles, trimmed_mean, typical};
 pub use neighbours::neighbour_error;
 pub use ratio::Ratio;

@@ -86,10 +86,16 @@ impl Ratio {
 
     /// The 95% interval of [`Ratio::change`].
     pub fn interval(&self) -> Option<[f64; 2]> {
-        let [low, high] = self.estimate.interval()?.map(|end| self.as_change(end));
+        self.interval_at(0.05).filter(|[_, high]| *high < f64::MAX)
+    }
+
+    /// The interval of [`Ratio::change`] that misses with probability `alpha`.
+    pub fn interval_at(&self, alpha: f64) -> Option<[f64; 2]> {
+        let margin = self.estimate.margin(alpha)?;
+        let [low, high] = [-margin, margin].map(|end| self.as_change(self.estimate.center + end));
         // A time or a count cannot fall by more than all of it, though a symmetric interval can.
         let floor = if self.change() >= -1.0 { -1.0 } else { f64::MIN };
-        (low.is_finite() && high.is_finite()).then_some([low.max(floor), high])
+        (low.is_finite() && !high.is_nan()).then_some([low.max(floor), high.min(f64::MAX)])
     }
 }
 

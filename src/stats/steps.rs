@@ -6,14 +6,14 @@
 
 use std::ops::Range;
 
-use super::{Estimate, mean};
+use super::Estimate;
 
 /// A new level must hold for this many values. Fewer are outliers.
 pub const SHORTEST_SEGMENT: usize = 3;
 /// More rounding than this is not assumed, however few different values there are.
 const MOST_ROUNDING: f64 = 0.03;
 /// Runs on following days are seldom independent, and a false step hides the correlation that made it.
-const LEAST_CORRELATION: f64 = 0.3;
+pub(super) const LEAST_CORRELATION: f64 = 0.3;
 
 #[derive(Debug, Default)]
 pub struct Segmentation {
@@ -25,17 +25,17 @@ pub struct Segmentation {
 }
 
 #[derive(Debug, Default, Clone, Copy)]
-struct Noise {
+pub(super) struct Noise {
     /// The standard deviation of a value around its level.
-    deviation: f64,
+    pub deviation: f64,
     /// Between one value's residual and the next's.
-    correlation: f64,
-    df: f64,
+    pub correlation: f64,
+    pub df: f64,
 }
 
 impl Noise {
-    /// Of the mean of `count` values in a row.
-    fn variance(self, count: usize) -> f64 {
+    /// The variance of the mean of `count` values in a row.
+    pub fn variance(self, count: usize) -> f64 {
         let inflation = (1.0 + self.correlation) / (1.0 - self.correlation);
         self.deviation.powi(2) * (inflation / count as f64).min(1.0)
     }
@@ -69,11 +69,6 @@ impl Segmentation {
     /// From one segment to another.
     pub fn between(&self, before: usize, after: usize) -> Estimate {
         self.noise.difference(self.level(before), self.level(after))
-    }
-
-    /// From a segment to other values, which are taken to have the same noise.
-    pub fn to_values(&self, before: usize, values: &[f64]) -> Estimate {
-        self.noise.difference(self.level(before), (mean(values), values.len()))
     }
 
     fn level(&self, segment: usize) -> (f64, usize) {

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::barrier::{Barrier, Member, Round};
+use super::metrics::direction;
 use super::{App, Better, Context, Measured, ProcessConfig, Series};
 use crate::launch::Launcher;
 
@@ -110,13 +111,15 @@ impl App for Copies {
     }
 }
 
-/// Rates add up. Anything else is the mean of the copies that have it.
+/// Rates add up, whether their unit is `req/s` or `IOPS`. Anything else is the mean of the copies that have it.
 pub fn combined(copies: Vec<Measured>) -> Measured {
     let mut all = copies.first().cloned().unwrap_or_default();
     for series in &mut all.metrics {
         let same = copies.iter().flat_map(|it| &it.metrics).filter(|it| it.name == series.name);
         let values: Vec<f64> = same.map(|it| crate::stats::trimmed_mean(&it.samples)).collect();
-        let parts = if series.unit.ends_with("/s") { 1 } else { values.len() };
+        let is_rate = series.unit.ends_with("/s")
+            || series.unit != "score" && direction("", &series.unit) == Some(Better::Higher);
+        let parts = if is_rate { 1 } else { values.len() };
         series.samples = vec![values.iter().sum::<f64>() / parts as f64];
         series.histogram.clear();
     }
@@ -157,10 +160,11 @@ mod tests {
             ..Measured::of(vec![
                 Series::single("tps", "tx/s", Better::Higher, rate),
                 Series::single("latency", "ms", Better::Lower, latency),
+                Series::single("read-iops", "IOPS", Better::Higher, rate),
             ])
         };
         let all = combined(vec![copy(100.0, 2.0), copy(50.0, 4.0)]);
-        assert_eq!([all.metrics[0].samples[0], all.metrics[1].samples[0]], [150.0, 3.0]);
+        assert_eq!(Vec::from_iter(all.metrics.iter().map(|it| it.samples[0])), [150.0, 3.0, 150.0]);
         assert_eq!(all.warnings, ["Slow."]);
     }
 }

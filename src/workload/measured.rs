@@ -16,6 +16,13 @@ pub enum Better {
     Higher,
 }
 
+impl Better {
+    /// A change with its sign turned so that more is worse.
+    pub fn loss(self, change: f64) -> f64 {
+        if self == Self::Lower { change } else { -change }
+    }
+}
+
 /// The samples of one metric in one trial. The trial's value is their trimmed mean.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Series {

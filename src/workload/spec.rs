@@ -47,27 +47,11 @@ const PROBE_COPIES_SECONDS: f64 = 0.6;
 const COMMAND_SECONDS: f64 = 0.1;
 const SERVICE_SECONDS: f64 = 6.0;
 
-/// Defaults that earlier releases stored, and that now depend on whether trials take turns.
-const FORMER_DEFAULTS: [(&str, &str); 2] = [("duration", "2s"), ("requests", "200000")];
-
 impl Spec {
     /// Its registry entry and parameters, if it is built in.
     pub fn builtin(&self) -> Option<(&'static Builtin, Args)> {
         let SpecKind::Builtin { workload, params } = &self.kind else { return None };
         super::find(workload).map(|entry| (entry, Args::new(entry.params, params)))
-    }
-
-    /// Whether it asks for `stored`, which also holds the defaults of the release that wrote it.
-    pub fn agrees_with(&self, stored: &Self) -> bool {
-        let mut own = self.clone();
-        if let (SpecKind::Builtin { params, .. }, SpecKind::Builtin { params: then, .. }) =
-            (&mut own.kind, &stored.kind)
-        {
-            let former = then.clone().into_iter();
-            let former = former.filter(|(key, value)| FORMER_DEFAULTS.contains(&(key, value)));
-            *params = former.chain(std::mem::take(params)).collect();
-        }
-        own == *stored
     }
 
     /// The metrics that the user defined for it.

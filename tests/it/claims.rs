@@ -126,9 +126,9 @@ fn a_row_is_labelled_with_all_of_its_mechanisms() {
             files["spectre_v2"] = json!("Vulnerable; IBPB: disabled; STIBP: disabled");
         }
     });
-    let mechanism = json(&sandbox)["breakdown"][0]["mechanism"].as_str().unwrap().to_owned();
+    let name = json(&sandbox)["breakdown"][0]["name"].as_str().unwrap().to_owned();
     let text = sandbox.run("report r.jsonl").exits(0).stdout;
-    assert!(mechanism.matches('+').count() >= 2 && text.contains(&mechanism), "{text}");
+    assert!(name.matches('+').count() >= 2 && text.contains(&name), "{text}");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn a_metrics_direction_and_unit_are_kept_for_later_reports() {
 #[test]
 fn a_flood_of_matching_lines_does_not_hide_a_regression() {
     let line = "run --config a:env=W=0 --config b:env=W=0.3 --blocks 5 --warmup 0 \
-                --metric 'n=^([0-9]+)$' --fail-above 20% -- sh -c 'sleep $W; seq 100000'";
+                --metric 'n=^([0-9]+)$' --better higher --fail-above 20% -- sh -c 'sleep $W; seq 100000'";
     Sandbox::new().run(line).exits(3).says("wall");
 }
 

@@ -35,7 +35,7 @@ fn each_machine_has_a_row_and_an_odd_one_has_its_cause() {
     let gauges = sandbox.run("report . --format prometheus").exits(0).stdout;
     assert_eq!(gauges.matches(r#"host="node2"}"#).count(), 2 + 1 + 1, "{gauges}");
     let page = sandbox.run("report . --format html").exits(0).stdout;
-    assert!(page.contains("Each machine") && page.contains(">node3</span>"));
+    assert!(page.contains("4 machines, from the lowest") && page.contains(">node3</span>"));
 }
 
 #[test]

@@ -144,9 +144,7 @@ fn the_page_of_a_real_run_has_its_sweep_state_and_command_and_prints() {
     sandbox.run("report -o report.html").exits(0);
     for view in views(&sandbox) {
         assert_eq!(view["curves"], 3, "two of values, and one of the change");
-        for wanted in
-            ["The state of each configuration", "Trials over time", "spectax run pipe-stream"]
-        {
+        for wanted in ["The rest of the state", "Trials over time", "spectax run pipe-stream"] {
             assert!(
                 view["text"].as_str().unwrap().contains(wanted),
                 "no {wanted} in {}",
@@ -182,11 +180,11 @@ fn the_page_of_a_fleet_draws_its_breakdown_to_scale_and_names_the_outlier() {
             "retbleed=stuff",
             "The kernel reports no less protection.",
             "retbleed=off",
-            "30.0% of the time",
+            "30.0%",
             "+42.9% to +42.9%",
             "Meltdown (CVE-2017-5754): a process can read kernel memory.",
             "not explained",
-            "5.0% of the time",
+            "5.0%",
             "all together",
             "+100%",
             "<db4>: Its time in getppid is +99% from the group's median.",
@@ -242,14 +240,14 @@ fn no_format_passes_an_escape_sequence_on() {
 #[test]
 fn markdown_has_a_row_for_each_change_and_no_markup_from_names() {
     let markdown = table(MARKUP, "slow").run("report t.csv --format markdown").exits(0).stdout;
-    let expected =
-        "| serve | rate (higher is better) | slow | 1000.0 req/s | 800.0 req/s | -20.0% |";
+    let expected = "| serve | rate (higher is better) | 1000.0 req/s | 800.0 req/s | -20.0% |";
     assert!(markdown.contains(expected), "{markdown}");
     for live in ["<script", "<img", "[a](", "@all", "http://"] {
         assert!(!markdown.contains(live), "{live} in {markdown}");
     }
-    for line in markdown.lines().filter(|line| line.starts_with('|')) {
-        assert_eq!(line.replace("\\\\", "").replace("\\|", "").matches('|').count(), 9, "{line}");
+    let changes = markdown.split_once("## Values").unwrap().0;
+    for line in changes.lines().filter(|line| line.starts_with('|')) {
+        assert_eq!(line.replace("\\\\", "").replace("\\|", "").matches('|').count(), 8, "{line}");
     }
 }
 
@@ -340,7 +338,7 @@ fn the_gate_knows_which_way_is_worse() {
         ("100,", "", 1),
     ] {
         sandbox.write("g.csv", format!("a,b\n{values}\n"));
-        sandbox.run(&format!("report g.csv --fail-above 10% {flags}")).exits(code);
+        sandbox.run(&format!("report g.csv --fail-above 10% --better lower {flags}")).exits(code);
     }
     // The user time trebles, but is no main metric.
     table("build", "slow").run("report t.csv --fail-above 60%").exits(0);

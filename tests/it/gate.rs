@@ -110,7 +110,7 @@ fn a_mitigation_that_became_three_times_dearer_fails_it_in_every_format() {
     for (format, gate, cost) in [
         ("text", "The gate at 5% failed.", "+10.0%  +30.0%"),
         ("markdown", "**The gate at 5% failed.**", "| +10.0% | +30.0% |"),
-        ("html", "The gate at 5% failed.", "+10.0% → +30.0%"),
+        ("html", "The gate at 5% failed.", "data-title=\"After\">+30.0%"),
         ("csv", ",0.05,failed\n", "cost of ssbd over default"),
         ("gobench", "# The gate at 5% failed.", "x_under_ssbd"),
         (
@@ -149,8 +149,8 @@ fn the_text_folds_rows_that_found_nothing() {
     let sandbox = before_and_after(&rows, &[]);
     let text = sandbox.run("report old.jsonl").exits(0).stdout;
     assert!(text.starts_with("Against default, b is slower in 1 of 7 workloads (w3"), "{text}");
-    assert!(text.contains("w3: wall (8") && !text.contains("w4: wall (8"), "{text}");
+    assert!(text.contains("w3        wall") && !text.contains("w4"), "{text}");
     assert!(text.contains("6 negligible"), "{text}");
     let all = sandbox.run("report old.jsonl --all").exits(0).stdout;
-    assert!(names.iter().all(|name| all.contains(&format!("{name}: wall (8"))), "{all}");
+    assert!(names.iter().all(|name| all.contains(&format!("{name}        wall"))), "{all}");
 }

@@ -123,19 +123,22 @@ fn a_panic_shows_the_console_and_a_hang_times_out() {
     run("rdinit=/nowhere panic=0", "--timeout 8s").exits(1).says("timed out").says("console");
 }
 
+/// Whatever this machine's KVM can do, the QEMU of this test fails as one does without it.
 #[test]
-fn kvm_either_boots_the_guest_or_names_the_alternative() {
-    let line =
-        format!("run getppid --on vm --blocks 1 --kernel '{}' --format json", kernel("6.12"));
+fn without_a_working_kvm_the_run_fails_and_names_emulation_but_never_falls_back_to_it() {
+    use std::os::unix::fs::PermissionsExt;
     let sandbox = Sandbox::new();
-    match sandbox.run(&line) {
-        ran if ran.code == Some(0) => {
-            _ = row(&ran.json(), "comparisons", &[("baseline", "off"), ("source", "measured")])
-        }
-        ran => {
-            assert_eq!(ran.exits(1).says("--accel tcg").stdout, "", "there is no silent fall back")
-        }
-    }
+    let script = format!(
+        "#!/bin/sh\necho \"$*\" >> '{}'\necho 'failed to initialize kvm' >&2\nexit 1\n",
+        sandbox.write("started", "").display()
+    );
+    let qemu = sandbox.write(&format!("qemu-system-{}", std::env::consts::ARCH), script);
+    std::fs::set_permissions(qemu, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let line = format!("run getppid --on vm --blocks 1 --kernel '{}'", kernel("6.12"));
+    let path = format!("{}:/usr/bin:/bin", sandbox.path("").display());
+    let ran = Ran::from(sandbox.command(&line).env("PATH", path).output().unwrap());
+    assert_eq!(ran.exits(1).says("--accel tcg").stdout, "");
+    assert!(!std::fs::read_to_string(sandbox.path("started")).unwrap().contains("tcg"));
     sandbox.expect_nothing_left();
 }
 

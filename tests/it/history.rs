@@ -47,7 +47,12 @@ fn a_step_is_named_with_its_run_and_what_changed_there() {
         row.starts_with("2018-01-21T03:00:00Z,./21.jsonl,,'=job,") && row.contains("6.12.0"),
         "{row}"
     );
-    sandbox.run("report --history . --format prometheus").exits(2).says("csv or html");
+    let markdown = sandbox.run("report --history . --format markdown").exits(0).stdout;
+    assert!(
+        markdown.contains("| 2018-01-21 to 2018-01-30 | 10 | 125.0 ms | +25.3% |"),
+        "{markdown}"
+    );
+    sandbox.run("report --history . --format prometheus").exits(2).says("markdown and csv");
 }
 
 #[test]
@@ -57,7 +62,7 @@ fn the_page_of_a_history_has_a_chart_and_keeps_names_as_text() {
     for view in views(&sandbox) {
         let text = view["text"].as_str().unwrap();
         for wanted in
-            ["<script>a()</script>", "2018-01-21 slower", "6.1.0 → 6.12.0", "runs, by date"]
+            ["<script>a()</script>", "2018-01-21 to 2018-01-30", "6.1.0 → 6.12.0", "runs, by date"]
         {
             assert!(text.contains(wanted), "no {wanted} in {text}");
         }

@@ -267,7 +267,7 @@ fn units_are_converted_or_refused() {
 fn blocks_pair_the_trials() {
     let rows = (0..8).map(|n| format!("{n},a,{}\n{n},b,{}\n", 100 << n, (110 << n) + n));
     let table = format!("block,config,value\n{}", rows.collect::<String>());
-    assert_eq!(of(&table, "")["comparisons"][0]["verdict"], "slower");
+    assert_eq!(of(&table, "")["comparisons"][0]["verdict"], "higher");
     assert_eq!(of(table.replace("block", "run"), "")["comparisons"][0]["verdict"], "inconclusive");
 }
 

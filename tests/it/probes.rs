@@ -4,3 +4,4 @@ mod calls;
 mod guests;
 mod list;
 mod runs;
+mod worker;

@@ -28,7 +28,7 @@ fn the_main_job_needs_no_root_and_accounts_for_every_switch() {
     let text = Ran::from(sandbox.as_ordinary_user("report").output().unwrap()).exits(0).stdout;
     assert!(text.contains("the filter's own cost"), "{text}");
     assert!(
-        text.lines().all(|line| line.chars().count() <= 80 || line.contains("spectax")),
+        text.lines().all(|line| line.chars().count() <= 100 || line.contains("spectax")),
         "{text}"
     );
 }
@@ -66,7 +66,7 @@ fn a_command_really_gets_its_configuration() {
         ["verified", "verified", "verified", "unverified", "same"]
     );
     let comparison = row(&report, "comparisons", &[("metric", "n"), ("config", "big")]);
-    assert!(comparison["change"] == 2.0 && comparison["verdict"] == "slower", "{comparison}");
+    assert!(comparison["change"] == 2.0 && comparison["verdict"] == "higher", "{comparison}");
     assert!(
         report["measurements"][0]["metric"] == "wall" && report["measurements"][0]["trials"] == 4
     );

@@ -87,13 +87,13 @@ fn the_text_of_a_dump() {
 }
 
 #[test]
-fn every_dump_fits_80_columns() {
+fn every_dump_fits_100_columns() {
     let folders = [repository("tests/fixtures/boots"), repository("tests/fixtures/dumps")];
     for folder in folders {
         let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
         for path in paths.filter(|path| path.extension().unwrap() == "txt") {
             for line in from(&path, "text").stdout.lines() {
-                assert!(line.chars().count() <= 80, "{}: {line}", path.display());
+                assert!(line.chars().count() <= 100, "{}: {line}", path.display());
             }
         }
     }

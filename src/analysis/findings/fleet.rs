@@ -2,20 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::groups::{Group, Replicate};
-use crate::analysis::{Comparison, Fleet, Measurement};
-use crate::base::text::listed;
+use crate::analysis::series::{Group, Replicate};
+use crate::analysis::{Comparison, Fleet, Measurement, Outlier};
 use crate::stats::median;
 
 /// `None` for a group of one machine. `values` and `rows` are the group's.
 pub fn describe(group: &Group, values: &[Measurement], rows: &[&Comparison]) -> Option<Fleet> {
     (group.replicate == Replicate::Machine).then_some(())?;
-    // For each outlier, its largest distance from the median, and in what.
-    let mut worst: BTreeMap<&str, (f64, String)> = BTreeMap::new();
-    let mut check = |logs: Vec<(_, f64)>, what: String| {
-        for (name, distance) in outliers(&logs) {
-            if worst.get(name).is_none_or(|(known, _)| known.abs() < distance.abs()) {
-                worst.insert(name, (distance, what.clone()));
+    let mut worst: BTreeMap<String, Outlier> = BTreeMap::new();
+    let mut check = |logs: Vec<(&str, f64)>, workload: &str, metric: &str, ratio_of: Option<_>| {
+        for (name, log) in outliers(&logs) {
+            if worst.get(name).is_none_or(|known| known.distance.ln_1p().abs() < log.abs()) {
+                let (workload, metric, ratio_of) =
+                    (workload.into(), metric.into(), ratio_of.clone());
+                let outlier =
+                    Outlier { workload, metric, ratio_of, distance: log.exp_m1(), against: None };
+                worst.insert(name.to_owned(), outlier);
             }
         }
     };
@@ -24,34 +26,27 @@ pub fn describe(group: &Group, values: &[Measurement], rows: &[&Comparison]) -> 
             continue;
         };
         let logs = by_machine.iter().map(|(name, value)| (name.as_str(), value.ln()));
-        check(logs.collect(), format!("{metric} in {workload}"));
+        check(logs.collect(), workload, metric, None);
     }
-    for Comparison { workload, config, baseline, by_machine, .. } in
-        rows.iter().filter(|row| row.main)
-    {
-        let logs = by_machine.iter().map(|(name, figure)| (name.as_str(), figure.change.ln_1p()));
-        check(logs.collect(), format!("ratio of {config} to {baseline} in {workload}"));
+    for row in rows.iter().filter(|row| row.main) {
+        let logs = row.by_machine.iter().map(|(name, it)| (name.as_str(), it.change.ln_1p()));
+        let sides = [row.config.clone(), row.baseline.clone()];
+        check(logs.collect(), &row.workload, &row.metric, Some(sides));
     }
     let states = group.machines.iter().take(1).flatten();
     let states: BTreeMap<&str, _> =
         states.filter_map(|on| Some((&*on.name, on.state.as_ref()?))).collect();
-    let usual = states.iter().find(|(name, _)| !worst.contains_key(*name));
-    let sentence = |(&name, (distance, what)): (&&str, &(f64, String))| {
-        let percent = distance.exp_m1() * 100.0;
-        let differs = usual.zip(states.get(name)).map(|((other, usual), own)| {
-            let changes = Vec::from_iter(usual.speed_changes(own).iter().map(ToString::to_string));
-            match changes.as_slice() {
-                [] => format!(" No recorded cause sets it apart from {other}."),
-                _ => format!(" From {other} to it: {}.", listed(&changes, 4)),
-            }
+    let usual = states.iter().find(|(name, _)| !worst.contains_key(**name));
+    for (name, outlier) in &mut worst {
+        outlier.against = usual.zip(states.get(&**name)).map(|((other, usual), own)| {
+            let changes = usual.speed_changes(own).iter().map(ToString::to_string).collect();
+            ((*other).to_owned(), changes)
         });
-        let differs = differs.unwrap_or_default();
-        (name.to_owned(), format!("Its {what} is {percent:+.0}% from the group's median.{differs}"))
-    };
+    }
     Some(Fleet {
         name: group.name.clone(),
         machines: group.machine_names().into_iter().map(str::to_owned).collect(),
-        outliers: worst.iter().map(sentence).collect(),
+        outliers: worst,
     })
 }
 

@@ -1,24 +1,21 @@
-//! Step 4: what the comparisons mean, and what qualifies them.
+//! What the comparisons mean, and what qualifies them.
 
 pub mod breakdown;
 mod fleet;
-mod gate;
 mod more_runs;
 pub mod next;
 mod qualifications;
 mod run_warnings;
 mod smt;
 pub mod states;
-mod summary;
 mod sweeps;
 mod warnings;
 
 use std::collections::{HashMap, HashSet};
 
-use super::groups::Group;
-use super::{Options, Report, WorkloadInfo};
+use super::series::Group;
+use super::{Options, Report, Warning, WorkloadInfo};
 use crate::base::collections::grouped;
-use crate::base::text::listed;
 use crate::record::Run;
 use crate::workload::SpecKind;
 
@@ -37,11 +34,8 @@ pub fn add_to(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Op
     let mut of_groups = Vec::new();
     for group in groups {
         let rows = Vec::from_iter(rows.get(&group.name).copied().unwrap_or_default());
-        let found = [
-            qualifications::about(group, &rows),
-            smt::about(group),
-            warnings::about(group, &rows, options),
-        ];
+        let found =
+            [qualifications::about(group, &rows), smt::about(group), warnings::about(group, &rows)];
         of_groups.push((group.name.as_str(), found.concat()));
         let values = values.get(&group.name).copied().unwrap_or_default();
         report.fleets.extend(fleet::describe(group, values, &rows));
@@ -55,7 +49,7 @@ pub fn add_to(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Op
     report.warnings.extend(with_machines(&run_warnings::by_machine(runs)));
     report.warnings.extend(run_warnings::noise(runs));
     let mut seen = HashSet::new();
-    report.warnings.retain(|warning| seen.insert(warning.clone()));
+    report.warnings.retain(|warning| seen.insert(format!("{warning:?}")));
     report.sweeps = sweeps::find(&report.measurements);
     if let [run] = runs {
         report.next = next::suggestions(run, report);
@@ -67,26 +61,37 @@ pub fn add_to(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Op
         more_runs::add_to(report, sides, options);
     }
     report.workloads = descriptions(groups);
-    report.gate = gate::judge(report, runs, groups, options);
-    summary::add_to(report, runs);
 }
 
-/// Its configurations have commands of their own, as when two are compared.
+/// Whether the group's configurations have commands of their own, as when two are compared.
 fn replaces_commands(group: &Group) -> bool {
     let plans = group.members.iter().filter_map(|member| member.run.plan.as_ref());
     plans.flat_map(|plan| &plan.configs).any(|config| config.process.command.is_some())
 }
 
 /// Each warning once. One that is not about all of the machines names those that it is about.
-fn with_machines(by_machine: &[(&str, Vec<String>)]) -> Vec<String> {
+fn with_machines(by_machine: &[(&str, Vec<Warning>)]) -> Vec<Warning> {
     let count = grouped(by_machine, |(name, _)| *name).len();
-    let pairs = by_machine.iter().flat_map(|(name, all)| all.iter().map(move |text| (*name, text)));
-    let named = |same: Vec<(&str, &String)>| {
-        let names = Vec::from_iter(grouped(&same, |(name, _)| *name).iter().map(|it| it[0].0));
-        let text = same[0].1;
-        if names.len() == count { text.clone() } else { format!("{}: {text}", listed(&names, 6)) }
+    let pairs = by_machine.iter().flat_map(|(name, all)| all.iter().map(move |it| (*name, it)));
+    let named = |same: Vec<(&str, &Warning)>| {
+        let (names, warning) = (distinct(same.iter().map(|(name, _)| *name)), same[0].1.clone());
+        if names.len() == count { warning } else { Warning::OnMachines(names, warning.into()) }
     };
-    grouped(pairs, |(_, text)| *text).into_iter().map(named).collect()
+    grouped(pairs, |(_, warning)| format!("{warning:?}")).into_iter().map(named).collect()
+}
+
+/// Each name once, in the order in which they first come.
+fn distinct(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    names.into_iter().map(Into::into).filter(|name| seen.insert(name.clone())).collect()
+}
+
+/// The warning about these names, if there are any.
+fn if_any(
+    names: impl IntoIterator<Item = impl Into<String>>,
+    warning: impl FnOnce(Vec<String>) -> Warning,
+) -> Option<Warning> {
+    Some(distinct(names)).filter(|names| !names.is_empty()).map(warning)
 }
 
 fn descriptions(groups: &[Group]) -> Vec<WorkloadInfo> {

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use super::next::rewritten;
-use crate::analysis::groups::Group;
-use crate::analysis::{Options, Report, Suggestion, Verdict};
-use crate::base::number;
+use crate::analysis::series::Group;
+use crate::analysis::{Options, Report, Suggestion, Verdict, Warning};
 use crate::base::text::counted;
 use crate::record::Run;
 use crate::stats::{Estimate, median};
@@ -17,8 +16,7 @@ const MOST_RUNS: usize = 1000;
 /// Says so if a main row is inconclusive. `group` holds the sides.
 pub fn add_to(report: &mut Report, group: &Group, options: &Options) {
     let count = |name: &str| {
-        let side = group.configs.iter().position(|side| *side == name);
-        group.members.iter().filter(|member| member.side == side).count()
+        group.members.iter().filter(|member| member.side == group.position(name)).count()
     };
     let (mut margins, mut spreads) = (Vec::new(), Vec::new());
     for row in report.comparisons.iter().filter(|it| it.main && it.verdict == Verdict::Inconclusive)
@@ -37,13 +35,8 @@ pub fn add_to(report: &mut Report, group: &Group, options: &Options) {
     let mut goals = limit.into_iter().chain(finer).map_while(with_runs);
     let Some((goal, runs)) = goals.next() else { return };
     let further = goals.next().filter(|(_, more)| *more > runs);
-    let further = further.map(|(goal, runs)| format!(", and {runs} to {}", number::margin(goal)));
-    report.warnings.push(format!(
-        "A change within {} cannot be seen here. About {runs} runs a side would narrow that to {}{}.",
-        number::margin(margin),
-        number::margin(goal),
-        further.unwrap_or_default(),
-    ));
+    let goals = [(goal, runs)].into_iter().chain(further).collect();
+    report.warnings.push(Warning::MoreRuns { margin, goals });
     let sides = group.configs.iter().zip(&group.sides);
     report.next.extend(sides.filter_map(|(name, has)| suggestion(name, has, runs)));
 }

@@ -2,63 +2,42 @@
 
 use std::collections::BTreeSet;
 
-use crate::analysis::groups::Group;
-use crate::analysis::{Breakdown, Comparison, Stalls, Verdict};
+use super::if_any;
+use crate::analysis::series::Group;
+use crate::analysis::{Breakdown, Comparison, Stalls, Verdict, Warning};
 use crate::base::collections::grouped;
-use crate::base::number::{interval, percent};
-use crate::base::text::listed;
 use crate::plan::{Config, Role};
 use crate::stats::typical;
-use crate::workload::{Better, SpecKind};
+use crate::workload::SpecKind;
 
 /// Options that tell a benchmark how many seconds to run.
 const DURATION_OPTIONS: [&str; 8] =
     ["--time", "--runtime", "--duration", "--timeout", "-T", "-t", "-d", "timeout"];
 
 /// `rows` are the group's comparisons.
-pub fn about(group: &Group, rows: &[&Comparison]) -> Vec<String> {
+pub fn about(group: &Group, rows: &[&Comparison]) -> Vec<Warning> {
     [stalls(rows), second_changes(rows), still_on(group), fixed_wall_time(group, rows)].concat()
 }
 
-fn stalls(rows: &[&Comparison]) -> Vec<String> {
+fn stalls(rows: &[&Comparison]) -> Vec<Warning> {
     let with = |stalls| rows.iter().filter(move |row| row.gated && row.stalls == Some(stalls));
-    let confirmed = with(Stalls::Confirmed).map(|row| {
-        let Comparison { workload, metric, config, baseline, .. } = row;
-        let is_worse = (row.one_sided.center > 0.0) == (row.better == Better::Lower);
-        let (more, less) = if is_worse { (config, baseline) } else { (baseline, config) };
-        format!(
-            "The mean and the typical trial disagree for {workload}: rare stalls cost it more under {more} than under \
-             {less}. Its mean {metric} is {} ({}), and a typical trial's {}. The verdict follows the mean.",
-            percent(row.mean_change),
-            interval(row.mean_interval),
-            percent(row.change)
-        )
-    });
-    let name = |row: &&Comparison| {
-        format!("{} with {} (mean {})", row.workload, row.config, percent(row.mean_change))
-    };
-    let possible: Vec<String> = with(Stalls::Possible).map(name).collect();
-    let possible = (!possible.is_empty()).then(|| format!(
-        "The mean and the typical trial disagree for {}. There are too few stalls to tell a cost from noise, so that is inconclusive.",
-        listed(&possible, 4)
-    ));
+    let confirmed = with(Stalls::Confirmed).map(|row| Warning::Stalls((*row).clone().into()));
+    let possible = Vec::from_iter(with(Stalls::Possible).map(|row| (*row).clone()));
+    let possible = (!possible.is_empty()).then_some(Warning::PossibleStalls(possible));
     confirmed.chain(possible).collect()
 }
 
-fn second_changes(rows: &[&Comparison]) -> Vec<String> {
+fn second_changes(rows: &[&Comparison]) -> Vec<Warning> {
     let changed = rows.iter().filter(|row| !row.also_changed.is_empty());
     let warning = |same: Vec<&&Comparison>| {
-        let Comparison { baseline, config, also_changed, .. } = same[0];
-        format!(
-            "From {baseline} to {config}, this changed too: {}. The figures are for all the changes together.",
-            also_changed.join(", ")
-        )
+        let Comparison { baseline, config, also_changed, .. } = (*same[0]).clone();
+        Warning::SecondChange { baseline, config, changes: also_changed }
     };
     grouped(changed, |row| (&row.baseline, &row.config)).into_iter().map(warning).collect()
 }
 
 /// For each configuration that is meant to switch every mitigation off.
-fn still_on(group: &Group) -> Vec<String> {
+fn still_on(group: &Group) -> Vec<Warning> {
     let is_total = |config: &Config| {
         let boot = config.machine.guest.as_ref().unwrap_or(&config.machine.boot);
         config.role == Some(Role::Bare)
@@ -68,16 +47,14 @@ fn still_on(group: &Group) -> Vec<String> {
     let warning = |(index, name): (usize, &&str)| {
         plans().find_map(|plan| plan.config(name)).filter(|config| is_total(config))?;
         let left = group.states(index).flat_map(|state| state.still_on());
-        let left = Vec::from_iter(BTreeSet::from_iter(left));
-        (!left.is_empty()).then(|| {
-            format!("Still on under {name}, and so not in the total cost: {}.", left.join(", "))
-        })
+        let left = BTreeSet::from_iter(left);
+        if_any(left, |mitigations| Warning::StillOn { config: (*name).to_owned(), mitigations })
     };
     group.configs.iter().enumerate().filter_map(warning).collect()
 }
 
 /// A benchmark that runs for a set time takes that long however slow it has become.
-fn fixed_wall_time(group: &Group, rows: &[&Comparison]) -> Vec<String> {
+fn fixed_wall_time(group: &Group, rows: &[&Comparison]) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for wall in group.metrics.iter().filter(|it| it.name == "wall" && it.under.is_none()) {
         let workload = wall.workload;
@@ -95,13 +72,7 @@ fn fixed_wall_time(group: &Group, rows: &[&Comparison]) -> Vec<String> {
             row.main && row.metric != "wall" && row.verdict.is_change() && row.change.abs() > 0.1
         });
         if (is_flat && rate_moved) || durations(argv).into_iter().any(lasts) {
-            let advice = match wall.main {
-                true => " Name the figure that it prints with --metric.",
-                false => "",
-            };
-            warnings.push(format!(
-                "The wall time of {workload} seems fixed by the command, so it says nothing of speed.{advice}"
-            ));
+            warnings.push(Warning::FixedWallTime { workload: workload.into(), is_main: wall.main });
         }
     }
     warnings
@@ -123,16 +94,12 @@ fn durations(argv: &[String]) -> Vec<f64> {
 }
 
 /// Workloads whose parts explain less of the total than is left over.
-pub fn unexplained(breakdown: &Breakdown) -> Option<String> {
+pub fn unexplained(breakdown: &Breakdown) -> Option<Warning> {
     let mostly = breakdown.totals.iter().filter(|total| {
         let parts = breakdown.parts.iter().filter(|it| it.origin.same_workload(&total.origin));
         let largest = parts.filter_map(|part| part.saving).map(|it| it.change).fold(0.0, f64::max);
         let is_clear = total.remainder.interval.is_none_or(|[low, _]| low > 0.0);
         total.verdict == Verdict::Slower && is_clear && total.remainder.change > largest
     });
-    let names: Vec<&String> = mostly.map(|total| &total.origin.workload).collect();
-    (!names.is_empty()).then(|| format!(
-        "The largest share of the cost to {} is not explained by any one mitigation: some overlap, or have no row of their own.",
-        listed(&names, 4)
-    ))
+    if_any(mostly.map(|it| &it.origin.workload), |workloads| Warning::Unexplained { workloads })
 }

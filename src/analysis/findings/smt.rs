@@ -1,13 +1,14 @@
 //! What qualifies a figure about sibling threads.
 
-use crate::analysis::groups::Group;
-use crate::base::text::listed;
+use super::if_any;
+use crate::analysis::Warning;
+use crate::analysis::series::Group;
 use crate::plan::Config;
 use crate::workload::Spec;
 
 const APPROXIMATION: &str = "one-thread-per-core";
 
-pub fn about(group: &Group) -> Vec<String> {
+pub fn about(group: &Group) -> Vec<Warning> {
     let plans = || group.members.iter().filter(|it| it.side.is_none()).flat_map(|it| &it.run.plan);
     let measured = group.configs.iter().enumerate().filter_map(|(index, name)| {
         let config = plans().find_map(|plan| plan.config(name))?;
@@ -18,11 +19,7 @@ pub fn about(group: &Group) -> Vec<String> {
 
     let mut warnings = Vec::new();
     for (config, _) in measured.iter().filter(|(config, _)| has(config, APPROXIMATION)) {
-        warnings.push(format!(
-            "{} only approximates SMT off: the idle siblings stay online, take interrupts and \
-             other programs, and protect nothing. As root, smt-off measures the real thing.",
-            config.name
-        ));
+        warnings.push(Warning::ApproximatesSmtOff { config: config.name.clone() });
     }
     let sharing = |(config, active): &(&Config, Option<bool>)| {
         let is_guest = config.machine.guest.is_some();
@@ -40,12 +37,8 @@ pub fn about(group: &Group) -> Vec<String> {
     };
     let mut alone = Vec::from_iter(group.specs.values().filter(is_alone).map(|spec| &spec.name));
     alone.sort_unstable();
-    if !alone.is_empty() && measured.iter().any(differs) {
-        warnings.push(format!(
-            "What SMT is worth shows only when every CPU is busy. Unless {} did that by itself, \
-             add --copies all.",
-            listed(&alone, 3)
-        ));
+    if measured.iter().any(differs) {
+        warnings.extend(if_any(alone, |workloads| Warning::NotSaturated { workloads }));
     }
     warnings
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::analysis::groups::{FactValues, Group, Replicate};
+use crate::analysis::series::{FactValues, Group, Replicate};
 use crate::analysis::{StateRow, StateTable};
 use crate::base::text::{listed, on_off};
 use crate::record::{Check, ConfigCheck, Machine};
@@ -62,6 +62,7 @@ pub fn table(group: &Group) -> Option<StateTable> {
         machine: group.name.clone(),
         configs,
         rows: table.rows,
+        states: table.measured.iter().map(|&config| group.states(config).next().cloned()).collect(),
     })
 }
 

@@ -1,19 +1,16 @@
 //! Warnings about a group's figures: what should make a reader trust them less.
 
-use std::collections::HashSet;
-
-use crate::analysis::comparisons::drift::{self, ENOUGH_RUNS, LEAST_DRIFT};
-use crate::analysis::groups::{Group, Metric, Replicate, Trials, values};
-use crate::analysis::{Comparison, Options};
-use crate::base::text::listed;
+use super::if_any;
+use crate::analysis::comparison::drift::{self, ENOUGH_RUNS, LEAST_DRIFT};
+use crate::analysis::series::{Group, Metric, Replicate, Trials, values};
+use crate::analysis::{Comparison, Warning};
 use crate::stats::{Ratio, mean, median};
-use crate::workload::Better;
 
 const DRIFT: f64 = 0.05;
 const MEAN_FROM_MEDIAN: f64 = 0.1;
 
 /// `rows` are the group's comparisons.
-pub fn about(group: &Group, rows: &[&Comparison], options: &Options) -> Vec<String> {
+pub fn about(group: &Group, rows: &[&Comparison]) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let workloads_where = |test: fn(&Trials) -> bool| {
         let metrics = group.main_metrics().filter(move |m| m.by_config.values().any(test));
@@ -23,59 +20,37 @@ pub fn about(group: &Group, rows: &[&Comparison], options: &Options) -> Vec<Stri
         warnings.extend(about_sides(group));
     }
     if group.replicate == Replicate::Trial {
-        let drifted = group.main_metrics().filter_map(|metric| {
-            let change = drift_during(metric.by_config.values().next()?)?;
-            Some(format!("{} ({:+.0}%)", metric.workload, change * 100.0))
-        });
-        warnings.extend(list(drifted).map(|names| format!(
-            "The machine's speed drifted during the run: {names}. Interleaving takes that out of changes, but not out of absolute values."
-        )));
+        let drifted = |metric: &Metric| {
+            Some((metric.workload.to_owned(), drift_during(metric.by_config.values().next()?)?))
+        };
+        let workloads = Vec::from_iter(group.main_metrics().filter_map(drifted));
+        warnings.extend((!workloads.is_empty()).then_some(Warning::Drifted { workloads }));
         let has_stalls =
             |name: &&str| rows.iter().any(|c| c.workload == *name && c.gated && c.stalls.is_some());
-        warnings.extend(list(workloads_where(skewed).filter(|name| !has_stalls(name))).map(|names| format!(
-            "The mean and the median disagree for {names}: some trials were far from the rest. They did not clearly favour one configuration, so the figures are for typical trials."
-        )));
+        let skewed = workloads_where(skewed).filter(|name| !has_stalls(name));
+        warnings.extend(if_any(skewed, |workloads| Warning::Skewed { workloads }));
+        warnings.extend((0..group.configs.len()).filter_map(|config| unsteady(group, config)));
     }
     let with_zero = workloads_where(|trials| trials.observations.iter().any(|o| o.value <= 0.0));
-    warnings.extend(list(with_zero).map(|names| format!(
-        "Zero or negative values in {names}: plain means are compared there, which outliers can move."
-    )));
-    for (better, word) in [(Better::Lower, "lower"), (Better::Higher, "higher")] {
-        let unstated = group.metrics.iter().filter(|m| m.better.or(options.better).is_none());
-        let assumed = unstated.filter(|metric| metric.assumed_better() == better);
-        // A command's workload has other metrics too, so there the metric is named.
-        let name = |m: &Metric| {
-            if m.main && group.specs.is_empty() { m.workload } else { m.name }.to_owned()
-        };
-        warnings.extend(list(assumed.map(name)).map(|names| {
-            format!("It was assumed that {word} is better for {names}; --better says otherwise.")
-        }));
-    }
+    warnings.extend(if_any(with_zero, |workloads| Warning::NotPositive { workloads }));
+    let unknown = rows.iter().filter(|row| row.better.is_none()).map(|row| &row.metric);
+    warnings.extend(if_any(unknown, |metrics| Warning::UnknownDirection { metrics }));
+    let named = group.metrics.iter().filter(|it| it.is_directed_by_workload).map(|it| it.workload);
+    warnings.extend(if_any(named, |workloads| Warning::DirectionFromName { workloads }));
     if rows.iter().any(|c| c.main && c.interval.is_none()) {
-        let text = "A single value on a side gives a change but no interval, and so no verdict.";
-        warnings.push(text.to_owned());
+        warnings.push(Warning::SingleValues);
     }
     if group.replicate != Replicate::Run && rows.iter().any(|c| !c.paired && c.interval.is_some()) {
-        warnings.push("These trials were not interleaved, as far as is known: drift between configurations would pass for a change.".to_owned());
-    }
-    if group.replicate == Replicate::Trial {
-        warnings.extend((0..group.configs.len()).filter_map(|config| unsteady(group, config)));
+        warnings.push(Warning::NotInterleaved);
     }
     warnings
 }
 
-/// The distinct names as a phrase, if there are any.
-fn list(names: impl Iterator<Item = impl Into<String>>) -> Option<String> {
-    let mut seen = HashSet::new();
-    let names: Vec<String> = names.map(Into::into).filter(|n| seen.insert(n.clone())).collect();
-    (!names.is_empty()).then(|| listed(&names, 4))
-}
-
-fn unsteady(group: &Group, config: usize) -> Option<String> {
-    let (first, name) = (group.states(config).next()?, group.configs[config]);
+fn unsteady(group: &Group, config: usize) -> Option<Warning> {
+    let first = group.states(config).next()?;
     let mut changes = group.states(config).skip(1).map(|state| first.differences(state));
-    let changes = changes.find(|changes| !changes.is_empty())?.join("; ");
-    Some(format!("The state under {name} was not the same in every trial: {changes}."))
+    let changes = changes.find(|changes| !changes.is_empty())?;
+    Some(Warning::UnsteadyState { config: group.configs[config].to_owned(), changes })
 }
 
 /// The change from the first third of the trials to the last, if it is large and clear.
@@ -92,43 +67,24 @@ fn skewed(trials: &Trials) -> bool {
 }
 
 /// What limits a `compare`.
-fn about_sides(group: &Group) -> Vec<String> {
+fn about_sides(group: &Group) -> Vec<Warning> {
     let runs_of = |side| group.members.iter().filter(|member| member.side == Some(side)).count();
     let counts: Vec<usize> = (0..group.configs.len()).map(runs_of).collect();
     let mut warnings = Vec::new();
     if counts.iter().all(|&count| count < ENOUGH_RUNS) {
-        let how_many = match counts.iter().position(|&count| count == 1) {
-            _ if counts.iter().all(|&count| count == 1) => "is only one run a side".to_owned(),
-            Some(side) => format!("is only one run of {}", group.configs[side]),
-            None => "are only two runs on a side".to_owned(),
-        };
-        warnings.push(format!(
-            "There {how_many}, and the sides were not interleaved: the intervals rest on an allowance for drift, and a \
-             larger drift would pass for a change. Three or more runs a side measure it."
-        ));
+        warnings.push(Warning::FewRuns { counts });
     } else if let Some(side) = counts.iter().position(|&count| count < ENOUGH_RUNS) {
-        warnings.push(format!(
-            "{} has too few runs to show its own drift, so it is judged against the spread of the other runs.",
-            group.configs[side]
-        ));
+        warnings.push(Warning::FewRunsOnOneSide { side: group.configs[side].to_owned() });
     }
+    let are_ours = group.members.iter().all(|member| member.run.plan.is_some());
     match drift::of_placebo(group) {
-        drift if drift > LEAST_DRIFT => warnings.push(format!(
-            "The placebo, which no mitigation moves, varies by {:.0}% between the runs: the machine's own speed has changed.",
-            drift * 100.0
-        )),
-        0.0 if !warnings.is_empty() && group.members.iter().all(|member| member.run.plan.is_some()) => {
-            warnings.push("Add the workload `placebo` to the runs on both sides, to measure that drift.".to_owned());
-        }
+        drift if drift > LEAST_DRIFT => warnings.push(Warning::PlaceboMoved { drift }),
+        0.0 if !warnings.is_empty() && are_ours => warnings.push(Warning::NoPlacebo),
         _ => {}
     }
     let unmatched = group.main_metrics().filter(|metric| metric.by_config.len() == 1);
-    let unmatched: Vec<String> = unmatched.map(|metric| metric.label()).collect();
-    if !unmatched.is_empty() {
-        warnings.push(format!("Only one side has {}.", listed(&unmatched, 6)));
-    }
-    if group.mixes_sources() {
-        warnings.push("Measured, emulated and imported figures are never pooled or set against each other, so such rows have no change.".to_owned());
-    }
+    let unmatched = unmatched.map(Metric::label);
+    warnings.extend(if_any(unmatched, |workloads| Warning::UnmatchedWorkloads { workloads }));
+    warnings.extend(group.mixes_sources().then_some(Warning::MixedSources));
     warnings
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Figure, Verdict};
+use super::{Caveat, Figure, Verdict};
 use crate::record::Source;
 use crate::state::{Exposure, MechanismSet};
 
@@ -29,7 +29,7 @@ pub struct Origin {
     pub how: String,
     pub source: Source,
     /// What qualifies the figures: rare stalls, or something else that changed too.
-    pub notes: Vec<String>,
+    pub notes: Vec<Caveat>,
 }
 
 impl Origin {

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Figure;
-use crate::base::number::percent;
 use crate::record::Source;
-use crate::stats::Estimate;
+use crate::state::MechanismSet;
+use crate::stats::{Estimate, Ratio};
 use crate::workload::Better;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -17,7 +17,8 @@ pub struct Comparison {
     /// In a `compare`, `NAME under CONFIG` for a configuration other than the runs' baseline.
     pub workload: String,
     pub metric: String,
-    pub better: Better,
+    /// Null if neither the file, the user nor the name and unit say which way is better.
+    pub better: Option<Better>,
     pub baseline: String,
     pub config: String,
     /// Value ÷ baseline value − 1, for typical trials.
@@ -46,7 +47,7 @@ pub struct Comparison {
     pub by_machine: BTreeMap<String, Figure>,
     /// What `change` and `mean_change` were made from.
     #[serde(skip)]
-    pub estimates: [Estimate; 2],
+    pub ratios: [Ratio; 2],
     /// The logarithm of how far the mean lies from where noise on both sides could put it.
     #[serde(skip)]
     pub one_sided: Estimate,
@@ -66,19 +67,27 @@ pub enum Stalls {
 pub enum Verdict {
     Slower,
     Faster,
+    /// The value clearly rose, and it is unknown whether that is good.
+    Higher,
+    /// The value clearly fell, and it is unknown whether that is good.
+    Lower,
     Negligible,
     Inconclusive,
 }
 
-impl std::fmt::Display for Verdict {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
 impl Verdict {
     pub fn is_change(self) -> bool {
-        matches!(self, Self::Slower | Self::Faster)
+        !matches!(self, Self::Negligible | Self::Inconclusive)
+    }
+
+    /// The verdict on a clear change.
+    pub fn of(change: f64, better: Option<Better>) -> Self {
+        match better {
+            Some(better) if better.loss(change) > 0.0 => Self::Slower,
+            Some(_) => Self::Faster,
+            None if change > 0.0 => Self::Higher,
+            None => Self::Lower,
+        }
     }
 }
 
@@ -95,28 +104,48 @@ impl Comparison {
         }
     }
 
-    /// What [`Self::figure`] was made from.
+    /// The ratio that [`Self::figure`] was made from.
+    pub fn ratio(&self) -> Ratio {
+        self.ratios[usize::from(self.follows_mean())]
+    }
+
     pub fn estimate(&self) -> Estimate {
-        self.estimates[usize::from(self.follows_mean())]
+        self.ratio().estimate
     }
 
     /// What must stand beside [`Self::figure`] wherever it is shown.
-    pub fn notes(&self) -> Vec<String> {
+    pub fn caveats(&self) -> Vec<Caveat> {
         let stalls = self.stalls.map(|stalls| match stalls {
-            Stalls::Confirmed => {
-                format!("the mean, with rare stalls; a typical trial is {}", percent(self.change))
-            }
-            Stalls::Possible => {
-                format!("with rare stalls, the mean is {}", percent(self.mean_change))
-            }
+            Stalls::Confirmed => Caveat::ByMean(Some(self.change)),
+            Stalls::Possible => Caveat::MayStall(Some(self.mean_change)),
         });
-        stalls.into_iter().chain(self.also_changed_note()).collect()
+        let changes = Some(self.also_changed.clone()).filter(|changes| !changes.is_empty());
+        stalls.into_iter().chain(changes.map(Caveat::AlsoChanged)).collect()
     }
+}
 
-    pub fn also_changed_note(&self) -> Option<String> {
-        let changes = &self.also_changed;
-        (!changes.is_empty()).then(|| format!("also changed: {}", changes.join(", ")))
-    }
+/// What must stand beside one figure wherever it is shown.
+#[derive(Debug, Clone)]
+pub enum Caveat {
+    /// The figure is the mean's, because of rare stalls. A typical trial changed by this much.
+    ByMean(Option<f64>),
+    /// Rare stalls may change the figure. The mean changed by this much.
+    MayStall(Option<f64>),
+    AlsoChanged(Vec<String>),
+    GuestChanged(MechanismSet),
+}
+
+/// What a series of values is a measurement of.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+pub struct Subject {
+    /// Empty unless the runs of several machines alternate, and were taken apart.
+    pub machine: String,
+    pub workload: String,
+    pub metric: String,
+    pub config: String,
+    pub unit: String,
+    pub better: Option<Better>,
+    pub source: Source,
 }
 
 /// How much one configuration costs over another, on two sides of a `compare`.

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::base::number::{interval, percent};
 use crate::stats::Ratio;
 
 /// A fraction, with its 95% interval when the data can give one.
@@ -28,14 +27,6 @@ impl Figure {
     /// From a ÷ b − 1 to b ÷ a − 1.
     pub fn inverted(self) -> Self {
         self.mirrored(|change| 1.0 / (1.0 + change) - 1.0)
-    }
-
-    /// The interval of a cost. One that includes zero gives only an upper bound.
-    pub fn cost_range(self) -> String {
-        match self.interval {
-            Some([low, high]) if low < 0.0 && high > 0.0 => format!("up to {}", percent(high)),
-            ends => interval(ends),
-        }
     }
 
     pub fn negated(self) -> Self {

@@ -3,18 +3,19 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// Each list has a sentence for each finding.
+use super::{Comparison, CostChange};
+
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Gate {
-    /// As a fraction.
+    /// The limit, as a fraction.
     pub limit: f64,
     pub result: GateResult,
     /// Changes that are worse than the limit.
-    pub crossed: Vec<String>,
+    pub crossed: Vec<Reason>,
     /// What should have been judged, but failed or was not measured.
-    pub missing: Vec<String>,
+    pub missing: Vec<Reason>,
     /// What may be on either side of the limit.
-    pub undecided: Vec<String>,
+    pub undecided: Vec<Reason>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -25,47 +26,67 @@ pub enum GateResult {
     Inconclusive,
 }
 
+/// Why a gate did not pass.
+#[derive(Debug, Clone)]
+#[rustfmt::skip]
+pub enum Reason {
+    Worse(Box<Comparison>),
+    CostRose(Box<CostChange>),
+
+    Failed { name: String, file: String },
+    NothingMeasured { file: String },
+    NothingCompared,
+    /// A run or a side of a `compare` lacks a metric that it should have.
+    Lacks { side: String, workload: String, metric: String },
+    LacksConfig { side: String, config: String },
+    UnknownDirection { workload: String, metric: String },
+
+    MayBeWorse(Box<Comparison>),
+    CostMayHaveRisen(Box<CostChange>),
+    SingleTrial(Box<Comparison>),
+    Unfinished { file: String },
+    /// An imported table has an empty cell, which may or may not be a failure.
+    NotInTable { config: String, workload: String, metric: String },
+    NoRatio { config: String, workload: String, metric: String },
+    TooFewRuns { workload: String, metric: String, earlier: usize, needed: usize },
+    /// A history starts with one run that is much better than the newest.
+    LoneFirstRun { file: String, workload: String, metric: String },
+}
+
 impl Gate {
-    pub fn new(limit: f64) -> Self {
-        Self {
-            limit,
-            result: GateResult::Passed,
-            crossed: vec![],
-            missing: vec![],
-            undecided: vec![],
+    /// Sorts `reasons` by what they mean for the result.
+    pub fn new(limit: f64, reasons: Vec<Reason>) -> Self {
+        use Reason::*;
+        let (mut crossed, mut missing, mut undecided) = (Vec::new(), Vec::new(), Vec::new());
+        for reason in reasons {
+            match reason {
+                Worse(_) | CostRose(_) => crossed.push(reason),
+                Failed { .. }
+                | NothingMeasured { .. }
+                | NothingCompared
+                | Lacks { .. }
+                | LacksConfig { .. }
+                | UnknownDirection { .. } => missing.push(reason),
+                MayBeWorse(_)
+                | CostMayHaveRisen(_)
+                | SingleTrial(_)
+                | Unfinished { .. }
+                | NotInTable { .. }
+                | NoRatio { .. }
+                | TooFewRuns { .. }
+                | LoneFirstRun { .. } => undecided.push(reason),
+            }
         }
-    }
-
-    /// With the result that its findings give.
-    pub fn decided(mut self) -> Self {
-        if !self.crossed.is_empty() || !self.missing.is_empty() {
-            self.result = GateResult::Failed;
-        } else if !self.undecided.is_empty() {
-            self.result = GateResult::Inconclusive;
-        }
-        self
-    }
-
-    /// The limit and the result, as a sentence.
-    pub fn headline(&self) -> String {
-        let result = match self.result {
-            GateResult::Passed => "passed",
-            GateResult::Failed => "failed",
-            GateResult::Inconclusive => "could not tell",
+        let result = match (crossed.len() + missing.len(), undecided.len()) {
+            (0, 0) => GateResult::Passed,
+            (0, _) => GateResult::Inconclusive,
+            _ => GateResult::Failed,
         };
-        format!("The gate at {}% {result}.", (self.limit * 1e8).round() / 1e6)
+        Self { limit, result, crossed, missing, undecided }
     }
 
-    /// Each finding with a word for its kind, the worst first.
-    pub fn findings(&self) -> Vec<(&'static str, &str)> {
-        let lists = [
-            ("Crossed", &self.crossed),
-            ("Missing", &self.missing),
-            ("Undecided", &self.undecided),
-        ];
-        lists
-            .into_iter()
-            .flat_map(|(kind, list)| list.iter().map(move |it| (kind, &**it)))
-            .collect()
+    /// Whether the gate cannot work until the user says which way is better for some metric.
+    pub fn needs_direction(&self) -> bool {
+        self.missing.iter().any(|reason| matches!(reason, Reason::UnknownDirection { .. }))
     }
 }

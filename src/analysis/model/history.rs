@@ -1,46 +1,29 @@
-//! The result of `report --history`. Serialized, a [`History`] is the JSON output.
+//! The result of `report --history`. With a summary, a serialized [`History`] is the JSON output.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Gate, Verdict};
-use crate::record::Source;
-use crate::workload::Better;
+use super::{Comparison, Gate, Subject, Verdict, Warning};
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct History {
-    /// The answer, in a sentence or a few.
-    pub summary: Vec<String>,
     /// What `--fail-above` found. Null without it.
     pub gate: Option<Gate>,
     /// The oldest first.
     pub steps: Vec<Step>,
     /// Those with a step come first.
     pub series: Vec<TimeSeries>,
-    pub warnings: Vec<String>,
-    /// The text also lists every run.
+    /// The newest run of each series, against the best level that the series held before it.
+    pub newest: Vec<Comparison>,
+    pub warnings: Vec<Warning>,
+    /// The start of each run, from the oldest.
     #[serde(skip)]
-    pub show_all: bool,
+    pub dates: Vec<String>,
 }
 
-/// What a series is of.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, JsonSchema)]
-pub struct Subject {
-    /// Empty unless the runs of several machines alternate, and were taken apart.
-    pub machine: String,
-    pub workload: String,
-    pub metric: String,
-    pub config: String,
-    pub unit: String,
-    pub better: Better,
-    pub source: Source,
-}
-
-impl std::fmt::Display for Subject {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { machine, workload, metric, config, .. } = self;
-        let on = if machine.is_empty() { "" } else { " on " };
-        write!(formatter, "{workload} {metric} under {config}{on}{machine}")
+impl History {
+    pub fn steps_of<'a>(&'a self, series: &'a TimeSeries) -> impl Iterator<Item = &'a Step> {
+        self.steps.iter().filter(|step| step.subject == series.subject)
     }
 }
 
@@ -63,6 +46,9 @@ pub struct DatedValue {
     pub mean: f64,
     /// The level of the runs between two steps. Null for a run that stands apart from them.
     pub level: Option<f64>,
+    /// The standard error of the logarithm of `value`, from the run's own trials.
+    #[serde(skip)]
+    pub error: f64,
     /// The run's place among all the runs, from the oldest.
     #[serde(skip)]
     pub index: usize,
@@ -83,16 +69,6 @@ pub struct Step {
     pub stalls: bool,
     /// How the recorded state differs from that of the run before, as `kernel: 6.1 → 6.12`.
     pub changed: Vec<String>,
-}
-
-impl Step {
-    /// What changed there, as a phrase.
-    pub fn cause(&self) -> String {
-        match self.changed.as_slice() {
-            [] => "nothing that was recorded changed there".to_owned(),
-            changed => changed.join("; "),
-        }
-    }
 }
 
 /// The day of a time in RFC 3339.

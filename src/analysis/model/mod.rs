@@ -1,10 +1,12 @@
-//! The options of an analysis, and its result. Serialized, a [`Report`] is the JSON output.
+//! The options of an analysis, and its result. With a summary, a serialized [`Report`] is the JSON
+//! output.
 
 mod breakdown;
 mod comparison;
 mod figure;
 mod gate;
 mod history;
+mod warning;
 
 use std::collections::BTreeMap;
 
@@ -12,12 +14,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use breakdown::{Breakdown, Origin, Part, Total, Variant};
-pub use comparison::{Comparison, CostChange, Stalls, Verdict};
+pub use comparison::{Caveat, Comparison, CostChange, Stalls, Subject, Verdict};
 pub use figure::Figure;
-pub use gate::{Gate, GateResult};
-pub use history::{DatedValue, History, Step, Subject, TimeSeries, day};
+pub use gate::{Gate, GateResult, Reason};
+pub use history::{DatedValue, History, Step, TimeSeries, day};
+pub use warning::{FilterCost, Warning};
 
 use crate::record::{ConfigCheck, Skip, Source};
+use crate::state::State;
 use crate::stats::percentiles;
 use crate::workload::{Better, Clock};
 
@@ -33,19 +37,10 @@ pub struct Options {
     pub main: Option<String>,
     /// The gate's limit, if there is to be a gate.
     pub fail_above: Option<f64>,
-    pub show_all: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct Report {
-    /// The answer, in a sentence or a few.
-    pub summary: Vec<String>,
-    /// The index in `summary` of a page's title. A `compare` first says what changed.
-    #[serde(skip)]
-    pub headline: usize,
-    /// The text also shows the rows that found no change.
-    #[serde(skip)]
-    pub show_all: bool,
     /// What `--fail-above` found. Null without it.
     pub gate: Option<Gate>,
     pub configs: Vec<ConfigCheck>,
@@ -59,7 +54,7 @@ pub struct Report {
     pub skipped: Vec<Skip>,
     /// Measurements that failed.
     pub failures: Vec<Skip>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// The state of each configuration, side by side.
     pub states: Vec<StateTable>,
     /// Workloads that were measured over a list of one parameter's values.
@@ -74,6 +69,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether some run of a `compare` holds no trials at all.
+    pub fn has_empty_run(&self) -> bool {
+        self.warnings.iter().any(|warning| matches!(warning, Warning::NoTrials { .. }))
+    }
+
     pub fn workload(&self, name: &str) -> Option<&WorkloadInfo> {
         self.workloads.iter().find(|info| info.name == name)
     }
@@ -99,9 +99,12 @@ pub struct Measurement {
     pub mean: f64,
     pub unit: String,
     pub trials: usize,
-    pub better: Better,
+    /// Null if neither the file, the user nor the name and unit say which way is better.
+    pub better: Option<Better>,
     /// This is the workload's main metric.
     pub main: bool,
+    #[serde(skip)]
+    pub gated: bool,
     pub source: Source,
     /// `value` in cycles of `clock`.
     pub cycles: Option<f64>,
@@ -142,6 +145,9 @@ pub struct StateTable {
     pub machine: String,
     pub configs: Vec<String>,
     pub rows: Vec<StateRow>,
+    /// The first state that was observed under each configuration.
+    #[serde(skip)]
+    pub states: Vec<Option<State>>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -178,7 +184,20 @@ pub struct Fleet {
     pub name: String,
     pub machines: Vec<String>,
     /// Machines that stand apart from the others, each with a sentence on how.
-    pub outliers: BTreeMap<String, String>,
+    pub outliers: BTreeMap<String, Outlier>,
+}
+
+/// The figure in which a machine lies furthest from the others of its group.
+#[derive(Debug, Clone)]
+pub struct Outlier {
+    pub workload: String,
+    pub metric: String,
+    /// The configuration and its baseline, if the figure is their ratio and not a plain value.
+    pub ratio_of: Option<[String; 2]>,
+    /// The machine's figure ÷ the group's median − 1.
+    pub distance: f64,
+    /// A usual machine of the group, and how the outlier's state differs from that one's.
+    pub against: Option<(String, Vec<String>)>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -187,10 +206,19 @@ pub struct Suggestion {
     pub command: String,
 }
 
+/// How the trials that a report compares were taken.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum Design {
+    #[default]
+    Interleaved,
+    Imported,
+    AcrossRuns,
+}
+
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct Method {
     /// How the figures were made, in a few sentences.
-    pub description: String,
+    pub description: Design,
     /// Changes inside ± this are negligible.
     pub threshold: f64,
     pub files: Vec<String>,

@@ -2,15 +2,19 @@
 
 use super::*;
 
-/// One run a day from 1 January, with configuration `a` alone, at the given levels.
+/// `run` with configuration `a` alone, started so many days after 1 January.
+pub fn dated(mut run: Run, day: usize) -> Run {
+    run.trials.retain(|trial| trial.config == "a");
+    let start = std::time::UNIX_EPOCH + std::time::Duration::from_secs(86_400 * day as u64);
+    run.started = Some(humantime::format_rfc3339_seconds(start).to_string());
+    Run { origin: format!("day-{}", day + 1), ..run }
+}
+
+/// One run a day from 1 January, at the given levels.
 fn daily(workloads: usize, days: usize, mut level: impl FnMut(usize, usize) -> f64) -> Vec<Run> {
     let one = |day: usize| {
         let levels: Vec<f64> = (0..workloads).map(|workload| level(workload, day)).collect();
-        let mut run = run(workloads, 1, |workload, _, _| levels[workload]);
-        run.trials.retain(|trial| trial.config == "a");
-        let start = std::time::UNIX_EPOCH + std::time::Duration::from_secs(86_400 * day as u64);
-        run.started = Some(humantime::format_rfc3339_seconds(start).to_string());
-        Run { origin: format!("day-{}", day + 1), ..run }
+        dated(run(workloads, 1, |workload, _, _| levels[workload]), day)
     };
     (0..days).map(one).collect()
 }

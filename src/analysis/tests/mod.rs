@@ -1,24 +1,19 @@
 //! Whole analyses of simulated runs, whose truth is known.
 
 mod gate;
+mod gate_property;
 mod history;
 mod stalls;
 
 use super::*;
 use crate::plan::{Config, Plan};
-use crate::record::{Check, ConfigCheck, Machine, Noise, Source, Trial};
+use crate::record::{Check, ConfigCheck, Machine, Noise, Skip, Source, Trial};
 use crate::state::State;
 use crate::stats::simulate::Simulation;
 use crate::workload::{Better, Measured, Series};
 
-const OPTIONS: Options = Options {
-    baselines: Vec::new(),
-    better: None,
-    threshold: 0.01,
-    main: None,
-    fail_above: None,
-    show_all: false,
-};
+const OPTIONS: Options =
+    Options { baselines: Vec::new(), better: None, threshold: 0.01, main: None, fail_above: None };
 
 fn machine(name: &str, meltdown: &str) -> Machine {
     let mut state = State::from_pairs([("meltdown", meltdown)]);
@@ -73,7 +68,7 @@ fn is_claim(row: &Comparison) -> bool {
 }
 
 fn warns(report: &Report, text: &str) -> bool {
-    report.warnings.iter().any(|warning| warning.contains(text))
+    report.warnings.iter().any(|warning| warning.to_string().contains(text))
 }
 
 #[test]
@@ -109,10 +104,7 @@ fn a_rate_that_falls_is_slower() {
     }
     let report = analysed(run);
     assert_eq!(report.comparisons[0].verdict, Verdict::Slower);
-    assert_eq!(
-        report.summary,
-        ["Against a, b is slower in 2 of 2 workloads (most in w1: rate -30.0%)."]
-    );
+    assert!((report.comparisons[1].change + 0.3).abs() < 1e-9);
 }
 
 #[test]
@@ -170,7 +162,7 @@ fn a_switch_that_failed_has_no_figures_and_no_stand_in_baseline() {
 #[test]
 fn each_disturbance_gets_its_warning_and_a_clean_run_none() {
     let jitter = |block: u32| 1.0 + f64::from(block % 5) / 1000.0;
-    assert_eq!(analysed(run(1, 30, |_, _, block| 100.0 * jitter(block))).warnings, [""; 0]);
+    assert!(analysed(run(1, 30, |_, _, block| 100.0 * jitter(block))).warnings.is_empty());
     assert!(warns(&analysed(run(1, 30, |_, _, block| 100.0 + f64::from(block))), "drifted"));
     let stalls = |_: usize, config, block: u32| {
         if config == 1 && block.is_multiple_of(8) { 900.0 } else { 100.0 * jitter(block) }
@@ -207,7 +199,7 @@ fn machines_are_the_trials_unlike_ones_stay_apart_and_the_odd_one_is_named() {
     let [fleet, alone] = &report.comparisons[..] else { panic!("{:?}", report.comparisons) };
     assert!((fleet.change - 0.2).abs() < 0.02 && alone.machine == "unpatched");
     assert_eq!((report.measurements[0].trials, report.measurements[2].trials), (10, 40));
-    assert!(report.fleets[0].outliers["odd"].contains("ratio of b to a"));
+    assert!(report.fleets[0].outliers["odd"].to_string().contains("ratio of b to a"));
     assert!(warns(&report, "counted once"));
 }
 
@@ -241,7 +233,12 @@ fn sides(simulation: &mut Simulation, runs_a_side: usize, drift: f64, factor: f6
 fn compare_says_how_many_runs_would_do_and_that_many_do() {
     let mut simulation = Simulation::new(3);
     let mut compared = |runs| compare(sides(&mut simulation, runs, 0.03, 1.0), &OPTIONS).unwrap();
-    let advice = compared(1).warnings.into_iter().find(|it| it.contains("would narrow")).unwrap();
+    let advice = compared(1)
+        .warnings
+        .iter()
+        .map(Warning::to_string)
+        .find(|it| it.contains("would narrow"))
+        .unwrap();
     assert!(advice.contains("6 runs a side would narrow that to ±5%, and 24 to ±2%"), "{advice}");
     for (runs, goal) in [(6, 0.05), (24, 0.02)] {
         let margin = |_| compared(runs).comparisons[0].estimate().margin(0.05).unwrap();
@@ -294,7 +291,7 @@ fn compare_does_not_take_drift_for_a_change_and_finds_a_doubling() {
 }
 
 #[test]
-fn compare_leads_with_the_state_and_widens_with_the_placebo() {
+fn compare_names_the_state_and_widens_with_the_placebo() {
     let mut sides = sides(&mut Simulation::new(9), 1, 0.0, 1.3);
     sides[1].runs[0].machines[0] = machine("m", "Vulnerable");
     for run in sides.iter_mut().map(|side| &mut side.runs[0]) {
@@ -307,7 +304,7 @@ fn compare_leads_with_the_state_and_widens_with_the_placebo() {
     }
     let report = compare(sides, &OPTIONS).unwrap();
     assert!(
-        report.summary[0].contains("meltdown")
+        report.states[0].rows.iter().any(|row| row.item == "meltdown" && row.differs)
             && warns(&report, "only one run a side")
             && warns(&report, "placebo")
     );

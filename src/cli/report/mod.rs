@@ -10,11 +10,12 @@ use anyhow::Result;
 pub use presentation::Presentation;
 
 use super::{Ending, output};
-use crate::analysis::{self, Report, Side};
+use crate::analysis::{self, Side, Warning};
 use crate::base::error::usage;
 use crate::estimate::SymbolShares;
 use crate::record::import::{self, ImportOptions, Loaded, SampledProfile, TableOptions};
 use crate::report::Format;
+use crate::report::pages::results::Results;
 use crate::{plan, record};
 
 /// Past this many files, a report keeps no raw samples, so that a fleet fits in memory.
@@ -28,8 +29,8 @@ Examples:
   spectax report --history nightly/               the day on which something got slower
   spectax report times.csv --baseline unpatched   a table, or another tool's results")]
 pub struct ReportArgs {
-    /// Result files, folders of them, tables, or the output of hyperfine, Go, Phoronix, LEBench or
-    /// pgbench; - is standard input [default: the latest run]
+    /// Result files, folders of them, tables, or the output of other benchmark tools; - is standard
+    /// input [default: the latest run]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Show each workload by date, and find the runs at which it changed
@@ -59,7 +60,7 @@ pub struct CompareArgs {
 #[derive(clap::Args)]
 struct Common {
     #[arg(short, long, value_name = "FILE", help = format!(
-        "Write the report here, in the format that its name shows: {}", Format::extensions_of::<Report>()
+        "Write the report here, in the format that its name shows: {}", Format::extensions_of::<Results>()
     ))]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -123,7 +124,7 @@ pub fn report(args: ReportArgs) -> Result<Ending> {
         output::print_json(&match schema {
             Schema::Report => {
                 let settings = schemars::generate::SchemaSettings::default().for_serialize();
-                settings.into_generator().into_root_schema_for::<Report>()
+                settings.into_generator().into_root_schema_for::<Results>()
             }
             Schema::Plan => plan::schema(),
         })?;
@@ -148,18 +149,22 @@ pub fn report(args: ReportArgs) -> Result<Ending> {
     }
     let mut runs = import::align(files, false)?;
     if args.history {
-        // Before --redact takes the names away.
+        // The dates are read before --redact takes the names away.
         analysis::date_by_name(&mut runs)?;
-        let mut history = common.presentation.analyse(runs.into(), analysis::history)?;
-        history.warnings.extend(left_out);
-        return common.presentation.deliver_history(&history, &destination);
     }
-    let mut report = common.presentation.analyse(runs.into(), analysis::report)?;
+    let options = common.presentation.prepare(runs.iter_mut().collect(), Vec::new())?;
+    let left_out = left_out.into_iter().map(Warning::Recorded);
+    if args.history {
+        let mut history = analysis::history(&runs, &options)?;
+        history.warnings.extend(left_out);
+        return common.presentation.deliver_history(history, &destination);
+    }
+    let mut report = analysis::report(&runs, &options)?;
     report.warnings.extend(left_out);
     if report.comparisons.is_empty() && paths.len() > 1 {
         output::note("To set these files against each other, use `spectax compare`.");
     }
-    common.presentation.deliver(&report, &destination)
+    common.presentation.deliver(report, &destination)
 }
 
 pub fn compare(args: CompareArgs) -> Result<Ending> {
@@ -182,5 +187,5 @@ pub fn compare(args: CompareArgs) -> Result<Ending> {
     if !common.presentation.redact {
         report.method.command = analysis::repeatable(&super::arguments());
     }
-    common.presentation.deliver(&report, &destination)
+    common.presentation.deliver(report, &destination)
 }

@@ -1,6 +1,5 @@
 //! How runs are judged and shown, for every verb that makes a report.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -13,20 +12,23 @@ use crate::base::units::parse_percent;
 use crate::cli::{Ending, output};
 use crate::estimate::SymbolShares;
 use crate::record::Run;
+use crate::report::document::Note;
+use crate::report::pages::history::Timeline;
+use crate::report::pages::results::Results;
 use crate::report::redact::Redactor;
-use crate::report::{Format, caveats};
+use crate::report::{Format, words};
 use crate::workload::{Better, Series};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Report")]
 pub struct Presentation {
     /// The form of the report [default: text]
-    #[arg(long, value_parser = Format::parser::<Report>(), ignore_case = true)]
+    #[arg(long, value_parser = Format::parser::<Results>(), ignore_case = true)]
     format: Option<Format>,
     /// The configuration that the others are compared with; repeat for several [default: the first]
     #[arg(long = "baseline", value_name = "NAME")]
     pub baselines: Vec<String>,
-    /// Which way is good, higher or lower: for one metric, or for all that do not say
+    /// Whether higher or lower is better, for one metric or for all whose files do not say
     #[arg(long = "better", value_name = "[METRIC=]WAY", value_parser = parse_direction)]
     pub directions: Vec<(Option<String>, Better)>,
     /// Changes smaller than this are negligible
@@ -41,7 +43,7 @@ pub struct Presentation {
     /// The metric to lead with and to gate [default: the first of your own, or else the workload's]
     #[arg(long, value_name = "NAME")]
     main: Option<String>,
-    /// Show the rows that found no change too, which the text leaves out
+    /// Also show the rows that found no change, and the details that the text leaves out
     #[arg(long)]
     all: bool,
     /// Leave host names, user names, paths and environment values out of the report
@@ -58,8 +60,9 @@ pub(super) struct Destination<'a> {
 
 impl Presentation {
     /// Prints the report on `runs`.
-    pub fn present(&self, runs: &[Run]) -> Result<Ending> {
-        self.deliver(&self.analyse(runs.into(), analysis::report)?, &self.destination(None, &[])?)
+    pub fn present(&self, mut runs: Vec<Run>) -> Result<Ending> {
+        let options = self.prepare(runs.iter_mut().collect(), Vec::new())?;
+        self.deliver(analysis::report(&runs, &options)?, &self.destination(None, &[])?)
     }
 
     /// The direction of the metrics that do not say.
@@ -68,7 +71,7 @@ impl Presentation {
     }
 
     /// Gives the metrics that `--better` names their direction, whatever the files say.
-    fn direct<'a>(&self, runs: impl Iterator<Item = &'a mut Run>) -> Result<()> {
+    fn direct(&self, runs: &mut [&mut Run]) -> Result<()> {
         let mut all: Vec<&mut Series> = Vec::new();
         for run in runs {
             all.extend(run.trials.iter_mut().flat_map(|trial| &mut trial.measured.metrics));
@@ -87,12 +90,12 @@ impl Presentation {
         Ok(())
     }
 
-    pub(super) fn has_gate(&self) -> bool {
+    pub fn has_gate(&self) -> bool {
         self.fail_above.is_some()
     }
 
-    pub fn is_json(&self) -> bool {
-        self.format == Some(Format::Json)
+    pub fn format(&self) -> Format {
+        self.format.unwrap_or_default()
     }
 
     /// Refuses a file whose format is unclear, or that holds measurements.
@@ -102,69 +105,72 @@ impl Presentation {
         inputs: &[PathBuf],
     ) -> Result<Destination<'a>> {
         let Some(path) = file.filter(|path| *path != "-") else {
-            return Ok(Destination { format: self.format.unwrap_or_default(), file: None });
+            return Ok(Destination { format: self.format(), file: None });
         };
         let name = path.display();
         output::refuse_to_overwrite(path, inputs)?;
         let format = self.format.or(Format::of_file(path)).ok_or_else(|| {
-            let extensions = Format::extensions_of::<Report>();
+            let extensions = Format::extensions_of::<Results>();
             usage(format!("the name {name} shows no format: add --format, or use {extensions}"))
         })?;
         Ok(Destination { format, file })
     }
 
-    fn options(&self, redactor: Option<&mut Redactor>) -> Options {
+    /// Readies `runs` for the analysis, and returns its options. Every run passes through here, so
+    /// this is where text is hidden that must not reach a report. `names` are those of the sides.
+    pub(super) fn prepare(
+        &self,
+        mut runs: Vec<&mut Run>,
+        names: Vec<&mut String>,
+    ) -> Result<Options> {
+        self.direct(&mut runs)?;
         let (mut baselines, mut main) = (self.baselines.clone(), self.main.clone());
-        if let Some(redactor) = redactor {
-            baselines.iter_mut().chain(&mut main).for_each(|name| redactor.text(name));
-        }
-        let Self { threshold, fail_above, all: show_all, .. } = *self;
-        Options { baselines, better: self.better(), threshold, main, fail_above, show_all }
-    }
-
-    fn redactor<'a>(&self, runs: impl Iterator<Item = &'a Run>) -> Result<Option<Redactor>> {
         let users =
             ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
-        if self.redact { Redactor::new(runs, &users) } else { Redactor::for_credentials(runs) }
-            .map(Some)
-    }
-
-    /// `analyse` is given the runs and options, redacted if that was asked for.
-    pub(super) fn analyse<T>(
-        &self,
-        mut runs: Cow<[Run]>,
-        analyse: fn(&[Run], &Options) -> Result<T>,
-    ) -> Result<T> {
-        if self.directions.iter().any(|(name, _)| name.is_some()) {
-            self.direct(runs.to_mut().iter_mut())?;
-        }
-        let mut redactor = self.redactor(runs.iter())?;
-        if let Some(redactor) = &mut redactor {
-            runs.to_mut().iter_mut().try_for_each(|run| redactor.run(run))?;
-        }
-        analyse(&runs, &self.options(redactor.as_mut()))
+        let all = runs.iter().map(|run| &**run);
+        let mut redactor =
+            if self.redact { Redactor::new(all, &users) } else { Redactor::for_credentials(all) }?;
+        names.into_iter().for_each(|name| redactor.text(name));
+        runs.into_iter().try_for_each(|run| redactor.run(run))?;
+        baselines.iter_mut().chain(&mut main).for_each(|name| redactor.text(name));
+        let Self { threshold, fail_above, .. } = *self;
+        Ok(Options { baselines, better: self.better(), threshold, main, fail_above })
     }
 
     pub(super) fn compare(&self, mut sides: Vec<Side>) -> Result<Report> {
-        self.direct(sides.iter_mut().flat_map(|side| &mut side.runs))?;
-        let mut redactor = self.redactor(sides.iter().flat_map(|side| &side.runs))?;
-        if let Some(redactor) = &mut redactor {
-            for side in &mut sides {
-                redactor.text(&mut side.name);
-                side.runs.iter_mut().try_for_each(|run| redactor.run(run))?;
+        let (names, runs): (Vec<_>, Vec<_>) =
+            sides.iter_mut().map(|Side { name, runs }| (name, runs)).unzip();
+        let options = self.prepare(runs.into_iter().flatten().collect(), names)?;
+        analysis::compare(sides, &options)
+    }
+
+    pub(super) fn deliver(&self, report: Report, to: &Destination) -> Result<Ending> {
+        let page = Results::from(report);
+        let report = &page.report;
+        let skipped = words::skips(&report.skipped).map(|text| Note::new("Skipped", text));
+        let notes = words::notes(report).into_iter().chain(skipped);
+        let ending =
+            self.send(&to.format.render(&page, self.all)?, to, notes, report.gate.as_ref())?;
+        // Even without a gate, failures that leave nothing to report are not a success.
+        let has_failed = match report.method.across_runs {
+            true => {
+                report.comparisons.is_empty()
+                    && (!report.failures.is_empty() || report.has_empty_run())
             }
-        }
-        analysis::compare(sides, &self.options(redactor.as_mut()))
+            false => report.measurements.is_empty() && !report.failures.is_empty(),
+        };
+        Ok(if has_failed && ending == Ending::Done { Ending::Failed } else { ending })
     }
 
-    pub(super) fn deliver(&self, report: &Report, to: &Destination) -> Result<Ending> {
-        self.send(&to.format.render(report, self.all)?, to, &caveats(report), report.gate.as_ref())
-    }
-
-    pub(super) fn deliver_history(&self, history: &History, to: &Destination) -> Result<Ending> {
-        let text = crate::report::history::render(history, to.format)?;
-        let warnings: Vec<_> = history.warnings.iter().map(|it| ("Warning", it.clone())).collect();
-        self.send(&text, to, &warnings, history.gate.as_ref())
+    pub(super) fn deliver_history(&self, history: History, to: &Destination) -> Result<Ending> {
+        let page = Timeline::from(history);
+        let History { warnings, gate, .. } = &page.history;
+        self.send(
+            &to.format.render(&page, self.all)?,
+            to,
+            words::warning_notes(warnings),
+            gate.as_ref(),
+        )
     }
 
     pub(super) fn deliver_profile(
@@ -177,40 +183,40 @@ impl Presentation {
                 "a profile gives only a lower bound, which --fail-above cannot judge",
             ));
         }
-        self.send(&to.format.render(shares, self.all)?, to, &[], None)
+        self.send(&to.format.render(shares, self.all)?, to, std::iter::empty(), None)
     }
 
+    /// Writes a finished report, and repeats on standard error what its reader might miss.
     fn send(
         &self,
         text: &str,
         to: &Destination,
-        caveats: &[(&str, String)],
+        notes: impl Iterator<Item = Note>,
         gate: Option<&Gate>,
     ) -> Result<Ending> {
         match to.file {
             None => output::print(text)?,
             Some(path) => output::save(path, text)?,
         }
+        let say = |Note { kind, text }| output::note(&format!("{kind}: {text}"));
         if !to.format.has_notes() || to.file.is_some() {
-            caveats.iter().for_each(|(kind, what)| output::note(&format!("{kind}: {what}")));
+            notes.for_each(say);
         }
         let Some(gate) = gate else { return Ok(Ending::Done) };
         // On a terminal, the text has just said the same.
         if to.file.is_some() || to.format != Format::Text || !std::io::stdout().is_terminal() {
-            output::note(&format!("--fail-above: {}", gate.headline()));
-            gate.findings()
-                .iter()
-                .for_each(|(kind, what)| output::note(&format!("{kind}: {what}")));
+            let banner = words::banner(gate);
+            output::note(&format!("--fail-above: {}", banner.headline));
+            banner.reasons.into_iter().for_each(say);
         }
-        Ok(self.ending(gate))
-    }
-
-    fn ending(&self, gate: &Gate) -> Ending {
         match gate.result {
-            GateResult::Failed if gate.crossed.is_empty() => Ending::Failed,
-            GateResult::Failed => Ending::Crossed,
-            GateResult::Inconclusive if self.fail_on_inconclusive => Ending::Crossed,
-            GateResult::Inconclusive | GateResult::Passed => Ending::Done,
+            _ if !gate.crossed.is_empty() => Ok(Ending::Crossed),
+            _ if gate.needs_direction() => Err(usage(
+                "--fail-above does not guess which way is better: add --better higher or --better lower",
+            )),
+            GateResult::Failed => Ok(Ending::Failed),
+            GateResult::Inconclusive if self.fail_on_inconclusive => Ok(Ending::Crossed),
+            GateResult::Inconclusive | GateResult::Passed => Ok(Ending::Done),
         }
     }
 }

@@ -44,7 +44,7 @@ pub struct CommandArgs {
     /// Exit statuses that count as success, beside 0
     #[arg(long, value_name = "N,...", value_delimiter = ',', requires = "own")]
     accept_exit: Vec<u8>,
-    /// Run the configurations at once, by turns of 20 ms: far surer for a long command that only computes, and whose runs share no files
+    /// Interleave the configurations in 20 ms slices. This gives narrower intervals for a long, CPU-bound command whose runs share no files
     #[arg(long, requires = "own")]
     interleave: bool,
 }

@@ -3,27 +3,25 @@
 mod command;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Ending;
-use super::output::{note, print, print_json};
+use super::output::{note, print};
 use super::progress::Bar;
 use super::report::Presentation;
 use crate::base::error::{Interrupted, Taken, Usage, usage};
 use crate::base::text::{counted, shell_join};
-use crate::base::units::{parse_duration, parse_precision};
 use crate::base::{interrupt, reaper};
 use crate::experiment;
 use crate::plan::{
-    self, ConfigDefinition, Copies, GuestOptions, MachineOptions, On, Plan, PlanOptions,
-    WorkloadRequest,
+    self, ConfigDefinition, GuestOptions, MachineOptions, Plan, PlanOptions, WorkloadRequest,
 };
 use crate::record::{Recorder, Run};
-use crate::report::schedule::Preview;
+use crate::report::pages::dry_run::Preview;
 use crate::state::State;
 use crate::target::{self, Target};
+use crate::workload::Spec;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -42,46 +40,21 @@ pub struct Args {
     /// Define a configuration, or add a setting to one
     #[arg(long, value_name = "NAME:KEY=VALUE")]
     config: Vec<String>,
-    /// With `--configs auto`: also measure each mitigation as the only one
-    #[arg(long)]
-    alone: bool,
     /// Read workloads, configurations and options from a TOML file
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
     /// Set a parameter in every workload that has it, or {KEY} in your command; A,B or 1..8 scans
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Where to measure: local, vm, reboot or ssh://[USER@]HOST[:PORT] [default: local]
-    #[arg(long, value_name = "PLACE", value_parser = On::parse)]
-    on: Option<On>,
-    /// How long to measure [default: by the workloads]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "blocks")]
-    budget: Option<Duration>,
-    /// How many times to run every configuration
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    blocks: Option<u32>,
-    /// Measure until every change is known to within this; --budget or --blocks is then a limit
-    #[arg(long, value_name = "PERCENT", value_parser = parse_precision)]
-    precision: Option<f64>,
+    #[command(flatten)]
+    options: PlanOptions,
     /// Repeat the whole run, for `compare`; -o then names the folder that the files are added to
     #[arg(long, value_name = "N", requires = "output", value_parser = clap::value_parser!(u16).range(1..))]
     runs: Option<u16>,
-    /// Fixes the order of the trials [default: random]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// The longest that one trial may take [default: 10m]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    timeout: Option<Duration>,
-    /// The CPU that microbenchmarks run on [default: the last performance core]
-    #[arg(long, value_name = "CPU")]
-    pin: Option<usize>,
-    /// Run this many copies at once, for throughput at saturation; `all` is one for each CPU
-    #[arg(long, value_name = "N|all", value_parser = Copies::parse)]
-    copies: Option<Copies>,
     /// The result file, or - to print it in place of the report [default: a new one under $XDG_STATE_HOME/spectax]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Carry on the run in a result file, with its own plan
+    /// Carry on the run in a result file, with its own plan and in the folder where it was started
     #[arg(long, value_name = "FILE", conflicts_with = "output")]
     resume: Option<PathBuf>,
     /// Show the schedule and its expected length, and run nothing
@@ -114,8 +87,9 @@ pub fn run(args: Args) -> Result<Ending> {
         (None, None) => vec![measure(start(&args)?, &args)?],
     };
     args.command.warn_of_unread_input();
-    let ending = args.presentation.present(&runs)?;
-    Ok(if runs.iter().any(has_failed) { Ending::Failed } else { ending })
+    let has_failed = runs.iter().any(has_failed);
+    let ending = args.presentation.present(runs)?;
+    Ok(if has_failed { Ending::Failed } else { ending })
 }
 
 fn has_failed(run: &Run) -> bool {
@@ -151,6 +125,7 @@ fn create(path: Option<&Path>, plan: &Plan, args: &Args) -> Result<Recorder> {
 
 fn measure((mut recorder, mut target): (Recorder, Box<dyn Target>), args: &Args) -> Result<Run> {
     reaper::start()?;
+    recorder.make_latest();
     crate::report::redact::keep_out_of_messages(recorder.run().plan.as_ref())?;
     let outcome = experiment::run(&mut recorder, target.as_mut(), args.yes, &mut Bar::new());
     let (path, trials) =
@@ -210,9 +185,41 @@ fn resume(path: &Path, args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
     for ignored in plan.ignored_options(&asked) {
         note(&format!("warning: a resumed run keeps its own plan, and ignores {ignored}"));
     }
+    if !recorder.run().complete {
+        return_to_folder(&mut recorder, &plan)?;
+    }
     let target = target::open(&plan)?;
     recorder.resume()?;
     Ok((recorder, target))
+}
+
+/// Changes to the folder in which the run was started. From any other, `./program` would be another
+/// program, whose trials would be merged with the first one's.
+fn return_to_folder(recorder: &mut Recorder, plan: &Plan) -> Result<()> {
+    let file = shell_join([recorder.path().to_string_lossy()]);
+    let Some(folder) = recorder.run().resumes_in.clone() else {
+        return Err(usage(format!(
+            "{file} was started by another release of spectax, whose trials may not match this \
+             one's. Resume it with that release, or start a new run. `spectax report {file}` still \
+             reads it, and `spectax restore` undoes any change that it left on a machine"
+        )));
+    };
+    if std::env::current_dir().is_ok_and(|here| here == Path::new(&folder)) {
+        return Ok(());
+    }
+    recorder.make_path_absolute()?;
+    match std::env::set_current_dir(&folder) {
+        Ok(()) => note(&format!("Carrying on in {folder}, where the run was started.")),
+        // Microbenchmarks use no file of the user's.
+        Err(_) if plan.workloads.iter().all(Spec::is_probe) && !plan.configs_need_files() => {}
+        Err(error) => {
+            return Err(usage(format!(
+                "{file} was started in {folder}, which cannot be entered ({error}). Its commands \
+                 could mean something else in another folder: put that one back, or start a new run"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn preview(args: &Args) -> Result<Ending> {
@@ -223,7 +230,9 @@ fn preview(args: &Args) -> Result<Ending> {
     let plan = crate::report::redact::masked_plan(plan)?;
     let preview =
         Preview::new(&plan, plan::schedule::forecast(&plan, target::session_overhead(&plan)));
-    if args.presentation.is_json() { print_json(&preview) } else { print(&preview.text()) }?;
+    // The other formats describe results, so a dry run of a command that asks for one shows text.
+    let format = Some(args.presentation.format()).filter(|format| format.has_notes());
+    print(&format.unwrap_or_default().render(&preview, true)?)?;
     Ok(Ending::Done)
 }
 
@@ -259,20 +268,12 @@ fn options(args: &Args) -> Result<PlanOptions> {
             .iter()
             .map(|text| ConfigDefinition::parse(text))
             .collect::<Result<_>>()?,
-        alone: args.alone,
-        on: args.on.clone(),
         guest: args.guest.clone(),
         machine: args.machine.clone(),
-        budget: args.budget,
-        blocks: args.blocks,
-        precision: args.precision,
-        seed: args.seed,
-        timeout: args.timeout,
-        pin: args.pin,
-        copies: args.copies,
         baselines: args.presentation.baselines.clone(),
+        is_gated: args.presentation.has_gate(),
         directions: args.presentation.directions.clone(),
-        ..PlanOptions::default()
+        ..args.options.clone()
     };
     args.command.add_to(&mut flags, args.plan.is_some())?;
     Ok(flags.or(args.plan.as_deref().map(plan::file::read).transpose()?.unwrap_or_default()))

@@ -3,7 +3,7 @@
 use super::*;
 use crate::analysis::breakdown::simulated::{add_trial, nanoseconds, run};
 use crate::record::{Check, Run, Source};
-use crate::workload::{Spec, SpecKind};
+use crate::workload::{Better, Series, Spec, SpecKind};
 
 #[track_caller]
 fn assert_share(estimation: &Estimation, id: &str, low: f64, high: f64) {
@@ -116,4 +116,15 @@ fn a_cost_file_prices_a_flush_by_kvms_count_of_them() {
     assert!((flushes.high / (5000.0 * 2000e-9) - 1.0).abs() < 1e-3, "{flushes:?}");
     let other = here(&writes("tcp", counts(), host), Some(&file)).priced;
     assert!(other.estimates.iter().all(|row| !row.mechanism.contains("l1d-flush")));
+}
+
+#[test]
+fn a_rate_of_several_copies_gives_the_same_cost_as_the_time_of_one() {
+    let mut run = cost_run(&[("getppid", "0", 50.0, 250.0)]);
+    assert_share(&from_file(&run, &["pti"]), "pti", 0.02, 0.02);
+    run.plan.as_mut().unwrap().workloads[0].copies = Some(4);
+    for series in run.trials.iter_mut().flat_map(|trial| &mut trial.measured.metrics) {
+        *series = Series::single("throughput", "op/s", Better::Higher, 4e9 / series.samples[0]);
+    }
+    assert_share(&from_file(&run, &["pti"]), "pti", 0.02, 0.02);
 }

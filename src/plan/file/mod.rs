@@ -5,49 +5,25 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::{Spanned, Value};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use toml::Spanned;
 
-use super::{Accel, Copies, GuestOptions, MachineOptions, On, PlanOptions};
+use super::{Accel, GuestOptions, MachineOptions, PlanOptions, typed};
 use crate::base::error::{unknown_name, usage};
-use crate::base::{input, units};
-use tables::{SpannedTable, scalar};
+use crate::base::input;
+use tables::SpannedTable;
 
 const SIZE_LIMIT: u64 = 4 << 20;
 
-/// A spectax plan: workloads × configurations. Flags on the command line override its keys.
+/// The keys of a plan file beside those that [`PlanOptions`] declares.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(title = "spectax plan")]
 struct File {
-    /// Where to measure: local, vm, reboot or ssh://[USER@]HOST[:PORT].
-    #[schemars(with = "Option<String>")]
-    on: Option<Spanned<String>>,
-    /// How long to measure: "30s", or a number of seconds.
-    #[schemars(with = "Option<schema::Scalar>")]
-    budget: Option<Spanned<Value>>,
-    /// How many times to run every configuration, in place of a budget.
-    #[schemars(with = "Option<std::num::NonZeroU32>")]
-    blocks: Option<Spanned<std::num::NonZeroU32>>,
-    /// Measure until every change is known to within this: "1%". `budget` or `blocks` is then a limit.
-    #[schemars(with = "Option<String>")]
-    precision: Option<Spanned<String>>,
-    seed: Option<u64>,
-    /// The longest that one trial may take.
-    #[schemars(with = "Option<schema::Scalar>")]
-    timeout: Option<Spanned<Value>>,
-    /// The CPU that microbenchmarks are pinned to.
-    pin: Option<usize>,
-    /// How many copies of each workload run at once: a number, or "all" for one on each CPU.
-    #[schemars(with = "Option<schema::Scalar>")]
-    copies: Option<Spanned<Value>>,
-    /// The configurations that the others are compared with, if not the first.
-    #[serde(default)]
-    baselines: Vec<String>,
     /// The kernel image that guests boot.
     kernel: Option<PathBuf>,
     accel: Option<Accel>,
@@ -55,10 +31,9 @@ struct File {
     cpu: Option<String>,
     vcpus: Option<std::num::NonZeroU8>,
     /// The guests' memory: "2G".
+    #[serde(default, deserialize_with = "typed::size")]
     #[schemars(with = "Option<String>")]
-    memory: Option<Spanned<String>>,
-    #[serde(default)]
-    machine: MachineOptions,
+    memory: Option<u64>,
     #[serde(default)]
     #[schemars(with = "Vec<schema::Workload>")]
     workload: Vec<SpannedTable>,
@@ -81,17 +56,23 @@ pub fn read(path: &Path) -> Result<PlanOptions> {
 fn parse(path: &Path, text: &str) -> Result<PlanOptions> {
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
     let source = PlanText { path, text, folder };
-    let file: File = toml::from_str(text).map_err(|error| {
-        source.error(error.span().map_or(0, |span| span.start), &explain(error.message()))
-    })?;
+    let keys: BTreeMap<Spanned<String>, IgnoredAny> = source.read()?;
+    let schema = schema::schema();
+    let known = schema.get("properties").and_then(|keys| keys.as_object()).into_iter().flatten();
+    let known = Vec::from_iter(known.map(|(key, _)| key.as_str()));
+    if let Some(key) = keys.keys().find(|key| !known.contains(&key.get_ref().as_str())) {
+        return source.at(key, Err(unknown_name("key", key.get_ref(), known)));
+    }
+    let (options, file): (PlanOptions, File) = (source.read()?, source.read()?);
     if file.workload.is_empty() && file.config.is_empty() {
         return Err(source
             .error(0, "the plan is empty: add a [[workload]] or [[config]] table with a `name`"));
     }
-    if let (Some(_), Some(blocks)) = (&file.budget, &file.blocks) {
+    if let Some(blocks) =
+        keys.keys().find(|key| key.get_ref() == "blocks" && options.budget.is_some())
+    {
         return Err(source.error(blocks.span().start, "give either `budget` or `blocks`"));
     }
-    let duration = |value: &Value| units::parse_duration(&scalar(value)?);
     let mut definitions = Vec::new();
     for table in &file.config {
         definitions.push(source.config(table, &definitions)?);
@@ -104,28 +85,23 @@ fn parse(path: &Path, text: &str) -> Result<PlanOptions> {
             .collect::<Result<_>>()?,
         names: definitions.iter().map(|definition| definition.name.clone()).collect(),
         definitions,
-        on: source.optional(&file.on, |text| On::parse(text))?,
-        budget: source.optional(&file.budget, duration)?,
-        blocks: file.blocks.map(|blocks| blocks.get_ref().get()),
-        precision: source.optional(&file.precision, |text| units::parse_precision(text))?,
-        seed: file.seed,
-        timeout: source.optional(&file.timeout, duration)?,
-        pin: file.pin,
-        copies: source.optional(&file.copies, |value| Copies::parse(&scalar(value)?))?,
-        baselines: file.baselines,
         guest: GuestOptions {
             kernel: file.kernel.map(|kernel| source.folder.join(kernel)),
             accel: file.accel,
             cpu: file.cpu,
             vcpus: file.vcpus.map(|count| count.get().into()),
-            memory: source.optional(&file.memory, |text| units::parse_size(text))?,
+            memory: file.memory,
         },
         machine: MachineOptions {
-            ssh_config: file.machine.ssh_config.as_ref().map(|path| source.folder.join(path)),
-            remote_binary: file.machine.remote_binary.as_ref().map(|path| source.folder.join(path)),
-            ..file.machine
+            ssh_config: options.machine.ssh_config.as_ref().map(|path| source.folder.join(path)),
+            remote_binary: options
+                .machine
+                .remote_binary
+                .as_ref()
+                .map(|path| source.folder.join(path)),
+            ..options.machine
         },
-        ..PlanOptions::default()
+        ..options
     })
 }
 
@@ -145,12 +121,10 @@ impl PlanText<'_> {
         result.map_err(|error| self.error(place.span().start, &format!("{error:#}")))
     }
 
-    fn optional<T, S>(
-        &self,
-        value: &Option<Spanned<S>>,
-        parse: impl Fn(&S) -> Result<T>,
-    ) -> Result<Option<T>> {
-        value.as_ref().map(|value| self.at(value, parse(value.get_ref()))).transpose()
+    fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(self.text).map_err(|error| {
+            self.error(error.span().map_or(0, |span| span.start), &explain(error.message()))
+        })
     }
 }
 

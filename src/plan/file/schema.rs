@@ -9,7 +9,18 @@ use crate::workload::app::service::Service;
 use crate::workload::rule::Rule;
 
 pub fn schema() -> Schema {
-    schemars::schema_for!(super::File)
+    schemars::schema_for!(Whole)
+}
+
+/// A spectax plan: workloads × configurations. Flags on the command line override its keys.
+#[derive(JsonSchema)]
+#[schemars(title = "spectax plan", deny_unknown_fields)]
+#[allow(dead_code, reason = "only its schema is used")]
+struct Whole {
+    #[serde(flatten)]
+    options: crate::plan::PlanOptions,
+    #[serde(flatten)]
+    rest: super::File,
 }
 
 /// A workload that is a command of your own.
@@ -63,7 +74,6 @@ macro_rules! shape {
     };
 }
 
-shape!(Scalar, |_| json_schema!({"type": ["string", "number"]}));
 shape!(Config, |_| config());
 shape!(Workload, workload);
 

@@ -7,6 +7,7 @@ use toml::{Spanned, Value};
 
 use super::{PlanText, explain, schema};
 use crate::base::error::{nearest, unknown_name, usage};
+use crate::plan::typed::scalar;
 use crate::plan::{Config, ConfigDefinition, WorkloadRequest, workloads};
 use crate::workload::app::command::CommandOptions;
 use crate::workload::app::service::Service;
@@ -165,16 +166,6 @@ impl PlanText<'_> {
                 .map_or(0, |count| lines.by_ref().take(count).map(str::len).sum());
             self.error(start + offset, &explain(error.message()))
         })
-    }
-}
-
-pub fn scalar(value: &Value) -> Result<String> {
-    match value {
-        Value::String(text) => Ok(text.clone()),
-        Value::Integer(number) => Ok(number.to_string()),
-        Value::Float(number) => Ok(number.to_string()),
-        Value::Boolean(flag) => Ok(if *flag { "on" } else { "off" }.to_owned()),
-        other => Err(usage(format!("expected text or a number here, not a {}", other.type_str()))),
     }
 }
 

@@ -89,7 +89,6 @@ fn convert_units(runs: &mut [Run]) -> Result<()> {
                 warnings.push(format!(
                     "{origin} gives no unit, and is taken to be in {unit} like {file}."
                 ));
-                column.series.better = column.series.better.or(units::direction(&unit));
             }
             column.series.samples.iter_mut().for_each(|sample| *sample *= factor);
             column.series.unit = unit;

@@ -255,7 +255,7 @@ impl Collector {
         self.values.iter().all(|values| values.samples.is_empty())
     }
 
-    /// A direction that neither the file nor the user gave comes from the unit, if it can.
+    /// `asked` is the direction of the metrics for which the file gives none.
     pub fn finish(mut self, asked: Option<Better>) -> Run {
         let [machines, workloads, metrics, configs] =
             self.names.map(|names| names.finish(&mut self.warnings));
@@ -277,7 +277,7 @@ impl Collector {
             let MetricUnit { unit, better, .. } = &self.scales[values.scale];
             let paired = values.blocks.len() == values.samples.len();
             let series = Series {
-                better: better.or(asked).or_else(|| units::direction(unit)),
+                better: better.or(asked),
                 ..Series::new(&metrics[metric], unit, Better::Lower, values.samples)
             };
             run.columns.push(Column {

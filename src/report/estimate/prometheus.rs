@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::estimate::{Answer, Estimation, Group, Priced, Range};
-use crate::report::prometheus::{gauge, labels};
+use crate::report::export::prometheus::{gauge, labels};
 
 /// The counters of a cgroup are dropped once it has used no CPU time for this many seconds.
 const FORGET_AFTER: f64 = 3600.0;

@@ -1,5 +1,10 @@
 //! The formats that other programs read. They are written from the models, not from a document.
 
+pub mod csv;
+pub mod gobench;
+pub mod prometheus;
+pub mod textfile;
+
 use anyhow::Result;
 
 use crate::base::text::plain;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::base::text::counted;
 use crate::report::Page;
-use crate::report::document::{Document, NextStep, Row, Section, Table};
+use crate::report::document::{Document, Row, Section, Table};
 use crate::target::check::{Check, Status, Topic};
 
 #[derive(Serialize)]
@@ -14,14 +14,10 @@ pub struct Examination {
 
 impl Page for Examination {
     fn document(&self) -> Document {
-        let fix = |check: &Check| {
-            Some(NextStep::new(format!("To fix \"{}\"", check.name), check.fix.as_ref()?))
-        };
         Document {
             verb: "doctor",
             answer: vec![answer(&self.checks)],
             sections: self.checks.chunk_by(|a, b| a.topic == b.topic).map(section).collect(),
-            next: self.checks.iter().filter_map(fix).collect(),
             ..Document::default()
         }
     }
@@ -40,7 +36,8 @@ fn section(checks: &[Check]) -> Section {
             Status::Warning => "warning",
             Status::Blocked => "BLOCKED",
         };
-        Row::new([status, &check.name, &check.detail])
+        let notes = check.fix.iter().map(|fix| format!("Fix: {fix}")).collect();
+        Row { notes, ..Row::new([status, &check.name, &check.detail]) }
     };
     let table = Table { has_code: true, ..Table::new(&["", "", ""], checks.iter().map(row)) };
     Section::new(title, [table.into()])

@@ -115,6 +115,7 @@ impl Redactor {
             dropped,
             settled: _,
             started: _,
+            resumes_in: _,
             complete: _,
             gave_up: _,
         } = run;

@@ -43,7 +43,7 @@ fn notes(notes: &[Note]) -> String {
 }
 
 /// The fence is longer than any run of backticks in the command, which could otherwise end it.
-pub(in crate::report) fn code_block(code: &str) -> String {
+fn code_block(code: &str) -> String {
     let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}sh\n{}\n{fence}\n\n", plain(code))
@@ -89,7 +89,7 @@ fn table(table: &Table) -> String {
 }
 
 /// Escapes text so that it cannot become markup, a link, a mention or the end of a cell.
-pub(in crate::report) fn text(text: &str) -> String {
+fn text(text: &str) -> String {
     let mut out = String::new();
     let plain = plain(text.trim());
     for (at, c) in plain.char_indices() {
@@ -116,7 +116,7 @@ pub(in crate::report) fn text(text: &str) -> String {
 }
 
 /// Escapes one of our sentences, in which backticks mark code.
-pub(in crate::report) fn prose(sentence: &str) -> String {
+fn prose(sentence: &str) -> String {
     let part = |(index, part): (usize, &str)| match index % 2 {
         0 => {
             let space = |there: bool| if there { " " } else { "" };

@@ -1,7 +1,7 @@
 //! Lays a document out as text, Markdown or HTML. Each format is written once, for every verb.
 
-pub(super) mod html;
-pub(super) mod markdown;
+mod html;
+mod markdown;
 #[cfg(test)]
 mod tests;
 mod text;

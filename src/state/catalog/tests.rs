@@ -3,7 +3,8 @@ use super::entries::{AFFECTED, mitigated, parameter, partial, unit, variant};
 use super::entries::{asked, otherwise};
 use super::*;
 use crate::plan::auto::{Scope, propose};
-use crate::report::status::{self, Status};
+use crate::report::Format;
+use crate::report::pages::status::Status;
 use crate::state::{Finding, State, protection_lost, samples, verify_boot};
 
 /// In the catalog of the unit tests only.
@@ -43,7 +44,7 @@ fn one_entry_is_all_that_a_new_vulnerability_needs() {
     let status = Status::new(on.clone(), Vec::new(), Vec::new());
     assert_eq!(status.vulnerabilities["made_up"].protection, Protection::Mitigated);
     assert!(status.active.contains(&"diary-lock"));
-    let text = status::text(&status);
+    let text = Format::Text.render(&status, true).unwrap();
     assert!(text.contains("diary locking") && !text.contains("does not know"), "{text}");
 
     let plan = propose(&on, Scope::Boot, false);

@@ -44,8 +44,7 @@ impl State {
 
     /// The major and minor number of the kernel's release.
     pub(super) fn release(&self) -> Option<[u32; 2]> {
-        let mut numbers = self.kernel.as_deref()?.split(['.', '-', '+']).map(str::parse);
-        Some([numbers.next()?.ok()?, numbers.next()?.ok()?])
+        super::kernel_version(self.kernel.as_deref()?)
     }
 
     /// Whether the kernel is known to take `mitigations=auto,no_<vector>`. Sysfs does not say, so

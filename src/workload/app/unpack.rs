@@ -143,7 +143,7 @@ impl App for Unpack {
         let ran =
             interleave(slots().map(program).collect::<Result<_>>()?, SHORT_SLICE, |_| Ok(()))?;
         let measured =
-            |(slot, it)| self.finish(it, slot, metrics::of_interleaved(&ran[slot].finished));
+            |(slot, it)| self.finish(it, slot, metrics::of_finished(&ran[slot].finished));
         slots().map(measured).collect::<Result<_>>().map(Some)
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use crate::support::{BINARY, Ran, Sandbox, all_processes, eventually};
+use super::worker;
+use crate::support::{Ran, Sandbox, all_processes, eventually};
 
 /// Each probe, and the system calls in one operation. `..` allows the C library some more.
 const CALLS: &[(&str, &str)] = &[
@@ -45,8 +46,7 @@ fn traced(workload: &str, count: u64) -> BTreeMap<String, f64> {
     let sandbox = Sandbox::new();
     let mut strace = Command::new("strace");
     strace.args(["-f", "-c", "-U", "name,calls,errors", "-o"]).arg(sandbox.path("summary"));
-    strace.args([BINARY, "__count", workload, &count.to_string()]);
-    Ran::from(strace.output().unwrap()).exits(0);
+    worker::run(&mut strace, workload, count);
     let (mut calls, mut mode) = (BTreeMap::new(), "");
     for line in std::fs::read_to_string(sandbox.path("summary")).unwrap().lines() {
         let words: Vec<&str> = line.split_whitespace().collect();
@@ -110,8 +110,9 @@ fn batched_work_enters_the_kernel_once_a_batch() {
 fn lseek_goes_forward_and_back() {
     for via in ["raw", "libc", "32bit"] {
         let workload = format!("lseek:via={via}");
-        let trace = ["-f", "-e", "trace=lseek", BINARY, "__count", &workload, "4"];
-        let log = Ran::from(Command::new("strace").args(trace).output().unwrap()).exits(0).stderr;
+        let log =
+            worker::run(Command::new("strace").args(["-f", "-e", "trace=lseek"]), &workload, 4)
+                .stderr;
         let moves = log.lines().filter(|line| line.contains("4, SEEK_CUR"));
         let places: Vec<&str> = moves.filter_map(|line| line.split(' ').next_back()).collect();
         assert_eq!(places, ["4", "0", "4", "0"], "{log}");
@@ -133,8 +134,10 @@ fn a_failing_call_is_an_error_and_never_a_time() {
     ] {
         let mut strace = Command::new("strace");
         strace.args(["-f", "-o", "/dev/null", "-e", &format!("inject={call}:{fault}:when=50+")]);
-        strace.args([BINARY, "__count", workload, "100"]);
-        Ran::from(strace.output().unwrap()).exits(1).says(message);
+        let replies =
+            Ran::from(worker::add_to(&mut strace, workload, 100).output().unwrap()).stdout;
+        let last = replies.lines().last().unwrap();
+        assert!(last.contains("\"Err\"") && last.contains(message), "{workload}: {replies}");
     }
 }
 
@@ -159,8 +162,8 @@ fn at_exit(sandbox: &Sandbox, workload: &str, count: u64, what: &str) -> f64 {
         cc.args(["-shared", "-fPIC", "-o"]).arg(&library).arg(sandbox.write("counter.c", COUNTER));
         Ran::from(cc.output().unwrap()).exits(0);
     }
-    let mut command = sandbox.command(&format!("__count {workload} {count}"));
-    let said = Ran::from(command.env("LD_PRELOAD", library).output().unwrap()).exits(0).stderr;
+    let said =
+        worker::run(sandbox.program("env").env("LD_PRELOAD", library), workload, count).stderr;
     said.lines().rev().find_map(|line| line.strip_prefix(what)?.trim().parse().ok()).unwrap()
 }
 
@@ -200,7 +203,8 @@ fn partners_end_when_their_worker_is_killed() {
     use std::os::unix::process::CommandExt;
     for workload in ["pipe-stream", "pipe-pingpong", "counters:via=helper", "getpid:via=32bit"] {
         let sandbox = Sandbox::new();
-        let mut command = sandbox.command(&format!("__count {workload} 1000000000"));
+        let mut command = sandbox.program("env");
+        worker::add_to(&mut command, workload, 1_000_000_000).stdout(std::process::Stdio::null());
         let mut worker = command.process_group(0).spawn().unwrap();
         let group = worker.id();
         let reaches = |count| eventually(|| members(group) == count);

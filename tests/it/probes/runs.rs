@@ -1,7 +1,5 @@
 //! Whole runs on this machine.
 
-use std::process::Command;
-
 use serde_json::Value;
 
 use crate::support::{BINARY, Ran, Sandbox, lines_of, repository, row};
@@ -93,8 +91,11 @@ fn what_cannot_run_here_is_a_listed_skip_with_its_reason() {
 
 #[test]
 fn a_low_soft_limit_on_descriptors_is_raised() {
-    let line = ["--nofile=100:4000", BINARY, "__count", "select:fds=3000", "1"];
-    Ran::from(Command::new("prlimit").args(line).output().unwrap()).exits(0);
+    let line = "run select:fds=3000 --configs default --blocks 1";
+    let sandbox = Sandbox::new();
+    let mut limited = sandbox.program("prlimit");
+    Ran::from(limited.args(["--nofile=100:4000", BINARY]).args(line.split(' ')).output().unwrap())
+        .exits(0);
 }
 
 #[test]

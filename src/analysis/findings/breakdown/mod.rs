@@ -7,19 +7,17 @@
 pub mod simulated;
 #[cfg(test)]
 mod tests;
-mod times;
 
 use std::collections::BTreeMap;
 
-pub use times::BlockTimes;
-
-use crate::analysis::groups::{Group, Member};
+use crate::analysis::comparison::ratios::{paired, pairs};
+use crate::analysis::series::{Arm, Group};
 use crate::analysis::{
-    Breakdown, Comparison, Figure, Origin, Part, Stalls, Total, Variant, Verdict,
+    Breakdown, Caveat, Comparison, Figure, Origin, Part, Total, Variant, Verdict,
 };
 use crate::plan::{Config, Role};
 use crate::state::MechanismSet;
-use crate::stats::Estimate;
+use crate::stats::{Estimate, Ratio, influences};
 use crate::workload::Better;
 
 /// Adds nothing unless the run's configurations have roles. It takes the group's comparisons as
@@ -31,37 +29,29 @@ pub(super) fn add_to(breakdown: &mut Breakdown, group: &Group, comparisons: &[&C
 }
 
 /// `rows` are the comparisons of one workload in `group`.
-fn design(group: &Group, rows: &[&Comparison]) -> Option<Design> {
-    let Comparison { workload, metric, better, .. } = rows.first()?;
-    let times = |run, machine, config| {
-        BlockTimes::of_metric(run, machine, workload, config, metric, *better)
-    };
-    // Its members are alike, so any of them gives the states.
-    let (run, machine, plan, baseline, base) = group.members.iter().find_map(|member| {
-        let plan = member.run.plan.as_ref().filter(|plan| plan.is_breakdown())?;
-        let baseline = &plan.configs.first()?.name;
-        let base = times(member.run, member.machine, baseline)?;
-        Some((member.run, member.machine, plan, baseline, base))
-    })?;
-    let case = |row: &&Comparison| {
+fn design<'a>(group: &'a Group, rows: &[&'a Comparison]) -> Option<Design<'a>> {
+    let mut plans = group.members.iter().filter_map(|member| member.run.plan.as_ref());
+    let plan = plans.find(|plan| plan.is_breakdown())?;
+    let metric = group.main_metrics().find(|metric| metric.workload == rows[0].workload)?;
+    let (baseline, better) = (&plan.configs.first()?.name, metric.better?);
+    let arm = |config: &str| Arm::of(metric, group.position(config)?);
+    let base = arm(baseline)?;
+    let case = |row: &&'a Comparison| {
         let config = plan.config(&row.config).filter(|_| row.baseline == *baseline)?;
-        let (role, times) = (config.role.clone()?, times(run, machine, &config.name)?);
-        let in_guest = guest_changes(&base, &times);
-        Some(Case { row: (*row).clone(), how: how(config), role, times, in_guest })
+        let (role, arm) = (config.role.clone()?, arm(&config.name)?);
+        let in_guest = guest_changes(&base, &arm);
+        Some(Case { row, how: how(config), role, arm, in_guest })
     };
-    let measured_it = |member: &&Member| member.run.trials.iter().any(|t| t.workload == *workload);
-    let pooled = group.members.iter().filter(measured_it).nth(1).is_some();
     let cases = rows.iter().filter_map(case).collect();
-    Some(Design { base, cases, pooled })
+    let pooled = base.trials.observations.chunk_by(|a, b| a.member == b.member).count() > 1;
+    Some(Design { base, cases, better, pooled })
 }
 
 /// A host that stops mitigating can show its guests another CPU, and they then choose otherwise.
-fn guest_changes(base: &BlockTimes, other: &BlockTimes) -> Option<String> {
+fn guest_changes(base: &Arm, other: &Arm) -> Option<MechanismSet> {
     let (before, after) = (base.guest.as_ref()?.active(), other.guest.as_ref()?.active());
     let in_one = |id: &&&str| before.contains(id) != after.contains(id);
-    let changed: MechanismSet = before.iter().chain(&after).filter(in_one).collect();
-    (before != after)
-        .then(|| format!("the guest's own mitigations changed too: {}", changed.names()))
+    (before != after).then(|| before.iter().chain(&after).filter(in_one).collect())
 }
 
 fn how(config: &Config) -> String {
@@ -78,31 +68,29 @@ fn how(config: &Config) -> String {
 }
 
 /// One configuration's comparison with the baseline.
-struct Case {
-    row: Comparison,
+struct Case<'a> {
+    row: &'a Comparison,
     how: String,
     role: Role,
-    times: BlockTimes,
-    in_guest: Option<String>,
+    arm: Arm<'a>,
+    in_guest: Option<MechanismSet>,
 }
 
-impl Case {
+impl Case<'_> {
     fn origin(&self) -> Origin {
         let Comparison { machine, workload, config, source, .. } = self.row.clone();
         Origin { machine, workload, config, how: self.how.clone(), source, notes: self.notes() }
     }
 
-    /// The comparison's own notes on stalls have figures that a breakdown turns round.
-    fn notes(&self) -> Vec<String> {
-        let stalls = self.row.stalls.map(|stalls| match stalls {
-            Stalls::Confirmed => "by the mean, with rare stalls".to_owned(),
-            Stalls::Possible => "rare stalls may change this".to_owned(),
-        });
-        stalls
-            .into_iter()
-            .chain(self.row.also_changed_note())
-            .chain(self.in_guest.clone())
-            .collect()
+    fn notes(&self) -> Vec<Caveat> {
+        // A breakdown turns the figures round, so the comparison's own would mislead beside them.
+        let without_figure = |caveat| match caveat {
+            Caveat::ByMean(_) => Caveat::ByMean(None),
+            Caveat::MayStall(_) => Caveat::MayStall(None),
+            other => other,
+        };
+        let own = self.row.caveats().into_iter().map(without_figure);
+        own.chain(self.in_guest.clone().map(Caveat::GuestChanged)).collect()
     }
 
     fn is_about_smt(&self) -> bool {
@@ -112,7 +100,7 @@ impl Case {
     /// Its time ÷ the baseline's − 1.
     fn slowdown(&self) -> Figure {
         let figure = self.row.figure();
-        if self.row.better == Better::Higher { figure.inverted() } else { figure }
+        if self.row.better == Some(Better::Higher) { figure.inverted() } else { figure }
     }
 
     /// The verdict on the baseline, were this configuration the baseline.
@@ -126,14 +114,15 @@ impl Case {
 }
 
 /// One workload under the baseline and under every configuration that has a role.
-struct Design {
-    base: BlockTimes,
-    cases: Vec<Case>,
-    /// The comparisons draw on several machines or runs, and the times on only one of them.
+struct Design<'a> {
+    base: Arm<'a>,
+    cases: Vec<Case<'a>>,
+    better: Better,
+    /// The comparisons draw on several machines or runs.
     pooled: bool,
 }
 
-impl Design {
+impl Design<'_> {
     fn add_to(&self, breakdown: &mut Breakdown) {
         let mut parts: Vec<Part> = self.cases.iter().filter_map(|case| self.part(case)).collect();
         parts.sort_by(|a, b| {
@@ -152,12 +141,19 @@ impl Design {
         breakdown.variants.extend(variants);
     }
 
-    /// Whether the figures come from [`BlockTimes`], so that more can be worked out from those.
-    fn has_block_times(&self) -> bool {
+    /// The time under `arm` over the time under `base`, for rates too.
+    fn time_ratio(&self, arm: &Arm, base: &Arm) -> Option<Ratio> {
+        let ratio = paired(&base.trials.observations, &arm.trials.observations)?.typical;
+        ratio.logarithmic.then(|| Ratio::of_log(ratio.estimate.scaled(self.better.loss(1.0))))
+    }
+
+    /// Whether the figures come from one run's typical trials, so that more can be worked out from
+    /// its blocks.
+    fn has_blocks(&self) -> bool {
         !self.pooled && !self.cases.iter().any(|case| case.row.follows_mean())
     }
 
-    fn with_role(&self, role: &Role) -> Option<&Case> {
+    fn with_role(&self, role: &Role) -> Option<&Case<'_>> {
         self.cases.iter().find(|case| case.role == *role)
     }
 
@@ -168,7 +164,7 @@ impl Design {
             _ => return None,
         };
         let (with, without) =
-            if active { (&self.base, &case.times) } else { (&case.times, &self.base) };
+            if active { (&self.base, &case.arm) } else { (&case.arm, &self.base) };
         let mut seen = with.mechanisms_not_in(without);
         // What follows SMT, as STIBP does, is no part of its name.
         seen.retain(|_| !case.is_about_smt());
@@ -181,22 +177,22 @@ impl Design {
             slowdown: if active { case.slowdown().inverted() } else { case.slowdown() },
             verdict: if active { case.reversed_verdict() } else { case.row.verdict },
             saving: active.then(|| case.slowdown().negated()),
-            alone: self.alone(meant, &seen).filter(|_| active && self.has_block_times()),
+            alone: self.alone(meant, &seen).filter(|_| active && self.has_blocks()),
             within: None,
             also_within: Vec::new(),
             replaced_by: without.mechanisms_not_in(with),
-            gives_up: self.base.state.given_up(&case.times.state),
+            gives_up: self.base.state.given_up(&case.arm.state),
         })
     }
 
     fn alone(&self, meant: &MechanismSet, removed: &[&str]) -> Option<Figure> {
-        let bare = &self.with_role(&Role::Bare)?.times;
+        let bare = &self.with_role(&Role::Bare)?.arm;
         // Of two mitigations, one alone is the other's removal, and was measured under that name.
         let has_only_it =
-            |case: &&Case| !removed.is_empty() && case.times.mechanisms_not_in(bare) == removed;
+            |case: &&Case| !removed.is_empty() && case.arm.mechanisms_not_in(bare) == removed;
         let only = self.with_role(&Role::Only(meant.clone()));
         let only = only.or_else(|| self.cases.iter().find(has_only_it))?;
-        only.times.ratio_to(bare).map(Figure::of)
+        self.time_ratio(&only.arm, bare).map(Figure::of)
     }
 
     fn variant(&self, case: &Case) -> Option<Variant> {
@@ -204,9 +200,9 @@ impl Design {
             origin: case.origin(),
             slowdown: case.slowdown(),
             verdict: case.row.verdict,
-            removes: self.base.mechanisms_not_in(&case.times),
-            adds: case.times.mechanisms_not_in(&self.base),
-            gives_up: self.base.state.given_up(&case.times.state),
+            removes: self.base.mechanisms_not_in(&case.arm),
+            adds: case.arm.mechanisms_not_in(&self.base),
+            gives_up: self.base.state.given_up(&case.arm.state),
         })
     }
 
@@ -224,7 +220,7 @@ impl Design {
         let saving = bare.slowdown().negated();
         let center = saving.change
             + summed.iter().map(|(case, weight)| weight * case.slowdown().change).sum::<f64>();
-        let error = self.remainder_error(bare, &summed).filter(|_| self.has_block_times());
+        let error = self.remainder_error(bare, &summed).filter(|_| self.has_blocks());
         Some(Total {
             origin: bare.origin(),
             slowdown: bare.slowdown().inverted(),
@@ -234,21 +230,25 @@ impl Design {
                 change: center,
                 interval: error.and_then(|error| Estimate { center, ..error }.interval()),
             },
-            still_on: bare.times.state.still_on(),
-            gives_up: self.base.state.given_up(&bare.times.state),
+            still_on: bare.arm.state.still_on(),
+            gives_up: self.base.state.given_up(&bare.arm.state),
         })
     }
 
     /// The remainder's error. Every term divides by the same baseline trials, so their errors are
     /// added block by block, and not as independent ones would be.
     fn remainder_error(&self, bare: &Case, summed: &[(&Case, f64)]) -> Option<Estimate> {
-        let mut by_block: BTreeMap<u32, f64> = BTreeMap::new();
+        let mut by_block: BTreeMap<Option<u32>, f64> = BTreeMap::new();
         let mut df = f64::MAX;
         for (case, sign) in summed.iter().copied().chain([(bare, -1.0)]) {
-            let ratio = case.times.ratio_to(&self.base)?;
+            let ratio = self.time_ratio(&case.arm, &self.base)?;
             df = df.min(ratio.estimate.df);
-            for (block, influence) in case.times.influences(&self.base, ratio.estimate) {
-                *by_block.entry(block).or_default() += sign * (1.0 + ratio.change()) * influence;
+            let [bases, own] = pairs(&self.base.trials.observations, &case.arm.trials.observations);
+            let logs =
+                Vec::from_iter(bases.iter().zip(&own).map(|(a, b)| (b.value / a.value).ln()));
+            for (trial, influence) in own.iter().zip(influences(&logs)) {
+                *by_block.entry(trial.block).or_default() +=
+                    sign * (1.0 + ratio.change()) * influence;
             }
         }
         let error = by_block.values().map(|influence| influence * influence).sum::<f64>().sqrt();

@@ -2,19 +2,14 @@ use super::simulated::{add_trial, nanoseconds, run, state};
 use super::*;
 use crate::analysis::{Options, Report, report};
 use crate::record::Run;
-use crate::report::text;
+use crate::report::pages::results::Results;
+use crate::report::{Format, words};
 use crate::stats::simulate::Simulation;
 use crate::workload::Series;
 
 const ALL: &[&str] = &["pti", "verw", "ibrs"];
-const OPTIONS: Options = Options {
-    baselines: Vec::new(),
-    better: None,
-    threshold: 0.01,
-    main: None,
-    fail_above: None,
-    show_all: false,
-};
+const OPTIONS: Options =
+    Options { baselines: Vec::new(), better: None, threshold: 0.01, main: None, fail_above: None };
 
 /// The true time. PTI and VERW overlap, so the parts do not add up to the whole.
 fn time(on: &[&str]) -> f64 {
@@ -90,8 +85,10 @@ fn a_swap_is_named_and_is_not_counted_twice() {
     assert_eq!(swap.replaced_by, ["retpoline"]);
     assert_eq!(swap.within, Some("ibrs+rsb-fill".into()));
     assert_eq!(swap.gives_up.iter().map(|lost| &lost.name).collect::<Vec<_>>(), ["Retbleed"]);
-    let text = text::render(&Report { breakdown: found, ..Report::default() });
-    insta::assert_snapshot!(text.split_once("\nFrom").unwrap().0);
+    let text = Format::Text
+        .render(&Results::from(Report { breakdown: found, ..Report::default() }), false)
+        .unwrap();
+    insta::assert_snapshot!(text);
 }
 
 #[test]
@@ -151,7 +148,7 @@ fn the_summary_leads_with_the_largest_cost() {
         }
     }
     assert_eq!(
-        report(&[run], &OPTIONS).unwrap().summary,
+        words::of_report(&report(&[run], &OPTIONS).unwrap()).0,
         [
             "Turning on page-table isolation would slow heavy by +100% (+100% to +100%).",
             "Turning on page-table isolation would slow light by +10.0% (+10.0% to +10.0%).",
@@ -220,5 +217,5 @@ fn under_guests_the_rows_are_the_hosts_and_a_change_in_the_guest_is_named() {
     let (barrier, pages) = (part(&found, "ibpb-vmm"), part(&found, "nx-huge-pages"));
     assert!((barrier.slowdown.change - 0.2).abs() < 1e-3 && barrier.origin.notes.is_empty());
     assert_eq!([barrier, pages].map(|it| &*it.gives_up[0].name), ["VMScape", "iTLB multihit"]);
-    assert!(pages.origin.notes[0].ends_with("changed too: page-table isolation"));
+    assert!(pages.origin.notes[0].to_string().ends_with("changed too: page-table isolation"));
 }

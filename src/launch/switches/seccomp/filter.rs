@@ -1,4 +1,7 @@
 //! Compiles a policy to classic BPF, and installs it.
+//!
+//! The `seccompiler` crate cannot do this: its filters have one action for all the calls that match,
+//! while a container's profile allows some, and refuses others with various error numbers.
 
 use std::io;
 use std::mem::offset_of;

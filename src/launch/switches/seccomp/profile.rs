@@ -10,6 +10,7 @@ use syscalls::Sysno;
 
 use crate::base::error::usage;
 use crate::base::input::read_text;
+use crate::state::kernel_version;
 
 const LARGEST_FILE: u64 = 1 << 20;
 /// As Go names it.
@@ -93,15 +94,12 @@ struct Scope {
 impl Scope {
     /// Whether each thing that it names is true of this machine.
     fn facts(&self) -> impl Iterator<Item = bool> {
-        let version = |text: &str| -> Vec<u32> {
-            text.split(['.', '-']).take(2).map(|part| part.parse().unwrap_or(0)).collect()
-        };
-        let running = version(&rustix::system::uname().release().to_string_lossy());
+        let running = kernel_version(&rustix::system::uname().release().to_string_lossy());
         let arches = self.arches.iter().filter(|arches| !arches.is_empty());
         let has = |cap: &String| CAPABILITIES.split(' ').any(|own| *cap == format!("CAP_{own}"));
         (arches.map(|arches| arches.iter().any(|arch| arch == ARCH)))
             .chain(self.caps.iter().flatten().map(has))
-            .chain(self.min_kernel.as_deref().map(|least| running >= version(least)))
+            .chain(self.min_kernel.as_deref().map(|least| running >= kernel_version(least)))
     }
 }
 

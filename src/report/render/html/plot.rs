@@ -12,7 +12,7 @@ const STYLES: usize = 8;
 const MOST_POINTS: usize = 160;
 
 #[derive(Template)]
-#[template(path = "lines.html", whitespace = "minimize")]
+#[template(path = "plot.html", whitespace = "minimize")]
 pub struct HtmlPlot<'a> {
     plot: &'a Plot,
     x: Axis,
@@ -40,7 +40,7 @@ impl<'a> HtmlPlot<'a> {
         };
         let y = Axis::fitting(&plot.y, &Vec::from_iter(dots().map(|dot| (dot.y, dot.interval))));
         let mut lines = Vec::new();
-        for (index, line) in plot.lines.iter().enumerate() {
+        for (index, line) in plot.lines.iter().enumerate().filter(|(_, it)| !it.points.is_empty()) {
             // Lines with intervals stand a little apart, so that one whisker does not hide another.
             let shift = 3.0 * ((index as f64 + 0.5) / plot.lines.len() as f64 - 0.5);
             let place = |dot: &Dot| {

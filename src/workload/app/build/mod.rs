@@ -231,7 +231,7 @@ impl App for Build {
         let programs = processes.iter().enumerate().map(program).collect::<Result<_>>()?;
         let ran = interleave(programs, SLICE, |_| Ok(()))?;
         let measured = |(slot, process): (usize, _)| {
-            let measured = metrics::of_interleaved(&ran[slot].finished);
+            let measured = metrics::of_finished(&ran[slot].finished);
             self.finish(process, &work(slot), Contents::new(), measured)
         };
         processes.iter().enumerate().map(measured).collect::<Result<_>>().map(Some)

@@ -17,7 +17,7 @@ use super::support::shell;
 use crate::base::error::usage;
 use crate::launch::{self, Finished, Interleaved, Launcher, RunOptions, SLICE};
 use crate::state::memory::own_peak;
-use crate::workload::metrics::{self, CPU_TIME, Meter, PEAK_MEMORY};
+use crate::workload::metrics::{self, CPU_TIME, PEAK_MEMORY, TimedPart};
 use crate::workload::rule::{Rule, Scanner};
 use crate::workload::{App, Better, Context, LaunchOverhead, Measured, ProcessConfig, Series};
 
@@ -89,9 +89,10 @@ impl App for UserCommand {
     fn trial(&mut self, process: &ProcessConfig) -> Result<Measured> {
         let command = self.command(process)?;
         self.run_prepare(process)?;
-        let meter = Meter::start();
+        let timed = TimedPart::start();
         let (finished, own) = self.run(process, command)?;
-        Ok(self.measured(process, meter.stop(Some(&finished)), finished, own))
+        timed.stop(Some(&finished));
+        Ok(self.measured(process, metrics::of_finished(&finished).metrics, finished, own))
     }
 
     fn interleaved(&mut self, processes: &[ProcessConfig]) -> Result<Option<Vec<Measured>>> {
@@ -122,7 +123,7 @@ impl App for UserCommand {
             );
         }
         let measured = |(process, Interleaved { finished, .. })| {
-            let metrics = metrics::of_interleaved(&finished).metrics;
+            let metrics = metrics::of_finished(&finished).metrics;
             self.measured(process, metrics, finished, Measured::default())
         };
         Ok(Some(processes.iter().zip(ran).map(measured).collect()))

@@ -26,7 +26,7 @@ use crate::workload::app::support::account::{self, Account};
 use crate::workload::app::support::load::{Apply, Load};
 use crate::workload::app::support::server::Server;
 use crate::workload::app::support::{self, disk, shell};
-use crate::workload::metrics::Meter;
+use crate::workload::metrics::{self, TimedPart};
 use crate::workload::rule::Scanner;
 use crate::workload::{App, Better, Context, Measured, ProcessConfig, Series};
 
@@ -127,9 +127,10 @@ impl ServiceApp {
 
     fn alone(&self, process: &ProcessConfig, variables: &Variables) -> Result<Measured> {
         self.step("warmup", &self.service.warmup, &process.launcher, variables)?;
-        let meter = Meter::start();
+        let timed = TimedPart::start();
         let (finished, mut measured) = self.run(&process.launcher, variables)?;
-        measured.metrics.extend(meter.stop(Some(&finished)));
+        timed.stop(Some(&finished));
+        measured.metrics.extend(metrics::of_finished(&finished).metrics);
         measured.thread = Some(finished.inherited);
         measured.warnings.extend(finished.warning);
         if process.launcher != Launcher::default() {

@@ -11,7 +11,7 @@ use super::server::Server;
 use crate::base::interrupt;
 use crate::launch::{Finished, Interleaved, Launcher, Program, Slices, interleave, text_reader};
 use crate::state::ThreadState;
-use crate::workload::metrics::Meter;
+use crate::workload::metrics::TimedPart;
 use crate::workload::{Args, Better, Measured, Param, ProcessConfig, Series, Type, param};
 
 /// The server's processes are checked this long into the load, when its workers exist.
@@ -87,7 +87,6 @@ pub struct Load {
     pub output: String,
     /// When it was running, if it was interleaved with others.
     pub slices: Option<Slices>,
-    metered: Vec<Series>,
 }
 
 impl Load {
@@ -100,7 +99,7 @@ impl Load {
         let before = server.cpu_time();
         let (finishing, finished) = mpsc::channel::<()>();
         let watched = &*server;
-        let meter = Meter::start();
+        let timed = TimedPart::start();
         let (client, verified) = std::thread::scope(|scope| {
             let verifier = scope.spawn(move || {
                 let _ = finished.recv_timeout(CHECK_AFTER);
@@ -110,12 +109,12 @@ impl Load {
             drop(finishing);
             (client, verifier.join())
         });
-        let metered = meter.stop(None);
+        timed.stop(None);
         interrupt::check()?;
         server.check_alive()?;
         let client = client.map_err(|error| anyhow!("{error:#}{}", server.log_tail()))?;
         let during = verified.map_err(|_| anyhow!("the thread that checks the server died"))??;
-        Ok(Self { metered, ..Self::ended(server, apply, client, before, during)? })
+        Self::ended(server, apply, client, before, during)
     }
 
     /// Runs `client`, and keeps what it prints.
@@ -160,8 +159,8 @@ impl Load {
         let server_cpu = server.cpu_time().zip(before).map(|(now, then)| now.saturating_sub(then));
         let during = during.or(server.verify()?);
         let thread = if apply == Apply::Client { Some(client.inherited.clone()) } else { during };
-        let (output, slices, metered) = Default::default();
-        Ok(Self { client, server_cpu, thread, output, slices, metered })
+        let (output, slices) = Default::default();
+        Ok(Self { client, server_cpu, thread, output, slices })
     }
 
     /// The `rate` that the client gave for so many `operations`, without any pauses.
@@ -179,7 +178,6 @@ impl Load {
         metrics.extend(sides.into_iter().filter_map(|(name, time)| {
             Some(Series::single(name, unit, Better::Lower, time?.as_secs_f64() * scale))
         }));
-        metrics.extend(self.metered.iter().cloned());
         let warnings = self.client.warning.iter().cloned().collect();
         Measured { thread: self.thread.clone(), warnings, ..Measured::of(metrics) }
     }
