@@ -11,7 +11,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use super::output::note;
 use crate::base::error::usage;
 use crate::estimate::Answer;
-use crate::report::estimate::prometheus::{self, Counters};
+use crate::report::export;
+use crate::report::export::estimate::Counters;
 
 /// A client that stalls holds up one of these, and for no longer than `PATIENCE` a request.
 const THREADS: usize = 4;
@@ -42,7 +43,7 @@ pub fn serve(address: SocketAddr, mut watch: impl FnMut() -> Result<Answer>) -> 
     loop {
         let estimate = watch()?;
         counters.add(&estimate);
-        let page = (prometheus::render(&estimate) + &counters.render()).into();
+        let page = (export::estimate::render(&estimate) + &counters.render()).into();
         *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(page);
     }
 }

@@ -1,6 +1,7 @@
 //! What a workload asked of the kernel, and the file that keeps it.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -10,13 +11,14 @@ use serde::{Deserialize, Serialize};
 use super::Range;
 use super::calibrate::Timings;
 use crate::base::error::usage;
-use crate::base::input::read_text;
+use crate::base::input::{decode, read_text};
 use crate::state::kvm::Exits;
 use crate::state::usage::{Io, Usage, timer_tick};
 use crate::state::{Cpu, State};
 
 const VERSION: u32 = 1;
-const LARGEST_FILE: u64 = 4 << 20;
+/// The call stacks of `--by caller` can take tens of megabytes.
+const LARGEST_FILE: u64 = 256 << 20;
 /// The split of CPU time into user and kernel is sampled at the timer's ticks.
 const TICK: f64 = 0.004;
 
@@ -252,6 +254,14 @@ impl Profile {
         format!(
             "The work was profiled on {cpu}{host}. Apart from mitigations, it is taken to last as long."
         )
+    }
+
+    /// Whether `path` is a plain file that holds a profile. A pipe could not be read a second time.
+    pub fn is_at(path: &Path) -> bool {
+        let mut head = Vec::new();
+        let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten();
+        file.is_some_and(|file| file.take(256).read_to_end(&mut head).is_ok())
+            && decode(&head).contains("\"spectax_profile\"")
     }
 
     pub fn read(path: &Path) -> Result<Self> {

@@ -4,7 +4,6 @@
 //! `render/` lays out as text, Markdown or HTML. `export/` writes the formats that programs read.
 
 pub mod document;
-pub mod estimate;
 pub mod export;
 mod flame;
 mod format;

@@ -42,5 +42,8 @@ fn gathers_and_rdrand_are_found_only_in_the_programs_that_run_them() {
     );
     let text = sandbox.run("estimate --profile gather.profile --from other.txt").exits(0).stdout;
     let text = Vec::from_iter(text.split_whitespace()).join(" ");
-    assert!(text.contains("(GDS): exposed, for") && text.contains("machine slows them"), "{text}");
+    assert!(
+        text.contains("(GDS) It runs them for") && text.contains("machine slows them"),
+        "{text}"
+    );
 }

@@ -12,7 +12,7 @@ pub use presentation::Presentation;
 use super::{Ending, output};
 use crate::analysis::{self, Side, Warning};
 use crate::base::error::usage;
-use crate::estimate::SymbolShares;
+use crate::estimate::{Profile, SymbolShares};
 use crate::record::import::{self, ImportOptions, Loaded, SampledProfile, TableOptions};
 use crate::report::Format;
 use crate::report::pages::results::Results;
@@ -177,6 +177,9 @@ pub fn compare(args: CompareArgs) -> Result<Ending> {
     }
     let paths: Vec<PathBuf> = named.iter().flat_map(|(_, paths)| paths).cloned().collect();
     let destination = common.presentation.destination(common.output.as_deref(), &paths)?;
+    if paths.iter().any(|path| Profile::is_at(path)) {
+        return common.presentation.compare_profiles(named, &destination);
+    }
     let mut runs = import::align(readable(common.load(&paths, true), false)?.0, true)?.into_iter();
     let side = |(name, paths): (String, Vec<PathBuf>)| Side {
         name,

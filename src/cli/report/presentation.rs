@@ -10,7 +10,8 @@ use crate::analysis::{self, Gate, GateResult, History, Options, Report, Side};
 use crate::base::error::{unknown_name, usage};
 use crate::base::units::parse_percent;
 use crate::cli::{Ending, output};
-use crate::estimate::SymbolShares;
+use crate::estimate::change::Change;
+use crate::estimate::{Profile, SymbolShares};
 use crate::record::Run;
 use crate::report::document::Note;
 use crate::report::pages::history::Timeline;
@@ -18,6 +19,9 @@ use crate::report::pages::results::Results;
 use crate::report::redact::Redactor;
 use crate::report::{Format, words};
 use crate::workload::{Better, Series};
+
+const TWO_PROFILES: &str =
+    "give exactly two profiles to compare, as in `before.profile after.profile`";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Report")]
@@ -125,11 +129,7 @@ impl Presentation {
     ) -> Result<Options> {
         self.direct(&mut runs)?;
         let (mut baselines, mut main) = (self.baselines.clone(), self.main.clone());
-        let users =
-            ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
-        let all = runs.iter().map(|run| &**run);
-        let mut redactor =
-            if self.redact { Redactor::new(all, &users) } else { Redactor::for_credentials(all) }?;
+        let mut redactor = Redactor::of(runs.iter().map(|run| &**run), self.redact)?;
         names.into_iter().for_each(|name| redactor.text(name));
         runs.into_iter().try_for_each(|run| redactor.run(run))?;
         baselines.iter_mut().chain(&mut main).for_each(|name| redactor.text(name));
@@ -171,6 +171,30 @@ impl Presentation {
             words::warning_notes(warnings),
             gate.as_ref(),
         )
+    }
+
+    /// Prints what changed between two profiles of `spectax estimate`.
+    pub(super) fn compare_profiles(
+        &self,
+        sides: Vec<(String, Vec<PathBuf>)>,
+        to: &Destination,
+    ) -> Result<Ending> {
+        if self.has_gate() {
+            return Err(usage(
+                "profiles give estimates, which --fail-above does not judge: gate on `spectax run`",
+            ));
+        }
+        let mut redactor = Redactor::of([], self.redact)?;
+        let mut read = |(mut name, paths): (String, Vec<PathBuf>)| {
+            let [path] = &paths[..] else { return Err(usage(TWO_PROFILES)) };
+            let mut profile = Profile::read(path)?;
+            redactor.profile(&mut profile);
+            redactor.text(&mut name);
+            Ok((name, profile))
+        };
+        let [before, after] = sides.try_into().map_err(|_| usage(TWO_PROFILES))?;
+        let change = Change::between(&[read(before)?, read(after)?]);
+        self.send(&to.format.render(&change, self.all)?, to, std::iter::empty(), None)
     }
 
     pub(super) fn deliver_profile(

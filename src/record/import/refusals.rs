@@ -36,6 +36,10 @@ pub fn cause(head: &str, text: &str) -> Option<ParseError> {
             "this JSON is private to Criterion.rs: give its raw.csv, or what `cargo bench` prints",
         ),
         (
+            regex!(r#""spectax_profile":"#),
+            "this is a profile of a workload: give it to `spectax estimate --profile`",
+        ),
+        (
             regex!(r#""comparisons":\s*\["#),
             "this is a report: give the result file that it was made from",
         ),

@@ -1,6 +1,7 @@
 //! The formats that other programs read. They are written from the models, not from a document.
 
 pub mod csv;
+pub mod estimate;
 pub mod gobench;
 pub mod prometheus;
 pub mod textfile;

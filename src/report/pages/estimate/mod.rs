@@ -10,8 +10,7 @@ use crate::base::number::quantity;
 use crate::estimate::{Answer, Estimation, Overview, Priced, Setting};
 use crate::record::Source;
 use crate::report::document::{Block, Document, NextStep, Note, Section, Table};
-use crate::report::estimate::prometheus;
-use crate::report::{Export, Format, Page};
+use crate::report::{Export, Format, Page, export};
 use options::Whose;
 use words::{cores, label, largest, share_row, with_range};
 
@@ -22,7 +21,7 @@ const WIDE: f64 = 2.0;
 
 impl Page for Answer {
     const EXPORTS: &'static [Export<Self>] = &[
-        (Format::Prometheus, |answer| Ok(prometheus::render(answer))),
+        (Format::Prometheus, |answer| Ok(export::estimate::render(answer))),
         (Format::Folded, payers::folded),
     ];
 

@@ -1,3 +1,0 @@
-//! An estimate for other programs to read.
-
-pub mod prometheus;
