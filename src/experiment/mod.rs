@@ -1,4 +1,5 @@
-//! Walks the schedule over a target, verifies each configuration and appends the records.
+//! Runs an experiment. It follows the schedule on a target, verifies each configuration and appends
+//! the results to the file.
 
 mod pace;
 mod sample_size;
@@ -22,12 +23,12 @@ use crate::record::{Check, Line, Recorder, Row, Run, Trial};
 use crate::target::{PendingRun, Target};
 use pace::Pace;
 
-/// Is told how the run is going, and only ever between trials.
+/// Receives news of a run's progress. It is called only between trials, so it cannot disturb one.
 pub trait Listener {
     fn progress(&mut self, _progress: &Progress) {}
-    /// A configuration or a workload has failed.
+    /// Reports that a configuration or a workload has failed.
     fn failure(&mut self, _text: &str) {}
-    /// How long `--precision` will take.
+    /// Reports how long it will take to reach `--precision`.
     fn forecast(&mut self, _text: &str) {}
 }
 
@@ -39,9 +40,10 @@ struct Experiment<'a> {
     recorder: &'a mut Recorder,
     listener: &'a mut dyn Listener,
     pace: Pace<'a>,
-    /// (block, workload, configuration) of the trials that were in the file at the start.
+    /// The block, workload and configuration of each trial that was already in the file at the
+    /// start.
     recorded: HashSet<(Option<u32>, String, String)>,
-    /// What is known precisely enough, and needs no more trials.
+    /// The rows that are known precisely enough and need no more trials.
     finished: BTreeSet<Row>,
 }
 
@@ -78,7 +80,8 @@ fn run_with_clock(
     let synced = recorder.sync();
     interrupt::clear();
     match (walked.and(synced), target.end()) {
-        // That the machine may not be as it was matters more than why the run stopped.
+        // A failure to restore the machine matters more than the reason why the run stopped, so it
+        // is the main error.
         (Err(cause), Err(error)) => {
             Err(error.context(format!("after the run had stopped ({cause:#})")))
         }
@@ -124,7 +127,8 @@ impl Experiment<'_> {
         batch.rounds.iter().any(is_due)
     }
 
-    /// `later` has one configuration of each session that will follow the next.
+    /// Tells the target which sessions will follow the next one. `later` holds one configuration of
+    /// each.
     fn expect(&self, target: &mut dyn Target, later: impl Iterator<Item = usize>) {
         target.expect(&Vec::from_iter(later.map(|config| &self.plan.configs[config].machine)));
     }
@@ -169,7 +173,8 @@ impl Experiment<'_> {
         self.recorder.append(Line::End { complete })
     }
 
-    /// Ends the rows that are precise enough after `done` blocks, and foresees the others' end.
+    /// Settles the rows that are precise enough after `done` blocks, and forecasts when the others
+    /// will be.
     fn review(&mut self, done: u32) -> Result<()> {
         self.recorder.unify_units();
         let review = sample_size::review(self.plan, self.recorder.run(), done);
@@ -199,7 +204,7 @@ impl Experiment<'_> {
             self.enter(target, configs)?;
         }
         for (index, reason) in verify::redundant(self.plan, self.recorder.run()) {
-            // That a stated threat model changes nothing is an answer, and no failure.
+            // This is not a failure: that a stated threat model changes nothing is an answer.
             self.record_drop(None, index, false, &reason)?;
         }
         Ok(())
@@ -212,7 +217,8 @@ impl Experiment<'_> {
         block: u32,
         mut batch: Batch,
     ) -> Result<()> {
-        // All of them are read back, due or not, since the session may stay open for later blocks.
+        // Every configuration that shares the session is read back, even if it has no trial due,
+        // since the session may stay open for later blocks.
         let sharing = batch.rounds.iter().take(1).flat_map(|round| round.configs.iter().copied());
         let mut configs: Vec<usize> =
             sharing.filter(|&config| self.is_live(None, config)).collect();
@@ -254,7 +260,7 @@ impl Experiment<'_> {
     }
 }
 
-/// A measurement failed, or a configuration that was asked for by name could not be had.
+/// Whether a measurement failed, or a configuration that the user named could not be applied.
 pub fn has_failed(run: &Run) -> bool {
     let named = |name: &str| {
         run.plan.as_ref().and_then(|plan| plan.config(name)).is_some_and(|config| !config.optional)

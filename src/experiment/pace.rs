@@ -9,7 +9,7 @@ use crate::target::Target;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Progress {
-    /// Counted from 0.
+    /// The current block, counted from 0.
     pub block: u32,
     pub seconds_done: f64,
     pub seconds_left: f64,
@@ -27,7 +27,8 @@ pub struct Pace<'a> {
     trials_in_block: usize,
     /// When each block of this process started, the present one included.
     starts: Vec<f64>,
-    /// When the precision should be reached, and what the user was last told of that.
+    /// The elapsed seconds at which the precision is expected. `announced_end` is the last such
+    /// forecast that the user was shown.
     expected_end: f64,
     announced_end: f64,
 }
@@ -40,7 +41,8 @@ impl<'a> Pace<'a> {
         clock: &'a dyn Fn() -> Instant,
     ) -> Self {
         let last = run.trials.last();
-        // Such a run is resumed after each of its own reboots, which count towards its budget.
+        // A run that reboots this machine is resumed after each reboot, and the reboots count
+        // towards its budget.
         let since_start =
             run.started.as_ref().filter(|_| target.restarts_controller()).and_then(|started| {
                 SystemTime::now().duration_since(humantime::parse_rfc3339(started).ok()?).ok()
@@ -63,7 +65,8 @@ impl<'a> Pace<'a> {
         }
     }
 
-    /// Starts the clock. Waiting for consent is no part of the budget.
+    /// Starts the clock. The time spent waiting for the user's consent does not count towards the
+    /// budget.
     pub fn start(&mut self) {
         self.since = (self.clock)();
         self.starts = vec![self.before];
@@ -86,7 +89,8 @@ impl<'a> Pace<'a> {
         self.starts.push(self.elapsed());
     }
 
-    /// A process's first block includes set-up, so later ones are the better guide.
+    /// The expected length of a block. A process's first block includes set-up, so later ones are
+    /// used when there are any.
     fn block_seconds(&self) -> f64 {
         match self.starts.as_slice() {
             [_, second, .., last] => (last - second) / (self.starts.len() - 2) as f64,
@@ -115,7 +119,8 @@ impl<'a> Pace<'a> {
         (blocks, length.unwrap_or(Duration::MAX))
     }
 
-    /// Gives whether that is news: the first forecast of over a second, or twice the last one.
+    /// Records a forecast of `seconds` more, and returns whether it is worth announcing. It is if
+    /// it is over a second, and is either the first or doubles the total that was last announced.
     pub fn expect_end_in(&mut self, seconds: f64) -> bool {
         self.expected_end = self.elapsed() + seconds;
         let is_news = seconds > 1.0 && self.expected_end > 2.0 * self.announced_end;

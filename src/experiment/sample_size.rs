@@ -1,4 +1,5 @@
-//! Which rows need no more trials: those known to `--precision`, or well enough for a breakdown.
+//! Decides which rows need no more trials, because they are known to within `--precision` or well
+//! enough for a breakdown.
 //!
 //! Only the width of an interval counts, never whether it holds zero. Stopping on a narrow one
 //! still favours a spread that was small by luck, which [`Estimate::after_stopping`] makes up for.
@@ -12,11 +13,13 @@ use crate::record::{Row, Run};
 use crate::stats::Estimate;
 use crate::workload::Better;
 
-/// Fewer blocks say too little of their spread.
+/// The fewest blocks before a row may settle, with and without boots. Fewer blocks say too little
+/// about their spread.
 const FEWEST_WITH_BOOTS: u32 = 5;
 const FEWEST: u32 = 10;
 
-/// A part is known well enough within half a percent, or within this share of the total cost.
+/// A part of a breakdown is precise enough when it is known to within `FINEST`, or to within
+/// `SHARE_OF_TOTAL` of the total cost.
 const FINEST: f64 = 0.005;
 const SHARE_OF_TOTAL: f64 = 0.02;
 
@@ -28,8 +31,8 @@ pub struct Review {
     pub trials_left: f64,
 }
 
-/// Whether the rows are reviewed after so many blocks. A review reads every trial, so in a long
-/// run they grow rarer.
+/// Whether the rows are to be reviewed after `done` blocks. A review reads every trial, so reviews
+/// become rarer in a long run.
 pub fn is_review_due(plan: &Plan, done: u32) -> bool {
     let stops_early =
         plan.precision.is_some() || plan.is_breakdown() && !matches!(plan.stop, Stop::Blocks(_));
@@ -37,7 +40,8 @@ pub fn is_review_due(plan: &Plan, done: u32) -> bool {
     stops_early && done >= fewest && done.is_multiple_of((done / 16).next_power_of_two())
 }
 
-/// Configurations that share a boot settle together, since one more costs little there.
+/// Finds the rows that are precise enough after `done` blocks. Configurations that share a boot
+/// settle together, since one more costs little in a boot that happens anyway.
 pub fn review(plan: &Plan, run: &Run, done: u32) -> Review {
     let (mut review, baselines) = (Review::default(), baselines(plan));
     let groups = series::by_machine(&[run], &Options::default());
@@ -64,7 +68,8 @@ pub fn review(plan: &Plan, run: &Run, done: u32) -> Review {
     review
 }
 
-/// What gets no more trials: the settled rows, and the baselines of a workload with no others.
+/// The rows that get no more trials. They are the settled rows, and the baselines of a workload
+/// that has nothing left to compare with them.
 pub fn finished(plan: &Plan, run: &Run) -> BTreeSet<Row> {
     let (mut finished, baselines) = (BTreeSet::new(), baselines(plan));
     for workload in 0..plan.workloads.len() {
@@ -83,7 +88,7 @@ fn baselines(plan: &Plan) -> Vec<usize> {
     if named.is_empty() { vec![0] } else { named }
 }
 
-/// It is compared with something, and has neither failed nor settled.
+/// Whether a row is compared with a baseline, and has neither failed nor settled.
 fn is_open(plan: &Plan, run: &Run, row: Row) -> bool {
     let (workload, config) = (&plan.workloads[row.workload].name, &plan.configs[row.config].name);
     baselines(plan) != [row.config]
@@ -102,7 +107,8 @@ impl<'a> Values<'a> {
         Self(groups.iter().find_map(main))
     }
 
-    /// The change with the part of its error that more blocks shrink, and the part that they do not.
+    /// Returns the change with only the part of its error that more blocks shrink, and separately
+    /// the part that they do not.
     fn change(&self, plan: &Plan, pair: [usize; 2]) -> Option<(Estimate, f64)> {
         let (group, metric) = self.0.filter(|_| pair[0] != pair[1])?;
         let trials =
@@ -113,7 +119,7 @@ impl<'a> Values<'a> {
         Some((Estimate { error, ..whole }, lasting))
     }
 
-    /// The half-width to reach.
+    /// The half-width of the confidence interval to reach, on the logarithmic scale.
     fn target(&self, plan: &Plan) -> f64 {
         let bare = plan.configs.iter().position(|config| config.role == Some(Role::Bare));
         let total = bare.and_then(|bare| self.change(plan, [0, bare]));
@@ -121,7 +127,8 @@ impl<'a> Values<'a> {
         plan.precision.map_or(FINEST.max(SHARE_OF_TOTAL * total), f64::ln_1p)
     }
 
-    /// By what factor the blocks must grow to reach `target`. `None` if they have, or cannot.
+    /// The factor by which the number of blocks must grow to reach `target`, or `None` if it is
+    /// reached already or cannot be computed.
     fn growth(&self, plan: &Plan, pair: [usize; 2], mut target: f64) -> Option<f64> {
         let (change, lasting) = self.change(plan, pair)?;
         if plan.precision.is_none() {
@@ -131,7 +138,8 @@ impl<'a> Values<'a> {
         }
         let growth = |df: f64| {
             let margin = |error| Estimate { error, df, ..change }.after_stopping().margin(0.05);
-            // Where the lasting error fills the target, a long run would gain next to nothing.
+            // If the error that blocks do not shrink nearly fills the target, a long run would gain
+            // next to nothing, so the room is kept at a minimum.
             let room = (target.powi(2) - margin(lasting)?.powi(2)).max(target.powi(2) / 4.0);
             Some(margin(change.error)?.powi(2) / room)
         };
@@ -208,8 +216,8 @@ mod tests {
         (run, forecast.unwrap())
     }
 
-    /// Of `repeats` runs of one part: the shares whose interval holds the truth, as it is and as
-    /// it is reported, and the widest that was reported.
+    /// Simulates `repeats` runs of one part. Returns the shares of runs whose plain and whose
+    /// reported confidence interval holds the truth, and the widest margin that was reported.
     fn coverage(precision: Option<f64>, truth: f64, spread: f64, repeats: u32) -> [f64; 3] {
         let (plan, mut simulation) = (plan(1, precision), Simulation::new(2));
         let mut found = [0.0; 3];

@@ -14,8 +14,9 @@ use crate::runner::{Job, Measurements};
 use crate::state::State;
 use crate::target::{Session, Target};
 
-/// Slices in a trial of a microbenchmark. Where a fresh process is cheap, many short trials beat
-/// few long ones; where a block costs boots or applications' trials, it should make the most of it.
+/// The number of slices in a trial of a microbenchmark. Where a fresh process is cheap, many short
+/// trials are more precise than a few long ones. Where a block also costs boots or trials of
+/// applications, a longer trial makes better use of it.
 const SLICES: usize = 8;
 const SLICES_IN_A_LONG_BLOCK: usize = 100;
 
@@ -29,14 +30,15 @@ pub struct VerifiedSession {
 }
 
 impl Experiment<'_> {
-    /// `None`, with the reason recorded, if the machine did not reach what `configs` share.
+    /// Starts a session for `configs`. If the machine did not reach the state that they share, this
+    /// records the reason and returns `None`.
     pub(super) fn enter(
         &mut self,
         target: &mut dyn Target,
         configs: &[usize],
     ) -> Result<Option<VerifiedSession>> {
         interrupt::check()?;
-        // Entering may be a reboot of this very machine.
+        // The file is synced first, because entering a session may reboot this very machine.
         self.recorder.sync()?;
         self.listener.progress(&self.pace.progress());
         match self.read_back(target, configs) {
@@ -155,7 +157,7 @@ impl Experiment<'_> {
         }
         let mut live = round.configs.clone();
         live.retain(|&config| self.is_live(Some(workload), config));
-        // Trials that alternate are one call. Others run and are recorded one by one.
+        // Interleaved trials are taken in one call. Others are run and recorded one by one.
         let together = is_probe || plan.workloads[workload].interleaves();
         for configs in live.chunks(if together { live.len().max(1) } else { 1 }) {
             interrupt::check()?;
@@ -211,7 +213,8 @@ impl Experiment<'_> {
         }
     }
 
-    /// With `check`, the configuration itself is at fault; without, it is not worth measuring.
+    /// Stops measuring a configuration. If `check` is given, it records what was wrong with the
+    /// configuration. Otherwise the configuration is just not worth measuring.
     pub(super) fn drop_config(
         &mut self,
         index: usize,

@@ -62,7 +62,7 @@ fn invisible(a: &Config, b: &Config) -> Option<&'static str> {
         ),
         (
             kernels(a) != kernels(b),
-            "the kernel image is another, but its release and state are the baseline's",
+            "the kernel image differs, but its release and state are the same as the baseline's",
         ),
         (
             launcher.switches != other.switches
@@ -111,7 +111,7 @@ fn is_dropped(run: &Run, config: &Config) -> bool {
     run.dropped.iter().any(|d| d.workload.is_none() && d.config.as_ref() == Some(&config.name))
 }
 
-/// The checks that are no longer what the run has on record.
+/// The configurations' checks that differ from those that the run has recorded.
 pub fn changed_checks(plan: &Plan, run: &Run) -> Vec<ConfigCheck> {
     let Some(first) = plan.configs.first() else { return Vec::new() };
     let baseline = seen(run, first);
@@ -140,7 +140,8 @@ pub fn redundant(plan: &Plan, run: &Run) -> Vec<(usize, String)> {
     let mut redundant = Vec::new();
     for (index, config) in plan.configs.iter().enumerate() {
         let Some(own) = seen(run, config).filter(|_| !is_dropped(run, config)) else { continue };
-        // With one mitigation, going without it is also being bare, and the breakdown needs both.
+        // With only one mitigation, turning it off gives the same state as `bare`, and the
+        // breakdown needs both rows.
         let kind = |config: &Config| {
             (config.role == Some(Role::Bare), matches!(config.role, Some(Role::Only(_))))
         };

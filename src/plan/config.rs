@@ -14,11 +14,12 @@ pub struct Config {
     pub machine: MachineConfig,
     /// What the workload's processes are started with.
     pub process: ProcessConfig,
-    /// It repeats the baseline under another name.
+    /// True if the configuration repeats the baseline under another name.
     pub control: bool,
-    /// The user did not name it, so it is skipped on a machine that lacks it.
+    /// True if the user did not name the configuration, so that it is skipped on a machine that
+    /// cannot apply it.
     pub optional: bool,
-    /// Its part in a breakdown.
+    /// The configuration's role in a breakdown.
     pub role: Option<Role>,
 }
 
@@ -37,23 +38,24 @@ pub struct MachineConfig {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Boot {
-    /// Kernel parameters, one a word.
+    /// The kernel parameters, one per element.
     pub params: Vec<String>,
     /// An image file, or on a real machine also the release of an installed kernel.
     pub kernel: Option<String>,
 }
 
-/// Each names a mechanism, or several that are switched as one.
+/// What a configuration shows in a breakdown. A role names one mechanism, or several that are
+/// switched together.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// Everything that can be switched is off.
     Bare,
-    /// The baseline less this.
+    /// The baseline with these mechanisms turned off.
     Without(MechanismSet),
-    /// The baseline plus this, which it does not have.
+    /// The baseline with these mechanisms, which it does not have, turned on.
     With(MechanismSet),
-    /// Only this is on.
+    /// Only these mechanisms are on.
     Only(MechanismSet),
     /// The baseline with another way to the same protection.
     Variant(MechanismSet),

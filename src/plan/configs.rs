@@ -16,7 +16,7 @@ pub struct ConfigDefinition {
 }
 
 impl ConfigDefinition {
-    /// `NAME:KEY=VALUE`.
+    /// Parses the `NAME:KEY=VALUE` of `--config`.
     pub fn parse(text: &str) -> Result<Self> {
         let parts =
             text.split_once(':').and_then(|(name, setting)| Some((name, setting.split_once('=')?)));
@@ -45,7 +45,8 @@ impl ConfigDefinition {
         Ok(())
     }
 
-    /// A name with no settings is most likely a mistyped preset, unless it is the baseline's.
+    /// Refuses an unknown name that has no settings, which is most likely a mistyped preset. A
+    /// baseline may have such a name, unless it resembles a preset's.
     pub fn check_bare(&self, is_baseline: bool, others: &[Self]) -> Result<()> {
         let presets = || PRESETS.iter().map(|preset| preset.name);
         let known = |part: &&str| {
@@ -145,7 +146,7 @@ pub fn resolve(names: &[String], definitions: &[ConfigDefinition]) -> Result<Vec
     Ok(configs)
 }
 
-/// What is compared when nothing was asked for.
+/// The configurations that are compared when the user names none.
 pub fn defaults(on: &On, state: &State) -> Result<Vec<Config>> {
     if on.place.boots == Boots::Always {
         return resolve(&["off".into(), "default".into()], &[]);
@@ -169,7 +170,7 @@ pub fn defaults(on: &On, state: &State) -> Result<Vec<Config>> {
     Ok(configs)
 }
 
-/// Refuses configurations that the place cannot make real, whatever machine it turns out to be.
+/// Refuses a configuration that the place cannot apply, whatever machine it turns out to be.
 pub fn check_place(config: &Config, on: &On) -> Result<()> {
     let (name, machine) = (&config.name, &config.machine);
     match on.place.boots {

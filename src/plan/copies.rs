@@ -51,7 +51,8 @@ impl Copies {
     }
 }
 
-/// A boot with `mitigations=` drops the machine's own `mitigations=auto,nosmt`.
+/// Whether `config` may bring SMT siblings online. A boot with `mitigations=` can, since it
+/// replaces the machine's own `mitigations=auto,nosmt`.
 fn may_wake_siblings(config: &Config) -> bool {
     let replaces = |word: &String| word.starts_with("mitigations=") && !word.contains("nosmt");
     config.machine.switches.get("smt").is_some_and(|value| value != "off")

@@ -61,7 +61,7 @@ impl Config {
                 launcher.container = shell::split(value)?;
                 if launcher.container.last().is_some_and(|image| image.starts_with('-')) {
                     return Err(usage(format!(
-                        "`container` ends with the image, not as in `{value}`"
+                        "`container` must end with the image, but `{value}` ends with an option"
                     )));
                 }
             }
@@ -83,7 +83,8 @@ impl Config {
         Ok(())
     }
 
-    /// Its settings as `KEY=VALUE`, which [`Config::set`] would turn into the same configuration.
+    /// The configuration's settings as `KEY=VALUE`, which [`Config::set`] would turn into the same
+    /// configuration.
     pub fn settings(&self) -> Vec<String> {
         let (machine, launcher) = (&self.machine, &self.process.launcher);
         let words = |words: &[String]| (!words.is_empty()).then(|| words.join(" "));

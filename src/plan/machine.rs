@@ -16,31 +16,39 @@ use crate::state::catalog::Switch;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[command(next_help_heading = "Real machines")]
 pub struct MachineOptions {
-    /// What reports call the machine [default: its host name]
+    /// The machine's name in reports [default: its host name]
     #[arg(long = "machine-name", id = "machine_name", value_name = "NAME")]
+    #[arg(hide_short_help = true)]
     pub name: Option<String>,
-    /// How to boot once with other parameters [default: the boot loader in use]
+    /// How to boot once with other kernel parameters [default: the boot loader in use]
     #[arg(long, value_enum, value_name = "METHOD")]
+    #[arg(hide_short_help = true)]
     pub boot_method: Option<BootMethod>,
     /// The longest that a host may take to come back from a reboot [default: 15m]
     #[arg(long, value_name = "TIME")]
+    #[arg(hide_short_help = true)]
     pub boot_timeout: Option<Wait>,
-    /// The longest to wait for a machine to fall idle after a boot [default: 2m]
+    /// The longest to wait for a machine to become idle after a boot [default: 2m]
     #[arg(long, value_name = "TIME")]
+    #[arg(hide_short_help = true)]
     pub settle: Option<Wait>,
-    /// A changed machine restores itself this long after losing its controller [default: 10m]
+    /// How long a changed machine waits before it restores itself, once it has lost contact with
+    /// the spectax that runs the experiment [default: 10m]
     #[arg(long, value_name = "TIME")]
+    #[arg(hide_short_help = true)]
     pub restore_after: Option<Wait>,
     /// The configuration file for ssh [default: ssh's own]
     #[arg(long, value_name = "FILE")]
+    #[arg(hide_short_help = true)]
     pub ssh_config: Option<PathBuf>,
     /// The spectax binary to copy to the host [default: this one]
     #[arg(long, value_name = "FILE")]
+    #[arg(hide_short_help = true)]
     pub remote_binary: Option<PathBuf>,
 }
 
 impl MachineOptions {
-    /// These, with the gaps filled from a plan file's.
+    /// Fills the options that are not set from those of a plan file.
     pub fn or(self, file: Self) -> Self {
         Self {
             name: self.name.or(file.name),
@@ -102,7 +110,8 @@ impl From<Wait> for String {
     }
 }
 
-/// `value` as the switch's file shows it once written. Refuses what could not be undone or seen.
+/// Returns `value` as the switch's file shows it once it is written. A value that could not be
+/// undone or read back is refused.
 pub fn check_switch(switch: &Switch, value: &str) -> Result<String> {
     let (Switch { key, values, .. }, value) = (switch, value.trim().to_lowercase());
     match (*key, value.as_str()) {

@@ -37,13 +37,14 @@ use crate::workload::{LaunchOverhead, Spec};
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
     pub workloads: Vec<Spec>,
-    /// The first is the baseline.
+    /// The configurations, of which the first is the baseline.
     pub configs: Vec<Config>,
     pub on: On,
     pub guest: GuestOptions,
     pub machine: MachineOptions,
     pub stop: Stop,
-    /// The half-width at which a change needs no more trials. `stop` is then only a limit.
+    /// The half-width of the confidence interval at which a change needs no more trials. If it is
+    /// set, `stop` is only a limit.
     pub precision: Option<f64>,
     pub seed: u64,
     pub timeout: Duration,
@@ -55,7 +56,8 @@ pub struct Plan {
     pub baselines: Vec<String>,
 }
 
-/// When a run ends. Stopping once a change is significant would bias it, so that is no option.
+/// When a run ends. A run cannot stop as soon as a change is significant, because that would bias
+/// the result.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Stop {
     Blocks(u32),
@@ -73,7 +75,7 @@ impl Default for Stop {
 }
 
 impl Plan {
-    /// Some trials need a boot of their own.
+    /// Whether some trials need a boot of their own.
     pub fn boots(&self) -> bool {
         let boots =
             |machine: &MachineConfig| machine.boot != Boot::default() || machine.guest.is_some();
@@ -81,17 +83,18 @@ impl Plan {
             || self.configs.iter().any(|config| boots(&config.machine))
     }
 
-    /// Its configurations were derived from the target's state, to tell mitigations apart.
+    /// Whether the configurations were derived from the target's state, to show what each
+    /// mitigation costs.
     pub fn is_breakdown(&self) -> bool {
         self.configs.iter().any(|config| config.role.is_some())
     }
 
-    /// Its workloads run in guests, and its breakdown is of their host's mitigations.
+    /// Whether the workloads run in guests, and the breakdown is of their host's mitigations.
     pub fn is_breakdown_of_host(&self) -> bool {
         self.is_breakdown() && self.configs[0].machine.guest.is_some()
     }
 
-    /// Some configuration has a command prefix, a container or a seccomp profile.
+    /// Whether some configuration has a command prefix, a container or a seccomp profile.
     pub fn configs_need_files(&self) -> bool {
         let mut launchers = self.configs.iter().map(|config| &config.process.launcher);
         launchers.any(|launcher| {
@@ -146,7 +149,8 @@ impl Plan {
         self.configs.iter().find(|config| config.name == name)
     }
 
-    /// So that `--resume` finds the kernels from any folder. Paths on another host stay as typed.
+    /// Makes the kernels' paths absolute, so that `--resume` finds them from any folder. Paths on
+    /// another host stay as typed.
     fn make_paths_absolute(&mut self) -> Result<()> {
         if self.on.place.is_remote {
             return Ok(());

@@ -22,7 +22,8 @@ use crate::workload::rule::Rule;
 use crate::workload::{Better, Spec, SpecKind, app};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
-/// A gate can rarely tell anything from fewer blocks, so it takes these even past a budget.
+/// The fewest blocks in a run with `--fail-above`. A gate can rarely decide from fewer, so these
+/// are taken even if they exceed the budget.
 const FEWEST_GATED_BLOCKS: u32 = 5;
 
 /// The options that are both a flag of `spectax run` and a key of a plan file are declared here
@@ -31,46 +32,63 @@ const FEWEST_GATED_BLOCKS: u32 = 5;
 #[command(about = None, long_about = None)]
 #[serde(default)]
 pub struct PlanOptions {
-    /// Where to measure: local, vm, reboot or ssh://[USER@]HOST[:PORT] [default: local]
+    /// Where to run: local, vm, reboot or ssh://HOST [default: local]
+    ///
+    /// `local` uses this machine in its present boot. `vm` boots a QEMU guest for each set of
+    /// kernel parameters. `reboot` reboots this machine. `ssh://[USER@]HOST[:PORT]` uses another
+    /// machine, and reboots it if a configuration needs that.
     #[arg(long, value_name = "PLACE", value_parser = On::parse)]
     #[serde(deserialize_with = "typed::on")]
     #[schemars(with = "Option<String>")]
+    #[arg(help_heading = "What to compare")]
     pub on: Option<On>,
-    /// How long to measure, such as 30s [default: by the workloads]
+    /// How long to measure, such as 30s [default: depends on the workloads]
     #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "blocks")]
     #[serde(deserialize_with = "typed::duration")]
     #[schemars(with = "Option<Scalar>")]
+    #[arg(help_heading = "How to measure")]
     pub budget: Option<Duration>,
-    /// How many times to run every configuration, in place of a budget
+    /// The number of blocks to run, in place of a time budget.
+    ///
+    /// A block measures every workload once under every configuration.
     #[arg(long, value_name = "N", value_parser = parse_blocks)]
     #[serde(deserialize_with = "typed::blocks")]
     #[schemars(with = "Option<std::num::NonZeroU32>")]
+    #[arg(help_heading = "How to measure")]
     pub blocks: Option<u32>,
-    /// Measure until every change is known to within this, such as 1%; a budget or a number of
-    /// blocks is then a limit
+    /// Measure until every change is known to within this, such as 1%.
+    ///
+    /// A budget or a number of blocks is then an upper limit.
     #[arg(long, value_name = "PERCENT", value_parser = parse_precision)]
     #[serde(deserialize_with = "typed::precision")]
     #[schemars(with = "Option<String>")]
+    #[arg(help_heading = "How to measure")]
     pub precision: Option<f64>,
-    /// The seed that fixes the order of the trials [default: random]
+    /// The seed for the random order of the trials [default: random]
     #[arg(long, value_name = "N")]
+    #[arg(hide_short_help = true, help_heading = "How to measure")]
     pub seed: Option<u64>,
     /// The longest that one trial may take [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     #[serde(deserialize_with = "typed::duration")]
     #[schemars(with = "Option<Scalar>")]
+    #[arg(hide_short_help = true, help_heading = "How to measure")]
     pub timeout: Option<Duration>,
     /// The CPU that microbenchmarks run on [default: the last performance core]
     #[arg(long, value_name = "CPU")]
+    #[arg(hide_short_help = true, help_heading = "How to measure")]
     pub pin: Option<usize>,
-    /// Run this many copies at once, for throughput at saturation; `all` is one for each CPU
+    /// Run this many copies of each workload at once, to measure throughput at saturation. `all`
+    /// runs one for each CPU
     #[arg(long, value_name = "N|all", value_parser = Copies::parse)]
     #[serde(deserialize_with = "typed::copies")]
     #[schemars(with = "Option<Scalar>")]
+    #[arg(hide_short_help = true, help_heading = "How to measure")]
     pub copies: Option<Copies>,
-    /// With `--configs auto`: also measure each mitigation as the only one
+    /// With `--configs auto`: also measure each mitigation with all the others off
     #[arg(long)]
     #[serde(skip)]
+    #[arg(hide_short_help = true, help_heading = "What to compare")]
     pub alone: bool,
     /// The configurations that the others are compared with, if not the first
     #[arg(skip)]
@@ -93,22 +111,23 @@ pub struct PlanOptions {
     #[arg(skip)]
     #[serde(skip)]
     pub definitions: Vec<ConfigDefinition>,
-    /// `--fail-above` will judge the run.
+    /// True if `--fail-above` will judge the run.
     #[arg(skip)]
     #[serde(skip)]
     pub is_gated: bool,
-    /// Which way is good: for one of the user's metrics, or else for all that do not say.
+    /// Whether higher or lower is better, for the named metric, or without a name for all metrics
+    /// that have no direction.
     #[arg(skip)]
     #[serde(skip)]
     pub directions: Vec<(Option<String>, Better)>,
-    /// A metric's name and its unit.
+    /// Pairs of a metric's name and its unit.
     #[arg(skip)]
     #[serde(skip)]
     pub units: Vec<(String, String)>,
 }
 
 impl PlanOptions {
-    /// These flags, with the gaps filled from a plan file's options.
+    /// Fills the options that the command line did not set from those of a plan file.
     pub fn or(self, file: Self) -> Self {
         fn either<T>(flags: Vec<T>, file: Vec<T>) -> Vec<T> {
             if flags.is_empty() { file } else { flags }
@@ -160,7 +179,7 @@ impl PlanOptions {
         }
     }
 
-    /// The configurations are to be derived from the target's state.
+    /// Whether the configurations have to be derived from the target's state.
     pub fn is_auto(&self) -> bool {
         self.has_auto() || self.names.iter().any(|name| depends_on_machine(name, &self.definitions))
     }
@@ -183,7 +202,7 @@ impl PlanOptions {
         let MachineConfig { boot, switches, guest } = &config.machine;
         if guest.is_none() || *boot != Boot::default() || !switches.is_empty() {
             return Err(usage(format!(
-                "`auto` combines only with a guest on the machine as it is, as in auto+guest, and `{}` is none",
+                "`auto` combines only with a guest on the machine as it is, as in auto+guest, and `{}` is not such a guest",
                 config.name
             )));
         }
@@ -205,7 +224,7 @@ impl PlanOptions {
                 workloads.iter().find(|spec| !matches!(spec.kind, SpecKind::Command { .. }))
         {
             return Err(usage(format!(
-                "`{}` replaces a command of your own, and `{}` is none: measure them in two runs",
+                "`{}` replaces a command of your own, but `{}` is not such a command: measure them in two runs",
                 config.name, spec.name
             )));
         }
@@ -218,7 +237,7 @@ impl PlanOptions {
             return Err(unknown_name("baseline", name, names()));
         }
         if self.precision.is_some() && configs.len() < 2 && !self.is_auto() {
-            return Err(usage("a precision is that of a change: give two configurations or more"));
+            return Err(usage("--precision applies to the change between configurations: give two configurations or more"));
         }
         let has_guests =
             on.place.is_guest || configs.iter().any(|config| config.machine.guest.is_some());
@@ -294,7 +313,7 @@ impl PlanOptions {
 
     fn configs(&self, on: &On, state: &State, workloads: &[Spec]) -> Result<Vec<Config>> {
         if self.alone && !self.has_auto() {
-            return Err(usage("--alone goes with --configs auto"));
+            return Err(usage("--alone needs --configs auto"));
         }
         if self.names.is_empty() {
             return configs::defaults(on, state);
@@ -332,7 +351,7 @@ impl PlanOptions {
         all.retain(|config| !configs::defined(&self.definitions, &config.name));
         let others =
             self.names.iter().filter(|name| !is_auto(name) && all.iter().all(|c| c.name != **name));
-        // It comes first, since `control` repeats it.
+        // The baseline comes first, since `control` repeats it.
         let baseline = in_guest.map_or("default".to_owned(), |config| config.name + "+default");
         let others: Vec<String> = [baseline].into_iter().chain(others.cloned()).collect();
         all.extend(configs::resolve(&others, &definitions)?.into_iter().skip(1));
@@ -344,7 +363,7 @@ fn is_auto(name: &str) -> bool {
     name.split('+').any(|part| part.trim() == "auto")
 }
 
-/// Short, so that it is easy to type again.
+/// A random seed, which is kept short so that it is easy to type again.
 fn fresh_seed() -> u64 {
     use std::hash::BuildHasher;
     std::collections::hash_map::RandomState::new().hash_one(std::process::id()) % 1_000_000_000

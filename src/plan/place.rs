@@ -15,9 +15,9 @@ use crate::workload::Spec;
 pub struct Place {
     pub name: &'static str,
     pub boots: Boots,
-    /// The machine is a guest that spectax makes and throws away.
+    /// True if the machine is a guest that spectax creates and throws away.
     pub is_guest: bool,
-    /// It is written `NAME://[USER@]HOST[:PORT]`.
+    /// True if the place is written as `NAME://[USER@]HOST[:PORT]`.
     pub is_remote: bool,
 }
 
@@ -30,7 +30,7 @@ pub enum Boots {
     Always,
 }
 
-/// The first is the default.
+/// The places that `--on` accepts. The first is the default.
 pub static PLACES: &[Place] = &[
     Place { name: "local", boots: Boots::Never, is_guest: false, is_remote: false },
     Place { name: "vm", boots: Boots::Always, is_guest: true, is_remote: false },
@@ -43,7 +43,7 @@ pub static PLACES: &[Place] = &[
 #[serde(try_from = "StoredOn", into = "StoredOn")]
 pub struct On {
     pub place: &'static Place,
-    /// Set if, and only if, the place is remote.
+    /// The machine's address, which is set if and only if the place is remote.
     pub address: Option<Address>,
 }
 
@@ -72,7 +72,7 @@ impl On {
         Ok(Self { place, address: address.map(parse).transpose()? })
     }
 
-    /// This machine in its present boot.
+    /// Whether the place is this machine in its present boot.
     pub fn is_local(&self) -> bool {
         *self == Self::default()
     }
@@ -89,7 +89,7 @@ fn find(name: &str, is_remote: bool) -> Result<&'static Place> {
     )
 }
 
-/// As result files have it: `"vm"`, or `{"ssh": {"host": ...}}`.
+/// [`On`] as result files store it, such as `"vm"` or `{"ssh": {"host": ...}}`.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum StoredOn {
@@ -156,20 +156,26 @@ impl fmt::Display for On {
 #[serde(default)]
 #[command(next_help_heading = "Guests")]
 pub struct GuestOptions {
-    /// The kernel image to boot [default: the running kernel's]
+    /// The kernel image that guests boot [default: the running kernel's]
     #[arg(long, value_name = "FILE")]
+    #[arg(hide_short_help = true)]
     pub kernel: Option<PathBuf>,
-    /// kvm runs guests on the real CPU; tcg emulates one, which shows no real costs [default: kvm]
+    /// How guests are run. `kvm` uses the real CPU. `tcg` emulates one, so its timings are not real
+    /// costs [default: kvm]
     #[arg(long, value_enum)]
+    #[arg(hide_short_help = true)]
     pub accel: Option<Accel>,
     /// QEMU's CPU model [default: host under kvm, max under tcg]
     #[arg(long, value_name = "MODEL")]
+    #[arg(hide_short_help = true)]
     pub cpu: Option<String>,
-    /// The guest's CPUs [default: 1, or 2 for a server and its client]
+    /// The number of CPUs in a guest [default: 1, or 2 for a server and its client]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=255))]
+    #[arg(hide_short_help = true)]
     pub vcpus: Option<u32>,
     /// The guest's memory [default: 512M, or 2G when it runs programs]
     #[arg(long, value_name = "SIZE", value_parser = crate::base::units::parse_size)]
+    #[arg(hide_short_help = true)]
     pub memory: Option<u64>,
 }
 

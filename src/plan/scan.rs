@@ -52,13 +52,13 @@ pub fn combinations(lists: &[(String, Vec<String>)]) -> Result<Vec<Combination>>
     Ok(combinations)
 }
 
-/// `pipe-stream:size=4k,cpus=same`.
+/// The name of one step of a sweep, such as `pipe-stream:size=4k,cpus=same`.
 pub fn name(base: &str, chosen: &Combination) -> String {
     let shown: Vec<String> = chosen.iter().map(|(key, value)| format!("{key}={value}")).collect();
     if shown.is_empty() { base.to_owned() } else { format!("{base}:{}", shown.join(",")) }
 }
 
-/// The parameters that a command has, by writing `{NAME}`.
+/// The names of the parameters that a command refers to as `{NAME}`.
 pub fn placeholders(spec: &Spec) -> Vec<&str> {
     let SpecKind::Command { argv, options, .. } = &spec.kind else { return Vec::new() };
     let texts = argv.iter().chain(&options.prepare).chain(&options.input);

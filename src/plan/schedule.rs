@@ -21,12 +21,12 @@ pub struct Batch {
 pub struct Round {
     pub workload: usize,
     pub configs: Vec<usize>,
-    /// Orders the slices inside the round.
+    /// The seed for the order of the slices inside the round.
     pub seed: u64,
 }
 
-/// Configurations that can share a batch. `control` gets a boot of its own, since its purpose is
-/// to show how much boots differ.
+/// Groups the configurations that can share a batch. `control` gets a boot of its own, since its
+/// purpose is to show how much boots differ.
 pub fn groups(plan: &Plan) -> Vec<Vec<usize>> {
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for (index, config) in plan.configs.iter().enumerate() {

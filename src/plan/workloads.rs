@@ -28,7 +28,7 @@ pub enum WorkloadRequest {
 }
 
 impl WorkloadRequest {
-    /// `NAME` or `NAME:KEY=VALUE,KEY=VALUE,VALUE`.
+    /// Parses `NAME` or `NAME:KEY=VALUE,KEY=VALUE,VALUE`.
     pub fn parse(text: &str) -> Result<Self> {
         let (name, params) = text.split_once(':').unwrap_or((text, ""));
         Ok(Self::Named { name: name.trim().to_owned(), params: parse_params(params)? })
@@ -62,7 +62,7 @@ fn split_list(text: &str) -> Vec<String> {
     pieces
 }
 
-/// A piece with no `=` adds to the list before it.
+/// Parses a list of parameters. A piece with no `=` is another value for the parameter before it.
 fn parse_params(text: &str) -> Result<ParamLists> {
     let mut params = ParamLists::new();
     for piece in split_list(text).iter().filter(|piece| !piece.trim().is_empty()) {
@@ -87,8 +87,9 @@ fn suites() -> impl Iterator<Item = &'static Suite> {
     SUITES.iter().copied().flatten()
 }
 
-/// `overrides` replace the parameter of every workload that has it.
-/// `active` is the ids of the active mechanisms, on which some suites depend.
+/// Expands the suites and sweeps in `wanted` into single workloads. `overrides` replace the
+/// parameter of every workload that has it. `active` holds the ids of the active mechanisms, on
+/// which some suites depend.
 pub fn expand(
     wanted: &[WorkloadRequest],
     overrides: &ParamLists,

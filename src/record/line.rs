@@ -13,7 +13,7 @@ pub const VERSION: u32 = 1;
 pub struct Header {
     pub format: String,
     pub version: u32,
-    /// The release that wrote it.
+    /// The version of spectax that wrote the file.
     pub spectax: String,
     pub started: String,
     pub command: Vec<String>,

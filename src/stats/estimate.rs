@@ -9,7 +9,7 @@ pub struct Estimate {
     pub center: f64,
     /// The standard error.
     pub error: f64,
-    /// Degrees of freedom: 0 when the data say nothing of the error.
+    /// The degrees of freedom, which are 0 if the data say nothing about the error.
     pub df: f64,
 }
 
@@ -48,8 +48,9 @@ impl Estimate {
         Self { center: self.center * factor, error: self.error * factor.abs(), ..self }
     }
 
-    /// For values that were taken until their interval was narrow enough, which favours a spread
-    /// that is small by luck. The factor is the least that restored 95% coverage in simulation.
+    /// Widens the error of values that were collected until their confidence interval was narrow
+    /// enough, since that favours a spread that is small by luck. The factor is the smallest that
+    /// restored 95% coverage in simulation.
     pub fn after_stopping(self) -> Self {
         Self { error: self.error * (1.0 + 0.8 / self.df.max(1.0).sqrt()), ..self }
     }
@@ -64,12 +65,13 @@ impl Estimate {
         self.distribution().map(|t| t.inverse_cdf(1.0 - alpha / 2.0) * self.error)
     }
 
-    /// The 95% interval.
+    /// The 95% confidence interval.
     pub fn interval(&self) -> Option<[f64; 2]> {
         self.margin(0.05).map(|margin| [self.center - margin, self.center + margin])
     }
 
-    /// The chance of a centre this far from zero, if the truth were zero.
+    /// The two-sided p-value, which is the probability of a centre this far from zero if the true
+    /// value were zero.
     pub fn p_value(&self) -> Option<f64> {
         let t = self.distribution()?;
         Some(match (self.center / self.error).abs() {
@@ -84,8 +86,8 @@ pub fn influences(values: &[f64]) -> Vec<f64> {
     winsorized(values, trim(values.len()))
 }
 
-/// The influences when `cut` values are trimmed at each end. For the error, such a value counts as
-/// the nearest one that was kept, and is not left out.
+/// The values' influences when `cut` are trimmed at each end. For the error, a trimmed value counts
+/// as the nearest one that was kept, instead of being left out.
 fn winsorized(values: &[f64], cut: usize) -> Vec<f64> {
     let mut sorted = values.to_vec();
     let kept = middle(&mut sorted, cut);

@@ -17,7 +17,8 @@ pub(super) fn trim(count: usize) -> usize {
     }
 }
 
-/// Moves the `cut` lowest values to the front and the `cut` highest to the back; gives the rest.
+/// Moves the `cut` lowest values to the front and the `cut` highest to the back, and returns the
+/// rest.
 pub(super) fn middle(values: &mut [f64], cut: usize) -> &[f64] {
     let end = values.len() - cut;
     if cut > 0 {
@@ -65,7 +66,7 @@ pub fn percentiles(mut values: Vec<f64>) -> Vec<f64> {
     ranks.into_iter().map(|rank| values[rank]).collect()
 }
 
-/// The same, of values that each have a count.
+/// Like [`percentiles`], for values that each have a count.
 pub fn counted_percentiles(mut counted: Vec<(f64, u64)>) -> Vec<f64> {
     counted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let last = counted.iter().map(|&(_, count)| count as f64).sum::<f64>() - 1.0;

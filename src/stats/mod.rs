@@ -1,4 +1,5 @@
-//! Estimators and intervals. Pure functions; `docs/method.md` says why these.
+//! Estimators and confidence intervals, as pure functions. `docs/method.md` explains why these were
+//! chosen.
 
 mod estimate;
 mod holm;

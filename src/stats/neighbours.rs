@@ -5,18 +5,21 @@
 
 use super::{Estimate, Ratio, percentiles};
 
-/// Fewer trials say little of their spread, and give an interval that is wide already.
+/// The fewest trials for which the error is added. Fewer say little about their spread, and their
+/// confidence interval is wide already.
 const FEWEST_TRIALS: usize = 8;
-/// Blocks that are this many seconds apart meet different neighbours, as the ordinary error assumes.
+/// Blocks that are this many seconds apart meet different neighbours, and so are independent, as
+/// the ordinary standard error assumes.
 const INDEPENDENT_AFTER: f64 = 1.0;
-/// A spread beyond this comes from preemption, which hits each trial by itself.
+/// The largest spread that is put down to neighbours. More than this comes from preemption, which
+/// hits each trial separately.
 const LARGEST_SPREAD: f64 = 0.1;
 /// From the 10th to the 90th percentile of a normal distribution, in standard deviations.
 const INTERDECILE: f64 = 2.563;
 
-/// The standard error to add to `change`: its cost is taken to be as unsteady as the baseline's
-/// trials are. So it is zero where nothing differs, and on a steady machine. The trials span
-/// `seconds`, which is NaN if unknown.
+/// The standard error to add to `change`. Its cost is assumed to vary as much as the baseline's
+/// trials do, so the error is zero if nothing differs or if the machine is steady. `seconds` is the
+/// time that the trials span, or NaN if that is unknown.
 pub fn neighbour_error(change: &Ratio, bases: Vec<f64>, seconds: f64) -> f64 {
     let close_together = seconds / (bases.len() as f64) < INDEPENDENT_AFTER;
     if !change.logarithmic || bases.len() < FEWEST_TRIALS || !close_together {

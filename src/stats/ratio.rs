@@ -5,7 +5,8 @@ use super::location::mean;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ratio {
-    /// Of the ratio's logarithm, or of the change itself where a value of zero rules that out.
+    /// The estimate of the ratio's logarithm, or of the change itself if a value of zero rules out
+    /// logarithms.
     pub estimate: Estimate,
     pub logarithmic: bool,
 }
@@ -15,8 +16,8 @@ fn logs(values: impl Iterator<Item = f64>) -> Option<Vec<f64>> {
 }
 
 impl Ratio {
-    /// From (baseline, value) pairs that were each taken side by side. `None` unless the baseline
-    /// is clearly above zero.
+    /// Estimates the ratio from pairs of a baseline and a value that were measured side by side.
+    /// Returns `None` unless the baseline is clearly above zero.
     pub fn paired(pairs: &[(f64, f64)]) -> Option<Self> {
         let (bases, values): (Vec<f64>, Vec<f64>) = pairs.iter().copied().unzip();
         if let Some((bases, values)) = logs(bases.iter().copied()).zip(logs(values.iter().copied()))
@@ -35,7 +36,7 @@ impl Ratio {
         })
     }
 
-    /// From two independent sets of trials.
+    /// Estimates the ratio from two independent sets of trials.
     pub fn unpaired(bases: &[f64], values: &[f64]) -> Option<Self> {
         if bases.is_empty() || values.is_empty() {
             return None;
@@ -79,12 +80,12 @@ impl Ratio {
         if self.logarithmic { value.exp_m1() } else { value }
     }
 
-    /// Value ÷ baseline value − 1.
+    /// The relative change, which is value ÷ baseline − 1.
     pub fn change(&self) -> f64 {
         self.as_change(self.estimate.center)
     }
 
-    /// The 95% interval of [`Ratio::change`].
+    /// The 95% confidence interval of [`Ratio::change`].
     pub fn interval(&self) -> Option<[f64; 2]> {
         self.interval_at(0.05).filter(|[_, high]| *high < f64::MAX)
     }

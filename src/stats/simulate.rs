@@ -1,4 +1,4 @@
-//! A seeded, badly behaved machine whose true costs are known.
+//! A simulated noisy machine for tests, whose true costs are known.
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -36,7 +36,7 @@ impl Simulation {
         trimmed_mean(&(0..8).map(sample).collect::<Vec<_>>())
     }
 
-    /// (baseline, value) for each block, each taken in random order.
+    /// A pair of a baseline and a value for each block, measured in random order.
     pub fn pairs(&mut self, blocks: usize, change: f64) -> Vec<(f64, f64)> {
         let pair = |_| {
             if self.uniform() < 0.5 {

@@ -8,11 +8,12 @@ use std::ops::Range;
 
 use super::Estimate;
 
-/// A new level must hold for this many values. Fewer are outliers.
+/// The fewest values for which a new level must hold. A shorter stretch counts as outliers.
 pub const SHORTEST_SEGMENT: usize = 3;
-/// More rounding than this is not assumed, however few different values there are.
+/// The most noise that is put down to rounding, however few different values there are.
 const MOST_ROUNDING: f64 = 0.03;
-/// Runs on following days are seldom independent, and a false step hides the correlation that made it.
+/// The least correlation that is assumed between neighbouring values. Runs on consecutive days are
+/// seldom independent, and a false step hides the correlation that caused it.
 pub(super) const LEAST_CORRELATION: f64 = 0.3;
 
 #[derive(Debug, Default)]
@@ -28,7 +29,7 @@ pub struct Segmentation {
 pub(super) struct Noise {
     /// The standard deviation of a value around its level.
     pub deviation: f64,
-    /// Between one value's residual and the next's.
+    /// The correlation between one value's residual and the next one's.
     pub correlation: f64,
     pub df: f64,
 }
@@ -40,7 +41,7 @@ impl Noise {
         self.deviation.powi(2) * (inflation / count as f64).min(1.0)
     }
 
-    /// Each side is a mean and the number of values in it.
+    /// The difference between two levels, each given as a mean and the number of values in it.
     fn difference(self, before: (f64, usize), after: (f64, usize)) -> Estimate {
         let error = (self.variance(before.1) + self.variance(after.1)).sqrt();
         Estimate { center: after.0 - before.0, error, df: self.df }
@@ -48,8 +49,8 @@ impl Noise {
 }
 
 impl Segmentation {
-    /// `values` are logarithms, or else of about size 1. `alpha` bounds the chance of a false step in
-    /// normal noise. A step smaller than `least` is none.
+    /// Finds the levels in `values`, which are logarithms or else of about size 1. `alpha` bounds
+    /// the probability of a false step in normal noise. A step smaller than `least` is ignored.
     pub fn of(values: &[f64], alpha: f64, least: f64) -> Self {
         let mut kept: Vec<usize> = (0..values.len()).collect();
         loop {
@@ -66,7 +67,7 @@ impl Segmentation {
         }
     }
 
-    /// From one segment to another.
+    /// The difference in level from one segment to another.
     pub fn between(&self, before: usize, after: usize) -> Estimate {
         self.noise.difference(self.level(before), self.level(after))
     }

@@ -1,4 +1,4 @@
-//! `--configs auto`: the experiment that a machine's observed state calls for.
+//! Derives the configurations of `--configs auto` from a machine's observed state.
 
 pub mod names;
 pub mod smt;
@@ -11,13 +11,13 @@ use crate::launch::Switches;
 use crate::state::catalog::{self, Arch, Unit, units};
 use crate::state::{MechanismSet, State, mechanism};
 
-/// What the target can change. Each includes the process switches.
+/// What the target can change. Every scope includes the process switches.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scope {
     Process,
-    /// Also RHEL 7's switches in debugfs, which take root and consent.
+    /// The target can also use RHEL 7's switches in debugfs, which need root and consent.
     Runtime,
-    /// Also boot parameters.
+    /// The target can also change boot parameters.
     Boot,
 }
 
@@ -25,7 +25,8 @@ pub enum Scope {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Guests {
     None,
-    /// KVM's run-time switches are used in place of their boot parameters.
+    /// The guests run on a real machine, so KVM's run-time switches are used in place of their boot
+    /// parameters.
     OfRealMachine,
     /// The machine is itself a guest of ours, which is only ever switched at boot.
     Nested,
@@ -59,12 +60,13 @@ pub fn propose_for(guests: Guests, state: &State, scope: Scope, alone: bool) -> 
 /// A unit that runs on this machine, and the words that turn it off.
 struct ActiveUnit {
     unit: &'static Unit,
-    /// Those of its mechanisms that the workloads pay for.
+    /// The unit's mechanisms that the workloads pay for.
     paid: Vec<&'static str>,
     off: Vec<&'static str>,
 }
 
-/// `off` gives the words for a unit that no switch of KVM's can turn off.
+/// The units that are active on a machine in `state`. `off` returns the words that turn off a unit
+/// for which no switch of KVM's can be used.
 fn active_units(
     state: &State,
     guests: Guests,
@@ -94,7 +96,8 @@ fn config(name: impl Into<String>, role: Role) -> Config {
     Config { name: name.into(), role: Some(role), optional: true, ..Config::default() }
 }
 
-/// Each unit off by itself, all of them off, and on request all but one.
+/// The configurations that turn off each unit by itself and all of them together. With `alone`,
+/// there are also those that leave only one on.
 fn removals(running: &[ActiveUnit], alone: bool) -> Vec<Config> {
     let off = |wanted: &dyn Fn(&ActiveUnit) -> bool| {
         let mut words = Vec::new();
@@ -139,9 +142,9 @@ fn as_switch(word: &str) -> Option<(&str, &str)> {
         .filter(|(key, _)| catalog::switch(key).is_some())
 }
 
-/// Each word is a run-time switch or a boot parameter. The target keeps the machine's own
-/// parameters. Repeated here they would be checked too, and one that cannot be would leave every
-/// configuration unverified.
+/// Adds `words`, each a run-time switch or a boot parameter, to `config`. The machine's own
+/// parameters are not added, since the target keeps them. If they were, they would be checked too,
+/// and one that cannot be checked would leave every configuration unverified.
 fn apply(mut config: Config, words: &[&str]) -> Config {
     for word in words {
         match as_switch(word) {
@@ -155,7 +158,8 @@ fn apply(mut config: Config, words: &[&str]) -> Config {
 fn boots(state: &State, guests: Guests, alone: bool) -> Vec<Config> {
     let inherited = state.mitigation_params();
     let all_on = all_on(state);
-    // What a parameter does next to this one depends on the kernel, so nothing is built on it.
+    // What another parameter does next to `mitigations=off` depends on the kernel, so no
+    // configuration adds one to it.
     if inherited.iter().any(|word| word == "mitigations=off") {
         return vec![all_on];
     }
@@ -181,7 +185,8 @@ fn boots(state: &State, guests: Guests, alone: bool) -> Vec<Config> {
     configs
 }
 
-/// The kernel's defaults on the same hardware: SMT coming back would pass for a mitigation's gain.
+/// The configuration that restores the kernel's default mitigations. It leaves SMT off if it was
+/// off, since its return would be mistaken for the effect of a mitigation.
 fn all_on(state: &State) -> Config {
     let no_smt = state.boot_value("mitigations").is_some_and(|value| value.contains(",nosmt"));
     let mut config = config("all-on", Role::With("all".into()));
@@ -211,7 +216,7 @@ fn variants(state: &State) -> Vec<(Config, Vec<String>)> {
     found
 }
 
-/// The other position of each switch that the kernel leaves to the thread.
+/// A configuration that flips each mitigation that the kernel lets a thread choose for itself.
 fn process_switches(state: &State) -> Vec<Config> {
     let offered = |id: &str| state.mechanisms().iter().any(|found| found.id == id);
     let ssbd = match state.thread.store_bypass.as_deref() {

@@ -1,11 +1,12 @@
-//! The rows of `auto` for SMT: where it is off, or where the kernel says that it should be.
+//! The configurations that `auto` adds for SMT, if SMT is off or the kernel reports that it leaves
+//! the machine vulnerable.
 
 use super::config;
 use crate::launch::Switches;
 use crate::plan::{Boots, Config, On, Role};
 use crate::state::State;
 
-/// `has_copies` is whether the run has `--copies`.
+/// The SMT configurations for a machine in `state`. `has_copies` is true if the run has `--copies`.
 pub fn rows(state: &State, on: &On, has_copies: bool, is_root: bool) -> Vec<Config> {
     // A plain local run changes nothing but its own processes, even as root.
     let may_switch = on.place.boots != Boots::Never || (is_root && has_copies);

@@ -1,4 +1,5 @@
-//! Threat models: whom a machine's owner trusts, and the mitigations that can then go.
+//! Threat models, which say whom a machine's owner trusts, and so which mitigations can be turned
+//! off.
 
 use super::super::{Config, Role};
 use crate::state::State;
@@ -18,7 +19,8 @@ pub fn stated(name: &str) -> impl Iterator<Item = &'static str> {
     THREAT_MODELS.into_iter().filter(move |model| is_named(model.0)).map(|model| model.1)
 }
 
-/// Makes one request of the threat models that `config` states, in words that the kernel takes.
+/// Combines the threat models that `config` names into kernel parameters that the kernel in `state`
+/// understands.
 pub fn fit(config: &mut Config, state: &State) {
     let params = &mut config.machine.boot.params;
     let models: Vec<&str> =
@@ -40,7 +42,8 @@ pub(super) fn words(models: &[&str], state: &State) -> Vec<String> {
             Vec::from_iter([&*own].into_iter().chain(more)).join(",")
         )];
     }
-    // An older kernel is told each mitigation that a newer one would end.
+    // A kernel without attack-vector controls gets a parameter for each mitigation that those
+    // controls would turn off.
     let trusted: Vec<&str> = controls.filter_map(|control| control.strip_prefix("no_")).collect();
     let mut words = Vec::new();
     for entry in vulnerabilities().filter(|entry| entry.ends_without(&trusted)) {

@@ -30,7 +30,7 @@ struct File {
     /// QEMU's CPU model.
     cpu: Option<String>,
     vcpus: Option<std::num::NonZeroU8>,
-    /// The guests' memory: "2G".
+    /// The guests' memory, such as "2G".
     #[serde(default, deserialize_with = "typed::size")]
     #[schemars(with = "Option<String>")]
     memory: Option<u64>,

@@ -30,18 +30,20 @@ pub struct Command {
     pub command: Words,
     #[serde(default)]
     pub metric: Vec<Rule>,
-    /// The tool whose output it prints, or `none`: the program that it starts, unless given.
+    /// The tool whose output the command prints, or `none`. The default is the tool that the
+    /// command starts.
     pub parse: Option<String>,
     /// A script that runs, untimed, before every run.
     pub prepare: Option<String>,
-    /// Untimed runs under each configuration: one unless given.
+    /// The number of untimed runs under each configuration. The default is 1.
     pub warmup: Option<u32>,
-    /// The file on its standard input.
+    /// A file to give the command on standard input.
     pub input: Option<String>,
-    /// Exit statuses that count as success, beside 0.
+    /// Exit statuses other than 0 that count as success.
     #[serde(default)]
     pub accept_exit: Vec<u8>,
-    /// Run the configurations at once, by turns: for a long command that only computes.
+    /// Interleave the configurations in 20 ms slices. This gives narrower confidence intervals for
+    /// a long, CPU-bound command whose runs share no files.
     #[serde(default)]
     pub interleave: bool,
     /// Lists of values to scan, each of which takes the place of `{NAME}`.

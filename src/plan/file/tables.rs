@@ -83,7 +83,7 @@ impl PlanText<'_> {
         let WorkloadRequest::Named { name: builtin, mut params } =
             self.at(&name, WorkloadRequest::parse(name.get_ref()))?
         else {
-            return Err(self.error(name.span().start, "this is no workload's name"));
+            return Err(self.error(name.span().start, "this is not the name of a workload"));
         };
         let mut places = vec![&name];
         let inline = params.len();

@@ -12,7 +12,7 @@ pub const TOOL: Tool = Tool {
 };
 
 const HEADER: [&str; 2] = ["test", "rps"];
-/// Our metrics, and its names for them.
+/// The names of spectax's metrics, and redis-benchmark's names for them.
 const LATENCIES: [(&str, &str); 4] =
     [("latency", "avg"), ("latency-p50", "p50"), ("latency-p95", "p95"), ("latency-p99", "p99")];
 

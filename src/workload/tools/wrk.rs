@@ -7,7 +7,8 @@ use crate::base::text::regex;
 pub const TOOL: Tool =
     Tool { name: "wrk", programs: "wrk", reader: Reader::Coded { detect, read } };
 
-/// wrk rounds its latencies. This prints two of them again, in full, and adds no work to a request.
+/// A Lua script that prints two of wrk's latencies again in full, since wrk rounds them. It adds no
+/// work to a request.
 pub const EXACT_LATENCIES: &str = r#"
 function done(summary, latency)
   io.write(string.format('Latency %.3fus\n99%% %.0fus\n', latency.mean, latency:percentile(99)))

@@ -10,9 +10,9 @@ const PAGE_TABLES: usize = 0x2000;
 const CODE: usize = 0x5000;
 /// The address of the number of operations in a batch.
 pub const COUNT: usize = 0x6000;
-/// Unless this is zero, [`LISTEN`] keeps its vCPU running.
+/// The address of a flag. While it is not zero, [`LISTEN`] keeps its vCPU running.
 pub const SPIN: usize = 0x6080;
-/// The interrupts that each vCPU has taken.
+/// The addresses of the number of interrupts that each vCPU has taken.
 pub const TAKEN: [usize; 2] = [0x6100, 0x6180];
 const STACKS: [usize; 2] = [0x7800, 0x8000];
 pub const MEMORY: usize = 0x8000;
