@@ -13,21 +13,25 @@ use crate::report::pages::doctor::Examination;
 use crate::target;
 
 #[derive(clap::Args)]
+#[command(after_long_help = super::help::DOCTOR)]
 pub struct Args {
     /// The place to check: local, vm, reboot or ssh://[USER@]HOST[:PORT]
     #[arg(long, value_name = "PLACE", default_value = "local", value_parser = On::parse)]
     on: On,
-    /// How to print it
+    /// The format to print the checks in
     #[arg(long, default_value = "text", value_parser = Format::parser::<Examination>())]
     format: Format,
-    /// The way of booting to check [default: the boot loader in use]
+    /// The boot method to check [default: the boot loader in use]
     #[arg(long, value_enum, value_name = "METHOD")]
+    #[arg(help_heading = "Real machines")]
     boot_method: Option<BootMethod>,
     /// The configuration file for ssh [default: ssh's own]
     #[arg(long, value_name = "FILE")]
+    #[arg(help_heading = "Real machines")]
     ssh_config: Option<PathBuf>,
     /// The spectax binary to copy to the host [default: this one]
     #[arg(long, value_name = "FILE")]
+    #[arg(help_heading = "Real machines")]
     remote_binary: Option<PathBuf>,
     #[command(flatten)]
     guest: GuestOptions,

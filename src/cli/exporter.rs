@@ -14,7 +14,8 @@ use crate::estimate::Answer;
 use crate::report::export;
 use crate::report::export::estimate::Counters;
 
-/// A client that stalls holds up one of these, and for no longer than `PATIENCE` a request.
+/// The number of threads that answer requests. A client that stalls holds up one of them, for at
+/// most `PATIENCE` per request.
 const THREADS: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(3);
 const LONGEST_REQUEST: usize = 16 << 10;

@@ -57,7 +57,7 @@ fn mutate(bytes: &mut Vec<u8>, corpus: &[Vec<u8>], random: &mut ChaCha8Rng) {
     bytes.splice(range, with);
 }
 
-/// `read` gives the text that a user would see.
+/// Feeds mutated copies of `samples` to `read`, which returns the text that a user would see.
 fn fuzz(samples: &[&str], read: impl Fn(&Path) -> Result<String> + std::panic::RefUnwindSafe) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let files = |sample: &&str| match std::fs::read_dir(root.join(sample)) {
@@ -108,7 +108,8 @@ fn report_in_every_format(path: &Path) -> Result<String> {
     reports.map(every).collect()
 }
 
-/// The schedule that `--dry-run` shows. Each boot in it is also held against the state.
+/// The schedule that `--dry-run` shows. The parameters of each boot in it are also checked against
+/// the state.
 fn preview(draft: PlanOptions, state: &State) -> Result<String> {
     let plan = draft.or(PlanOptions::default()).resolve(state)?;
     for params in plan.configs.iter().map(|config| &config.machine.boot.params) {

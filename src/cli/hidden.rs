@@ -1,4 +1,5 @@
-//! The verbs that spectax runs for itself. They skip the argument parser, to start sooner.
+//! The hidden verbs that spectax runs for itself. They skip the argument parser, so that they start
+//! sooner.
 
 use anyhow::Result;
 
@@ -10,7 +11,7 @@ use crate::rpc::Server;
 use crate::runner::{self, LocalRunner, inspect, probe};
 use crate::target::{host, vm};
 
-/// `None` when the command line is a user's.
+/// Runs the hidden verb on the command line, or returns `None` if there is none.
 pub fn run() -> Option<Result<()>> {
     #[cfg(target_os = "linux")]
     if runner::init::is_init() {
@@ -35,7 +36,8 @@ pub fn run() -> Option<Result<()>> {
     })
 }
 
-/// Signals keep their default action here, since the reaper cleans up and nothing is recorded.
+/// Serves as a runner. Signals keep their default action, since the reaper cleans up and a runner
+/// records nothing.
 fn serve_runner(consent: bool) -> Result<()> {
     runner::serve(Server::on_stdio()?, &mut LocalRunner::new(consent))
 }

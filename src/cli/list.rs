@@ -9,12 +9,13 @@ use crate::report::pages::mitigations::Mitigations;
 use crate::state::State;
 
 #[derive(clap::Args)]
+#[command(after_long_help = super::help::LIST)]
 pub struct Args {
-    /// Show only these workloads, suites or configurations, with their parameters or members;
-    /// `mitigations` shows how each mitigation is measured
+    /// Show only these workloads, suites or configurations, with their parameters or members. The
+    /// name `mitigations` shows how each mitigation is measured
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// How to print the list
+    /// The format to print the list in
     #[arg(long, default_value = "text", value_parser = Format::parser::<Listing>())]
     format: Format,
 }

@@ -18,7 +18,7 @@ const COMPLETIONS: [(Shell, &str); 3] = [
     (Shell::Fish, "fish/vendor_completions.d/spectax.fish"),
 ];
 
-/// Fills `share` as Debian lays out `/usr/share`.
+/// Writes the man pages and completions into `share`, laid out like Debian's `/usr/share`.
 pub fn write(share: &Path) -> Result<()> {
     let write_all = || -> std::io::Result<()> {
         let pages = share.join("man/man1");

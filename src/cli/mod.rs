@@ -5,6 +5,7 @@ mod estimate;
 mod exporter;
 #[cfg(test)]
 mod fuzz;
+mod help;
 mod hidden;
 mod list;
 mod manual;
@@ -26,7 +27,7 @@ use crate::base::error::{Interrupted, Usage};
 /// Measures what CPU-vulnerability mitigations cost this machine and your workload
 #[derive(Parser)]
 #[command(name = "spectax", version, max_term_width = 100)]
-#[command(after_help = "With no command, it does what `spectax estimate` does.")]
+#[command(after_help = help::MAIN_SHORT, after_long_help = help::MAIN)]
 pub struct Cli {
     #[command(subcommand)]
     verb: Option<Verb>,
@@ -34,17 +35,38 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Show the mitigations that this machine pays for, and what can be switched
+    /// Show this machine's active mitigations, and which of them can be switched
     Status(status::Args),
     /// List the workloads, suites and configurations
     List(list::Args),
-    /// Measure workloads under several configurations, and report the differences
+    /// Measure workloads under several configurations, and report the differences.
+    ///
+    /// A configuration is a named set of settings, such as kernel parameters or a per-process
+    /// mitigation. A trial is one measurement of one workload under one configuration. A block is
+    /// one trial of every workload under every configuration, in random order. A run repeats blocks
+    /// and compares the trials within each, so that slow drift in the machine's speed cancels out.
+    /// Each change is reported with its 95% confidence interval.
+    ///
+    /// The workload `placebo` is an empty function call that never enters the kernel. Any change in
+    /// it shows how much the machine's own speed varied.
     Run(Box<run::Args>),
-    /// Report on result files, or on other tools' results
+    /// Report on result files, or on other tools' results.
+    ///
+    /// A report compares each configuration in the files with the baseline, and gives each change
+    /// with its 95% confidence interval. To compare one file with another, use `spectax compare`.
     Report(report::ReportArgs),
-    /// Compare runs: before and after an update, or one machine with another
+    /// Compare runs: before and after an update, or one machine with another.
+    ///
+    /// Each argument is one side of the comparison, and the first is the baseline. A machine's
+    /// speed drifts from run to run, so several runs on each side give a more reliable answer than
+    /// one. Two profiles saved by `spectax estimate -o` can also be compared.
     Compare(report::CompareArgs),
-    /// Estimate what the active mitigations cost here, or cost one workload, changing nothing
+    /// Estimate what mitigations cost a service, a command or this machine, without a reboot.
+    ///
+    /// It watches the workload, counts operations such as system calls and context switches, and
+    /// multiplies each count by the overhead that the active mitigations add to that operation. It
+    /// switches no mitigation. The result is an estimate, which `spectax run` can check by
+    /// measuring.
     Estimate(Box<estimate::Args>),
     /// Check what can be measured, what would disturb it, and whether a reboot is safe
     Doctor(doctor::Args),
@@ -52,7 +74,7 @@ enum Verb {
     Restore(restore::Args),
 }
 
-/// How a verb ended when it did print its result.
+/// The exit status of a verb that got as far as printing its result.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Ending {
     Done = 0,

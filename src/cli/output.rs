@@ -14,7 +14,7 @@ use crate::report::export::textfile;
 /// The last line of an estimate that is saved as Markdown. It shows that the file may be replaced.
 const MARKDOWN_MARK: &str = "<!-- Written by spectax estimate. -->\n";
 
-/// A reader that has gone away, as `head` does, is no error.
+/// Writes to standard output. It is not an error if the reader has gone away, as `head` does.
 pub fn print(text: &str) -> Result<()> {
     let mut out = std::io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {

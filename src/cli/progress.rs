@@ -1,4 +1,5 @@
-//! Shows how a run is going. Nothing here runs on a timer, so nothing is drawn during a sample.
+//! Shows the progress of a run. Nothing here runs on a timer, so nothing is drawn while a sample is
+//! taken.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use crate::experiment::{Listener, Progress};
 
 const STEPS: u64 = 1000;
 const REDRAW: Duration = Duration::from_millis(200);
-/// Without a terminal, progress is a line in a log.
+/// How often progress is printed as a line for a log, when there is no terminal.
 const LOG_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Bar {

@@ -11,21 +11,24 @@ use crate::plan::{MachineOptions, On};
 use crate::target::host;
 
 #[derive(clap::Args)]
+#[command(after_long_help = super::help::RESTORE)]
 pub struct Args {
     /// The machine to restore: local, or ssh://[USER@]HOST[:PORT]
     #[arg(long, value_name = "WHERE", default_value = "local", value_parser = On::parse)]
     on: On,
-    /// Undo the boot files and switches, and leave the reboot to you
+    /// Restore the boot files and run-time switches, but leave the reboot to you
     #[arg(long)]
     no_reboot: bool,
-    /// Reboot without asking, if the machine runs an experiment's boot
+    /// Reboot without asking, if the machine is still booted with an experiment's settings
     #[arg(long, short, conflicts_with = "no_reboot")]
     yes: bool,
     /// The configuration file for ssh [default: ssh's own]
     #[arg(long, value_name = "FILE")]
+    #[arg(help_heading = "Remote machines")]
     ssh_config: Option<PathBuf>,
     /// The spectax binary to copy to the host [default: this one]
     #[arg(long, value_name = "FILE")]
+    #[arg(help_heading = "Remote machines")]
     remote_binary: Option<PathBuf>,
 }
 

@@ -14,20 +14,21 @@ use crate::report::Format;
 use crate::report::pages::status::{Fleet, Status, SwitchLevel, SwitchOffer, Unreadable};
 use crate::state::{self, State, process};
 
-/// Room for a whole `/proc/cpuinfo` and a kernel log.
+/// The size limit for a dump, which leaves room for a whole `/proc/cpuinfo` and a kernel log.
 const LARGEST_DUMP: u64 = 16 << 20;
 
 #[derive(clap::Args)]
+#[command(after_long_help = super::help::STATUS)]
 pub struct Args {
     /// Read other machines' states from saved output, such as that of `lscpu`, `inxi -Ca` or
     /// `dmesg`, or from a sosreport's folder. Give one for each machine, a folder of them, or - for
     /// standard input
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "pid")]
     from: Vec<PathBuf>,
-    /// Show what this process and its descendants have inherited, thread by thread
+    /// Show the mitigation settings of this process and its descendants, thread by thread
     #[arg(long, value_name = "PID")]
     pid: Option<u32>,
-    /// How to print it
+    /// The format to print the status in
     #[arg(long, default_value = "text", value_parser = Format::parser::<Status>())]
     format: Format,
 }
@@ -95,7 +96,8 @@ fn of_dump(state: State, notes: Vec<String>) -> Status {
     status
 }
 
-/// A file that cannot be read is named, and does not stop the others.
+/// Prints the status of several machines. A file that cannot be read is reported, and does not stop
+/// the others.
 fn fleet(paths: &[PathBuf], format: Format) -> Result<Ending> {
     let mut fleet = Fleet::default();
     for (path, file) in paths.iter().zip(names_of_dumps(paths)) {
@@ -128,13 +130,15 @@ fn observe(pid: Option<u32>) -> Result<Status> {
     Ok(status)
 }
 
-/// A dump's kernel cannot be asked, so this goes by what its files say.
+/// The process switches that a dump's machine offers. Its kernel cannot be asked, so they are
+/// inferred from its active mechanisms.
 fn inferred_switches(state: &State) -> Vec<SwitchOffer> {
     let shown = |ids: &[&str]| state.mechanisms().iter().any(|found| ids.contains(&found.id));
     process_switches().filter(|(_, ids, _)| shown(ids)).map(|(switch, ..)| switch).collect()
 }
 
-/// Each with the mechanisms that show it to be on offer, and what turns it on.
+/// Each process switch, with the mechanisms that show that it is available and the setting that
+/// turns it on.
 fn process_switches() -> impl Iterator<Item = (SwitchOffer, &'static [&'static str], Switches)> {
     PROCESS_SWITCHES.iter().map(|switch| {
         let (name, how) = (switch.key.to_owned(), switch.effect.to_owned());

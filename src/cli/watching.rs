@@ -17,34 +17,48 @@ const USUAL_DURATION: Duration = Duration::from_secs(10);
 /// Every option that names a workload is in the group `subject`, of which one may be given.
 #[derive(clap::Args, Default)]
 #[group(skip)]
+#[command(next_help_heading = "What to watch")]
 pub struct Watching {
-    /// Watch this running process and its descendants; repeat it to watch and rank several
+    /// Watch this running process and its descendants.
+    ///
+    /// Repeat this option to watch several processes and rank them.
     #[arg(long, value_name = "PID", group = "subject", value_delimiter = ',')]
     pid: Vec<u32>,
-    /// Watch this cgroup and those below it, given by its folder or its name
+    /// Watch this cgroup and those below it, given by its folder or name
     #[arg(long, value_name = "PATH", group = "subject")]
     cgroup: Option<PathBuf>,
-    /// Watch this systemd unit
+    /// Watch this systemd unit, such as a service
     #[arg(long, value_name = "NAME", group = "subject")]
     unit: Option<String>,
-    /// Watch this container, given by its name in Docker or Podman or by the start of its id
+    /// Watch this container.
+    ///
+    /// Give its name in Docker or Podman, or the start of its id.
     #[arg(long, value_name = "NAME|ID", group = "subject")]
     container: Option<String>,
     /// Watch the whole machine
     #[arg(long, group = "subject")]
     pub system: bool,
-    /// Rank these by the CPU time that they spend on mitigations
+    /// Break the cost down, and rank the parts.
+    ///
+    /// The parts are ranked by the CPU time that they spend on mitigations. Use `caller` to find
+    /// the functions in your program that pay the most.
     #[arg(long, value_name = "WHAT", value_enum, ignore_case = true)]
     #[arg(requires_ifs = [("process", "subject"), ("call", "subject"), ("caller", "subject")])]
+    #[arg(help_heading = "How to watch")]
     pub by: Option<By>,
-    /// How long to watch; a command is ended then [default: 10s, or until the command ends]
+    /// How long to watch [default: 10s, or until the command ends]
+    ///
+    /// A command that is still running after this time is stopped.
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration, requires = "subject")]
+    #[arg(help_heading = "How to watch")]
     duration: Option<Duration>,
-    /// Count every system call of a busy workload, though that slows it down
+    /// Count every system call instead of sampling, which slows a busy workload
     #[arg(long, requires = "subject")]
+    #[arg(help_heading = "How to watch")]
     exact: bool,
-    /// Run this command once and watch it; its output goes to standard error
+    /// Run this command once and watch it. Its output goes to standard error
     #[arg(last = true, value_name = "COMMAND", group = "subject")]
+    #[arg(help_heading = None)]
     pub command: Vec<String>,
 }
 

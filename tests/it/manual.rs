@@ -10,6 +10,9 @@ use crate::support::{Ran, Sandbox, captures, files, repository, row};
 const PLANS: &str = r"(?s)```toml\n(.*?)```";
 /// The user's own programs, as examples name them.
 const PROGRAMS: [&str; 5] = ["make", "program", "your-program", "my-benchmark", "COMMAND"];
+/// The verbs that have help. The empty one stands for `spectax` itself.
+const VERBS: [&str; 9] =
+    ["", "status", "list", "run", "report", "compare", "estimate", "doctor", "restore"];
 /// A run is real if one block of it is expected to take less.
 const SHORT_SECONDS: f64 = 2.0;
 
@@ -201,13 +204,22 @@ fn the_examples_in_the_pages_run() {
 
 #[test]
 fn the_examples_in_the_help_and_in_the_plans_run() {
-    for verb in ["run", "report", "compare"] {
+    for verb in VERBS {
         let help = Sandbox::new().run(&format!("{verb} --help")).exits(0).stdout;
         assert!(try_all(verb.as_ref(), "", help.split_once("Examples:").unwrap().1) > 0);
     }
     for (path, plan) in texts("examples", "toml") {
         let comments = captures(r"(?m)^#   (.*)", &plan).join("\n");
         assert!(try_all(&path, "", &comments) > 0, "{} does not say how to run it", path.display());
+    }
+}
+
+#[test]
+fn the_short_help_of_every_verb_fits_a_screen() {
+    for verb in VERBS {
+        let help = Sandbox::new().run(&format!("{verb} -h")).exits(0).stdout;
+        let fits = help.lines().count() <= 40 && help.lines().all(|it| it.chars().count() <= 100);
+        assert!(fits, "{help}");
     }
 }
 

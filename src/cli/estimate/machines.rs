@@ -13,23 +13,31 @@ use crate::state::{State, server_cpus};
 #[group(id = "what-if", multiple = true)]
 #[command(next_help_heading = "What if")]
 pub struct WhatIfArgs {
-    /// Predict what these configurations would save; give the names that `run` takes, or `auto`
+    /// Predict what these configurations would save, without rebooting.
+    ///
+    /// A configuration is a named set of mitigation settings, such as `without-pti` or `off`.
+    /// `spectax list` shows the names, and `auto` stands for all that apply to the machine.
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub configs: Vec<String>,
-    /// Define a configuration to predict, as in fast:boot=pti=off
+    /// Define a configuration to predict by its kernel parameters, as in fast:boot=pti=off
     #[arg(long, value_name = "NAME:boot=PARAMETERS")]
+    #[arg(hide_short_help = true)]
     pub config: Vec<String>,
-    /// Price the work on the machine in this dump, such as the output of lscpu; repeat it, or give
-    /// a folder, to compare machines
+    /// Price the work on the machine that a dump, such as lscpu's output, describes.
+    ///
+    /// Repeat this option, or give a folder of dumps, to compare machines.
     #[arg(long, value_name = "DUMP")]
     pub from: Vec<PathBuf>,
-    /// Price the work on a server CPU with its default mitigations, as in "Sapphire Rapids"; repeat
-    /// it, or give `all`, to compare CPUs
+    /// Price the work on a server CPU, such as "Sapphire Rapids".
+    ///
+    /// The CPU is taken to have its default mitigations. Repeat this option, or give `all`, to
+    /// compare CPUs.
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     cpu: Vec<String>,
-    /// With one --from: the time of an empty system call on that machine, as
-    /// `perf bench syscall basic` prints it
+    /// The time of an empty system call on the machine of --from, as `perf bench syscall basic`
+    /// prints it there
     #[arg(long, value_name = "TIME", value_parser = parse_empty_call, requires = "from")]
+    #[arg(hide_short_help = true)]
     pub empty_call: Option<f64>,
 }
 
@@ -37,12 +45,13 @@ pub struct WhatIfArgs {
 #[derive(Default)]
 pub struct Machines {
     pub named: Vec<(String, State)>,
-    /// Sentences on what their dumps lack.
+    /// Sentences that say what the machines' dumps lack.
     pub notes: Vec<String>,
 }
 
 impl Machines {
-    /// Hides their host names. A dump's file is usually named after its host too.
+    /// Hides the machines' host names, and the names of their dumps, which are usually named after
+    /// their hosts.
     pub fn redact(&mut self, redactor: &mut Redactor) {
         for (name, state) in &mut self.named {
             redactor.state(state);
@@ -84,7 +93,7 @@ impl WhatIfArgs {
         match (found.named.len(), found.notes.first()) {
             (0, Some(note)) => Err(usage(format!("--from names no dump that can be read. {note}"))),
             (2.., _) if self.empty_call.is_some() => {
-                Err(usage("--empty-call is the time on one machine: give only its dump"))
+                Err(usage("--empty-call is a time measured on one machine: give only that machine's dump"))
             }
             _ => Ok(found),
         }

@@ -25,44 +25,57 @@ use crate::target::route::Route;
 use crate::{plan, record};
 use machines::{Machines, WhatIfArgs};
 
-/// An exporter times the kernel again after this long. Doing so after every watch would take 5% of
-/// a core.
+/// How long an exporter keeps its timings of the kernel. Taking them again after every watch would
+/// use 5% of a core.
 const LIFE_OF_TIMINGS: Duration = Duration::from_secs(15 * 60);
 
 #[derive(clap::Args, Default)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("subject"))]
-#[command(after_help = "With nothing to watch, it estimates for a few common kinds of work.")]
+#[command(after_help = super::help::SEE_MORE, after_long_help = super::help::ESTIMATE)]
 pub struct Args {
     #[command(flatten)]
     watching: Watching,
-    /// Use a saved profile instead of watching a workload; `perf report` text or folded stacks give a lower bound
+    /// Use a saved profile instead of watching a workload.
+    ///
+    /// A profile is the record of a workload's activity that -o saves. The text of `perf report`
+    /// and folded stacks are also read, but they give only a lower bound on the cost.
     #[arg(long, value_name = "FILE", group = "subject", conflicts_with_all = ["duration", "exact"])]
+    #[arg(help_heading = "What to watch")]
     profile: Option<PathBuf>,
     #[command(flatten)]
     what_if: WhatIfArgs,
-    /// Take costs from a result file in which probes ran with and without mitigations
+    /// Take the costs of operations from a result file of `spectax run`, in which microbenchmarks
+    /// ran with and without mitigations
     #[arg(long, value_name = "FILE", help_heading = "What if")]
+    #[arg(hide_short_help = true)]
     costs: Option<PathBuf>,
-    /// Use a cost file although it is from another CPU, or emulated
+    /// Use the file of --costs even if it is from another CPU or from an emulated guest
     #[arg(long, requires = "costs", help_heading = "What if")]
+    #[arg(hide_short_help = true)]
     force: bool,
-    /// Also save the workload's profile, or the estimate if FILE ends in .html, .md, .prom or .folded
+    /// Also save the workload's profile, or the estimate.
+    ///
+    /// The estimate is saved if FILE ends in .html, .md, .prom or .folded (stacks for a flame
+    /// graph). Any other name saves the profile, for --profile and `spectax compare`.
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     output: Option<PathBuf>,
     /// The format to print the estimate in
     #[arg(long, default_value = "text", ignore_case = true, help_heading = "Output")]
     #[arg(value_parser = Format::parser::<Answer>())]
     format: Format,
-    /// Also show every option, the counts, and how each figure was made
+    /// Also show every option, the counts, and how each figure was calculated
     #[arg(long, help_heading = "Output")]
     all: bool,
     /// Hide host names, user names, paths and pods, so that the estimate can be shared
     #[arg(long, help_heading = "Output")]
+    #[arg(hide_short_help = true)]
     redact: bool,
-    /// With --system: keep watching, and serve the estimates to Prometheus, as on 127.0.0.1:9753
+    /// With --system: keep watching, and serve the estimates to Prometheus on an address such as
+    /// 127.0.0.1:9753
     #[arg(long, value_name = "ADDRESS", help_heading = "Output")]
     #[arg(conflicts_with_all = ["output", "format", "redact", "what-if"])]
+    #[arg(hide_short_help = true)]
     listen: Option<SocketAddr>,
 }
 
@@ -156,7 +169,8 @@ impl Args {
         output::refuse_unless_estimate(path, &Vec::from_iter(inputs.cloned()))
     }
 
-    /// Adds the commands with which `spectax run` measures the same work, or else its costs.
+    /// Adds the `spectax run` commands that measure the same work, or else the costs of its
+    /// operations.
     fn suggest_measuring(&self, answer: &mut Answer, work: &Work, here: &State) {
         let run = |words: &[&str]| next::measuring(here, &Route::here(), words);
         answer.setting().next = Some(match work {
@@ -223,7 +237,7 @@ impl Args {
             let mut answer = Question { file, ..Question::about(&here) }.answer(&work)?;
             Redactor::of([], false)?.estimate(&mut answer);
             for text in &answer.setting().warnings {
-                // Each is said once, though the figures in it change.
+                // Each warning is printed only once, even if the figures in it change.
                 if said.insert(text.replace(char::is_numeric, "")) {
                     output::note(&format!("Note: {text}"));
                 }

@@ -8,8 +8,8 @@ use anyhow::Result;
 use crate::base::error::usage;
 use crate::cli::output::note;
 
-/// The files, with each folder replaced by those in it. None comes twice: its trials would count
-/// double, and the intervals would be too narrow.
+/// Lists the files that `paths` name, with each folder replaced by the files in it. No file is
+/// listed twice, since its trials would count double and make the confidence intervals too narrow.
 pub fn listed(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
@@ -26,7 +26,7 @@ pub fn listed(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// A folder's result files. If it has none, all its files.
+/// The result files in a folder, or all its files if it has no result file.
 fn inside(folder: &Path) -> Result<Vec<PathBuf>> {
     let name = folder.display();
     let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
@@ -72,7 +72,8 @@ pub fn sides(arguments: &[String]) -> Result<Vec<(String, Vec<PathBuf>)>> {
     sides.into_iter().map(|(name, paths)| Ok((name, listed(&paths)?))).collect()
 }
 
-/// A file that exists is taken whole, even with `=` or `,` in its name.
+/// Parses one `[NAME=]FILE[,FILE...]`. The name of a file that exists is not split, even if it has
+/// `=` or `,` in it.
 fn side(argument: &str) -> Result<(Option<&str>, Vec<PathBuf>)> {
     let exists = |path: &str| Path::new(path).exists();
     let files = |list| if exists(list) { vec![list] } else { str::split(list, ',').collect() };

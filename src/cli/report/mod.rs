@@ -22,21 +22,17 @@ use crate::{plan, record};
 const MOST_WHOLE_RUNS: usize = 100;
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  spectax report -o report.html                   the latest run, as a page to send
-  spectax report fleet/ --format csv              many machines' result files
-  spectax report --history nightly/               the day on which something got slower
-  spectax report times.csv --baseline unpatched   a table, or another tool's results")]
+#[command(after_help = crate::cli::help::SEE_MORE)]
+#[command(after_long_help = crate::cli::help::REPORT)]
 pub struct ReportArgs {
-    /// Result files, folders of them, tables, or the output of other benchmark tools; - is standard
-    /// input [default: the latest run]
+    /// Result files, folders of them, tables, or the output of other benchmark tools. Give - for
+    /// standard input [default: the latest run]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Show each workload by date, and find the runs at which it changed
     #[arg(long, requires = "files")]
     history: bool,
-    /// Print the JSON Schema of a report or of a plan file, and do nothing else
+    /// Print the JSON Schema of a report or of a plan file, and exit
     #[arg(long, value_enum, value_name = "OF", exclusive = true)]
     schema: Option<Schema>,
     #[command(flatten)]
@@ -44,13 +40,11 @@ pub struct ReportArgs {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  spectax compare before.jsonl after.jsonl
-  spectax compare old=a.jsonl,b.jsonl new=c.jsonl,d.jsonl --fail-above 5%
-  spectax compare unpatched=old/ patched=new/ -o report.html")]
+#[command(after_help = crate::cli::help::SEE_MORE)]
+#[command(after_long_help = crate::cli::help::COMPARE)]
 pub struct CompareArgs {
-    /// Each argument is one configuration, of any files or folders that `report` reads
+    /// The sides to compare, baseline first. Each is a list of files or folders that `report` can
+    /// read, with an optional name
     #[arg(value_name = "[NAME=]FILE[,FILE...]", required = true)]
     sides: Vec<String>,
     #[command(flatten)]
@@ -60,7 +54,7 @@ pub struct CompareArgs {
 #[derive(clap::Args)]
 struct Common {
     #[arg(short, long, value_name = "FILE", help = format!(
-        "Write the report here, in the format that its name shows: {}", Format::extensions_of::<Results>()
+        "Write the report to this file, in the format that its extension names: {}", Format::extensions_of::<Results>()
     ))]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -76,7 +70,7 @@ enum Schema {
 }
 
 impl Common {
-    /// One result for each path. With `one_side`, each file stands for one side of a `compare`.
+    /// Loads each of `paths`. If `one_side` is true, each file belongs to one side of a `compare`.
     fn load(&self, paths: &[PathBuf], one_side: bool) -> Vec<Result<Loaded>> {
         let (better, table) = (self.presentation.better(), self.table.clone());
         let has_baseline = !self.presentation.baselines.is_empty();
@@ -109,7 +103,8 @@ impl Common {
     }
 }
 
-/// With `forgives`, a few broken files among many become warnings.
+/// Returns the files that could be read. If `forgives` is true and at most half are broken, those
+/// become warnings instead of an error.
 fn readable(files: Vec<Result<Loaded>>, forgives: bool) -> Result<(Vec<Loaded>, Vec<String>)> {
     let broken = files.iter().filter_map(|file| file.as_ref().err());
     let warnings = Vec::from_iter(broken.map(|error| format!("A file was left out: {error:#}")));
@@ -134,7 +129,8 @@ pub fn report(args: ReportArgs) -> Result<Ending> {
     let paths =
         if args.files.is_empty() { vec![record::latest()?] } else { files::listed(&args.files)? };
     let destination = common.presentation.destination(common.output.as_deref(), &paths)?;
-    // A gate must not pass on the files that happen to be whole.
+    // With a gate, a broken file is an error, since the gate must not pass on the other files
+    // alone.
     let forgives = args.files.iter().any(|path| path.is_dir()) && !common.presentation.has_gate();
     let files = common.load(&paths, false);
     if let [Err(error)] = &files[..]
@@ -162,7 +158,7 @@ pub fn report(args: ReportArgs) -> Result<Ending> {
     let mut report = analysis::report(&runs, &options)?;
     report.warnings.extend(left_out);
     if report.comparisons.is_empty() && paths.len() > 1 {
-        output::note("To set these files against each other, use `spectax compare`.");
+        output::note("To compare these files with each other, use `spectax compare`.");
     }
     common.presentation.deliver(report, &destination)
 }

@@ -26,39 +26,52 @@ const TWO_PROFILES: &str =
 #[derive(clap::Args)]
 #[command(next_help_heading = "Report")]
 pub struct Presentation {
-    /// The form of the report [default: text]
+    /// The format of the report [default: text]
     #[arg(long, value_parser = Format::parser::<Results>(), ignore_case = true)]
     format: Option<Format>,
-    /// The configuration that the others are compared with; repeat for several [default: the first]
+    /// The configuration that the others are compared with.
+    ///
+    /// The default is the first one. Repeat this option to compare with several.
     #[arg(long = "baseline", value_name = "NAME")]
     pub baselines: Vec<String>,
-    /// Whether higher or lower is better, for one metric or for all whose files do not say
+    /// Whether `higher` or `lower` is better, for one metric or for all whose direction is not
+    /// known
     #[arg(long = "better", value_name = "[METRIC=]WAY", value_parser = parse_direction)]
+    #[arg(hide_short_help = true)]
     pub directions: Vec<(Option<String>, Better)>,
-    /// Changes smaller than this are negligible
+    /// Changes smaller than this are reported as negligible
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = parse_percent)]
+    #[arg(hide_short_help = true)]
     threshold: f64,
-    /// Exit with status 3 when a workload is worse than the baseline by more than this
+    /// Exit with status 3 if a workload is worse by more than this.
+    ///
+    /// This is a gate for CI. It fails when a change from the baseline is both above the limit and
+    /// statistically significant. If the measurements are too noisy to tell, the result is
+    /// inconclusive and the exit status is 0, unless you add --fail-on-inconclusive.
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
-    /// Also exit with status 3 when --fail-above cannot tell
+    /// Also exit with status 3 if the result of --fail-above is inconclusive
     #[arg(long, requires = "fail_above")]
+    #[arg(hide_short_help = true)]
     fail_on_inconclusive: bool,
-    /// The metric to lead with and to gate [default: the first of your own, or else the workload's]
+    /// The main metric, which the report leads with and --fail-above judges [default: the first
+    /// metric that you defined, or else the workload's own]
     #[arg(long, value_name = "NAME")]
+    #[arg(hide_short_help = true)]
     main: Option<String>,
-    /// Also show the rows that found no change, and the details that the text leaves out
+    /// Also show the rows with no change, and all details
     #[arg(long)]
     all: bool,
     /// Leave host names, user names, paths and environment values out of the report
     #[arg(long)]
+    #[arg(hide_short_help = true)]
     pub(super) redact: bool,
 }
 
-/// Where a report goes, and in what form.
+/// Where a report goes, and in what format.
 pub(super) struct Destination<'a> {
     format: Format,
-    /// `None` is standard output.
+    /// The file to write, or `None` for standard output.
     file: Option<&'a Path>,
 }
 
@@ -69,7 +82,7 @@ impl Presentation {
         self.deliver(analysis::report(&runs, &options)?, &self.destination(None, &[])?)
     }
 
-    /// The direction of the metrics that do not say.
+    /// The direction that `--better` gives to all metrics that have none.
     pub(super) fn better(&self) -> Option<Better> {
         self.directions.iter().rfind(|(name, _)| name.is_none()).map(|(_, better)| *better)
     }
@@ -115,13 +128,14 @@ impl Presentation {
         output::refuse_to_overwrite(path, inputs)?;
         let format = self.format.or(Format::of_file(path)).ok_or_else(|| {
             let extensions = Format::extensions_of::<Results>();
-            usage(format!("the name {name} shows no format: add --format, or use {extensions}"))
+            usage(format!("the name {name} does not say which format to write: add --format, or use {extensions}"))
         })?;
         Ok(Destination { format, file })
     }
 
-    /// Readies `runs` for the analysis, and returns its options. Every run passes through here, so
-    /// this is where text is hidden that must not reach a report. `names` are those of the sides.
+    /// Prepares `runs` for the analysis, and returns its options. Every run passes through here, so
+    /// this is where text that must not reach a report is hidden. `names` are the names of the
+    /// sides of a `compare`.
     pub(super) fn prepare(
         &self,
         mut runs: Vec<&mut Run>,
@@ -227,7 +241,7 @@ impl Presentation {
             notes.for_each(say);
         }
         let Some(gate) = gate else { return Ok(Ending::Done) };
-        // On a terminal, the text has just said the same.
+        // On a terminal, the text report has just shown the gate's result.
         if to.file.is_some() || to.format != Format::Text || !std::io::stdout().is_terminal() {
             let banner = words::banner(gate);
             output::note(&format!("--fail-above: {}", banner.headline));

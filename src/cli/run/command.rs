@@ -17,35 +17,49 @@ use crate::workload::rule::Rule;
 #[command(next_help_heading = "Your own command")]
 #[command(group = clap::ArgGroup::new("own").args(["words", "lines"]))]
 pub struct CommandArgs {
-    /// A command to measure, run without a shell
+    /// Your own command to measure, which is run without a shell
     #[arg(last = true, value_name = "COMMAND", help_heading = None)]
     words: Vec<String>,
-    /// A command as a line; several are compared with each other, unless configurations are given
+    /// A command line to measure. Repeat it to compare commands.
+    ///
+    /// If configurations are given too, each command is measured under each of them instead.
     #[arg(short = 'c', long = "command", value_name = "LINE")]
     lines: Vec<String>,
-    /// Read its output as that of a known tool, such as wrk, fio, stress-ng or unixbench, or `none` [default: the program that it starts]
+    /// Read the command's output as that of a known tool, such as wrk, fio, stress-ng or unixbench,
+    /// or give `none` [default: the tool that the command starts]
     #[arg(long, value_name = "TOOL", requires = "own")]
+    #[arg(hide_short_help = true)]
     parse: Option<String>,
-    /// Take a metric from its output: the first group of the last match
+    /// Read a metric from the command's output.
+    ///
+    /// The value is the first capture group of the last match, as in 'tps=tps = ([0-9.]+)'.
     #[arg(long, value_name = "NAME=REGEX", requires = "own")]
     metric: Vec<String>,
-    /// The unit of such a metric
+    /// The unit of a metric defined with --metric, as in tps=tx/s
     #[arg(long, value_name = "NAME=UNIT")]
+    #[arg(hide_short_help = true)]
     unit: Vec<String>,
-    /// A shell script to run, untimed, before every run
+    /// A shell script to run, untimed, before every run of the command
     #[arg(long, value_name = "CMD", requires = "own")]
+    #[arg(hide_short_help = true)]
     prepare: Option<String>,
-    /// Untimed runs under each configuration [default: 1]
+    /// The number of untimed runs of the command under each configuration [default: 1]
     #[arg(long, value_name = "N", requires = "own")]
+    #[arg(hide_short_help = true)]
     warmup: Option<u32>,
-    /// A file for its standard input [default: the file that spectax's own comes from, if any]
+    /// A file to give the command on standard input [default: the file that spectax's standard
+    /// input is redirected from, if any]
     #[arg(long, value_name = "FILE", requires = "own")]
+    #[arg(hide_short_help = true)]
     input: Option<String>,
-    /// Exit statuses that count as success, beside 0
+    /// Exit statuses other than 0 that count as success
     #[arg(long, value_name = "N,...", value_delimiter = ',', requires = "own")]
+    #[arg(hide_short_help = true)]
     accept_exit: Vec<u8>,
-    /// Interleave the configurations in 20 ms slices. This gives narrower intervals for a long, CPU-bound command whose runs share no files
+    /// Interleave the configurations in 20 ms slices. This gives narrower confidence intervals for
+    /// a long, CPU-bound command whose runs share no files
     #[arg(long, requires = "own")]
+    #[arg(hide_short_help = true)]
     interleave: bool,
 }
 
@@ -104,7 +118,8 @@ impl CommandArgs {
         WorkloadRequest::command(name, argv, metrics, options, Vec::new())
     }
 
-    /// `arguments` with `< FILE` as a flag, so that the commands that a report suggests read it too.
+    /// Adds `--input FILE` to `arguments` if standard input is redirected from a file, so that the
+    /// commands that a report suggests read it too.
     pub fn with_input(&self, mut arguments: Vec<String>) -> Vec<String> {
         if let Some(file) = redirected_file().filter(|_| self.is_given() && self.input.is_none()) {
             arguments.splice(1..1, ["--input".into(), file]);
@@ -116,7 +131,8 @@ impl CommandArgs {
         !self.words.is_empty() || !self.lines.is_empty()
     }
 
-    /// A pipe can be read only once, so no run gets what it holds.
+    /// Warns if data is waiting on standard input. A pipe can be read only once, so no run of the
+    /// command gets that data.
     pub fn warn_of_unread_input(&self) {
         let stdin = std::io::stdin();
         let waiting = !rustix::termios::isatty(&stdin)
@@ -129,8 +145,9 @@ impl CommandArgs {
     }
 }
 
-/// The file of `spectax run -- sort < FILE`. One that has been read from is somebody else's, such
-/// as the script that runs spectax.
+/// The file that standard input is redirected from, as in `spectax run -- sort < FILE`. A file that
+/// has already been read from is ignored, since it belongs to something else, such as the script
+/// that runs spectax.
 fn redirected_file() -> Option<String> {
     let mut stdin = std::fs::File::from(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
     let unread = stdin.metadata().ok()?.is_file() && stdin.stream_position().ok()? == 0;

@@ -24,44 +24,61 @@ use crate::target::{self, Target};
 use crate::workload::Spec;
 
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  spectax run                                 this machine's mitigations and what they cost
-  spectax run --configs default,ssbd -- make  your command with and without SSBD
-  spectax run -c ./old -c ./new               two commands against each other
-  spectax run getppid --on vm --configs auto  which mitigation costs what, in a guest")]
+#[command(after_help = crate::cli::help::RUN_SHORT)]
+#[command(after_long_help = crate::cli::help::RUN)]
 pub struct Args {
-    /// Workloads and suites, with parameters as in pipe-stream:size=4k [default: quick]
+    /// Workloads and suites from `spectax list` [default: quick]
+    ///
+    /// Parameters follow a colon, as in pipe-stream:size=4k.
     #[arg(value_name = "WORKLOAD")]
     workloads: Vec<String>,
-    /// The configurations to compare, baseline first; `auto` derives them from the machine
+    /// The configurations to compare, baseline first.
+    ///
+    /// `spectax list` shows their names, and + combines them, as in off+ssbd. `auto` derives them
+    /// from the machine's active mitigations, to show what each one costs.
     #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
+    #[arg(help_heading = "What to compare")]
     configs: Vec<String>,
-    /// Define a configuration, or add a setting to one
+    /// Define a configuration, as in fast:boot=pti=off.
+    ///
+    /// Repeat this option with the same name to add settings. The keys include `boot` for kernel
+    /// parameters, `kernel`, `env` for an environment variable and `wrap` for a command prefix.
     #[arg(long, value_name = "NAME:KEY=VALUE")]
+    #[arg(help_heading = "What to compare")]
     config: Vec<String>,
     /// Read workloads, configurations and options from a TOML file
     #[arg(long, value_name = "FILE")]
+    #[arg(help_heading = "What to compare")]
     plan: Option<PathBuf>,
-    /// Set a parameter in every workload that has it, or {KEY} in your command; A,B or 1..8 scans
+    /// Set a parameter in every workload that has it, or replace {KEY} in your command. A list such
+    /// as A,B or a range such as 1..8 measures each value
     #[arg(long, value_name = "KEY=VALUE")]
+    #[arg(hide_short_help = true, help_heading = "What to compare")]
     set: Vec<String>,
     #[command(flatten)]
     options: PlanOptions,
-    /// Repeat the whole run, for `compare`; -o then names the folder that the files are added to
+    /// Repeat the whole run N times, for `spectax compare`.
+    ///
+    /// -o then names a folder, to which one result file is added for each run.
     #[arg(long, value_name = "N", requires = "output", value_parser = clap::value_parser!(u16).range(1..))]
     runs: Option<u16>,
-    /// The result file, or - to print it in place of the report [default: a new one under $XDG_STATE_HOME/spectax]
+    /// The result file, which `spectax report` can read later.
+    ///
+    /// The default is a new file under $XDG_STATE_HOME/spectax. Give - to print the file in place
+    /// of the report.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Carry on the run in a result file, with its own plan and in the folder where it was started
+    /// Continue the interrupted run in this result file.
+    ///
+    /// The run keeps its own plan, and continues in the folder where it was started.
     #[arg(long, value_name = "FILE", conflicts_with = "output")]
     resume: Option<PathBuf>,
     /// Show the schedule and its expected length, and run nothing
     #[arg(long)]
     dry_run: bool,
-    /// Agree to changes of a real machine without being asked
+    /// Do not ask before changing or rebooting a real machine
     #[arg(long)]
+    #[arg(hide_short_help = true, help_heading = "Real machines")]
     yes: bool,
     #[command(flatten)]
     command: command::CommandArgs,
@@ -96,7 +113,8 @@ fn has_failed(run: &Run) -> bool {
     experiment::has_failed(run) || run.trials.is_empty()
 }
 
-/// Adds `count` runs to `folder`, each in an order of its own. A failed run is the last.
+/// Adds `count` runs to `folder`, each with its own random order of trials. It stops after a run
+/// that fails.
 fn repeat(count: u16, folder: &Path, args: &Args) -> Result<Vec<Run>> {
     if folder.extension().is_some_and(|ending| ending == "jsonl") {
         return Err(usage("with --runs, -o names a folder, such as `before`"));
@@ -178,7 +196,7 @@ fn resume(path: &Path, args: &Args) -> Result<(Recorder, Box<dyn Target>)> {
     let asked = options(args)?;
     if !asked.is_auto() && !plan.agrees_with(&asked, &State::observe())? {
         return Err(usage(format!(
-            "{} holds another plan than these options give: --resume needs none of them",
+            "{} was started with other options than these: give --resume alone to continue it",
             path.display()
         )));
     }
@@ -236,7 +254,8 @@ fn preview(args: &Args) -> Result<Ending> {
     Ok(Ending::Done)
 }
 
-/// Defaults and `auto` follow from the state of the machine that will be measured.
+/// Makes the plan. Its defaults and `auto` depend on the state of the machine that will be
+/// measured.
 fn plan(args: &Args) -> Result<Plan> {
     let options = options(args)?;
     let plan = options.resolve(&State::observe())?;
