@@ -197,7 +197,7 @@ fn bad_usage_names_its_cause_and_leaves_nothing_behind() {
         ("--plan bad.toml", "bad.toml:6: unknown configuration key `ssdb`: did you mean `ssbd`"),
         ("getppid --pin 9999", "cannot pin"),
         ("getppid -o taken.jsonl", "never overwritten"),
-        ("--resume taken.jsonl", "no spectax result file"),
+        ("--resume taken.jsonl", "not a spectax result file"),
     ] {
         sandbox.run(&format!("run {line}")).exits(2).says(cause);
     }

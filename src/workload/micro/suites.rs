@@ -11,7 +11,7 @@ pub const SUITES: &[Suite] = &[
     },
     Suite {
         name: "syscalls",
-        summary: "Cheap calls, each by instruction, through libc and in 32 bits",
+        summary: "Cheap system calls, made directly, through libc and in 32 bits",
         members: |_| system_calls(),
     },
     Suite {
@@ -21,7 +21,7 @@ pub const SUITES: &[Suite] = &[
     },
     Suite {
         name: "primitives",
-        summary: "The mitigations' own instructions, beside their plain twins",
+        summary: "The mitigations' instruction sequences, against plain code",
         members: |_| primitives::native().map(String::from).collect(),
     },
     Suite {
@@ -39,12 +39,12 @@ pub const SUITES: &[Suite] = &[
     },
     Suite {
         name: "counter-paths",
-        summary: "counters by every way of access, reading and writing",
+        summary: "Reads and writes of performance counters, by every path",
         members: |_| counter_paths(),
     },
     Suite {
         name: "exits",
-        summary: "What a KVM host does for a guest, with a small one of our own",
+        summary: "A KVM host's work for a guest, timed with a built-in guest",
         members: |_| exits::BUILTINS.iter().map(|entry| entry.name.to_owned()).collect(),
     },
     Suite {

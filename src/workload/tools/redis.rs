@@ -68,7 +68,7 @@ pub fn read(text: &str) -> Result<Vec<ToolRun>, ParseError> {
 fn read_csv(text: &str) -> Result<Vec<ToolRun>, ParseError> {
     let mut runs = Vec::new();
     csv::read(text, &HEADER, |row| {
-        // As a spreadsheet's user may add it.
+        // A spreadsheet's user may have added such a row.
         if regex!("(?i)^(total|sum|average|mean)?$").is_match(row.text("test")) {
             return Err("this row names no test of redis-benchmark: remove it".to_owned());
         }

@@ -15,7 +15,7 @@ function done(summary, latency)
 end
 "#;
 
-/// Other programs print `Requests/sec:` too, but not these.
+/// Recognises wrk by lines that only it prints. Other programs print `Requests/sec:` too.
 fn detect(head: &str) -> bool {
     regex!(r"(?im)^\s*(Running \S+ test @ |Transfer/sec:\s)|\A\s*Requests/sec:\s").is_match(head)
 }

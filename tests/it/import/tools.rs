@@ -113,7 +113,7 @@ fn an_edited_csv_is_read_alike_or_refused() {
     let retitled = raw.replace("sample_measured_value", "Sample Measured Value");
     assert_eq!(of(retitled, "")["measurements"], of(&raw, "")["measurements"]);
     refused(raw + "Total,,640,,,1,,1\n", 12, "has no unit");
-    refused(text("import/perf-stat.csv").replace("3.75;", "n/a;"), 3, "no row of perf stat");
+    refused(text("import/perf-stat.csv").replace("3.75;", "n/a;"), 3, "not a row of perf stat");
     refused(text("import/redis-benchmark.csv") + "Total,1,1,1,1,1,1,1\n", 4, "names no test");
 }
 

@@ -160,10 +160,10 @@ impl Columns {
 
         self.are = match (asked, self.label(Label::Workload)) {
             (Some(ColumnsAre::Configs), _) if has_config => {
-                return Err("--columns-are configs does not go with a `config` column".into());
+                return Err("--columns-are configs cannot be used with a `config` column".into());
             }
             (Some(ColumnsAre::Workloads), Some(_)) => {
-                return Err("--columns-are workloads does not go with a column of workloads".into());
+                return Err("--columns-are workloads cannot be used with a column of workloads".into());
             }
             (Some(are), _) => are,
             _ if runs => ColumnsAre::Runs,
