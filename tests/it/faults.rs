@@ -189,7 +189,7 @@ fn a_write_that_fails_in_mid_line_loses_only_that_trial() {
     assert!((2..80).contains(&kept), "{kept}");
     sandbox.run("report r.jsonl").exits(0);
     let before = std::fs::read(sandbox.path("r.jsonl")).unwrap();
-    sandbox.run("run --resume r.jsonl --blocks 41").exits(2).says("another plan");
+    sandbox.run("run --resume r.jsonl --blocks 41").exits(2).says("was started with other options");
     assert!(
         std::fs::read(sandbox.path("r.jsonl")).unwrap() == before,
         "a refusal changed the file"
