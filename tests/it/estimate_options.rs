@@ -15,7 +15,8 @@ fn figure(range: &Value, end: &str) -> f64 {
 fn the_estimate_inside_a_guest_holds_what_rebooting_it_measures() {
     let sandbox = Sandbox::new();
     let guest = format!("--on vm --accel tcg --cpu Skylake-Server --kernel {}", kernel("6.12"));
-    let run = |what: &str| sandbox.run(&format!("run {guest} --format json {what}")).exits(0).json();
+    let run =
+        |what: &str| sandbox.run(&format!("run {guest} --format json {what}")).exits(0).json();
     let reboots = run("getppid --configs default,off --blocks 2");
     let truth = -figure(row(&reboots, "comparisons", &[("config", "off")]), "change");
 
@@ -28,8 +29,8 @@ fn the_estimate_inside_a_guest_holds_what_rebooting_it_measures() {
     let inside = run(&format!(
         "--configs default --blocks 1 --warmup 0 {metrics} -- {program} estimate --format prometheus"
     ));
-    let [low, best, high] =
-        ["low", "best", "high"].map(|end| figure(row(&inside, "measurements", &[("metric", end)]), "value"));
+    let [low, best, high] = ["low", "best", "high"]
+        .map(|end| figure(row(&inside, "measurements", &[("metric", end)]), "value"));
     assert!(low <= truth && truth <= high, "{truth} is not in {low} to {high}");
     assert!((best / truth - 1.0).abs() < 0.2, "{best} is far from {truth}");
 }
@@ -52,7 +53,10 @@ fn buffering_is_advised_and_two_profiles_show_what_it_saved() {
     sandbox.run(&format!("estimate -o after -- {BUFFERED}")).exits(0);
     let change = sandbox.run("compare before after --format json").exits(0).json();
     let write = row(&change, "calls", &[("name", "write"), ("descriptor", "file")]);
-    assert!(figure(&write["before"], "count") > 50.0 * figure(&write["after"], "count"), "{change:#}");
+    assert!(
+        figure(&write["before"], "count") > 50.0 * figure(&write["after"], "count"),
+        "{change:#}"
+    );
     assert_eq!(change["per"], "run");
     sandbox.run("compare before after --fail-above 5%").exits(2).says("estimates");
     sandbox.run("report before").exits(2).says("estimate --profile");

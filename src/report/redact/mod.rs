@@ -42,7 +42,8 @@ impl Redactor {
 
     /// A redactor that masks credentials, and with `redact` all else that is private.
     pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, redact: bool) -> Result<Self> {
-        let users = ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
+        let users =
+            ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
         if redact { Self::new(runs, &users) } else { Self::for_credentials(runs) }
     }
 
