@@ -5,6 +5,7 @@ mod csv;
 pub mod document;
 pub mod estimate;
 mod export;
+mod flame;
 #[allow(dead_code)]
 mod format;
 mod gobench;
