@@ -20,6 +20,8 @@ pub struct MachineCost {
     pub predates: Vec<&'static str>,
     /// Where it predates any, the total that a current kernel would pay.
     pub total_under_current_kernel: Option<Range>,
+    /// The cores that the work would spend on mitigations there, under a current kernel.
+    pub cores: Option<Range>,
     /// Why it cannot be told what a current kernel would pay, if it cannot.
     pub doubt: Option<String>,
     /// The active mitigations that the totals leave out, since they have no figure.
@@ -42,12 +44,14 @@ impl MachineCost {
             (price(state), Vec::from_iter(state.predates().iter().map(|it| it.name)));
         let current = state.under_current_kernel();
         let upgraded = current.as_ref().ok().filter(|_| !predates.is_empty());
+        let upgraded = upgraded.map(price);
         Self {
             name: name.to_owned(),
             microarchitecture: microarchitecture::name(&state.cpu),
             total: priced.total,
             predates,
-            total_under_current_kernel: upgraded.and_then(|state| price(state).total),
+            total_under_current_kernel: upgraded.as_ref().and_then(|it| it.total),
+            cores: upgraded.as_ref().unwrap_or(&priced).cores(profile.activity.counts.seconds),
             doubt: current.as_ref().err().map(|reason| reason.to_string()),
             not_estimated: priced
                 .not_estimated
@@ -63,7 +67,8 @@ impl MachineCost {
     }
 }
 
-/// The machines, with the one that pays least first.
+/// The machines, with the one that pays least first. Those whose totals are in doubt come after the
+/// others, because a total that may be too low must not win.
 pub(super) fn ranked<'a>(
     machines: impl IntoIterator<Item = &'a (String, State)>,
     profile: &Profile,
@@ -72,6 +77,7 @@ pub(super) fn ranked<'a>(
     let cost = |(name, state): &(String, State)| MachineCost::new(name, state, profile, table);
     let mut costs = Vec::from_iter(machines.into_iter().map(cost));
     let best = |cost: &MachineCost| cost.total_today().map_or(f64::INFINITY, |total| total.best);
-    costs.sort_by(|a, b| best(a).total_cmp(&best(b)));
+    let rank = |cost: &MachineCost| (cost.total.is_none(), cost.doubt.is_some());
+    costs.sort_by(|a, b| rank(a).cmp(&rank(b)).then(best(a).total_cmp(&best(b))));
     costs
 }

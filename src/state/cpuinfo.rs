@@ -56,11 +56,15 @@ impl Cpu {
 
     /// Whether this is an arm64 core for which Linux runs no loop to clear the branch history,
     /// though sysfs says "BHB". Neoverse V2 has ECBHB from revision r0p1, and the cores after it
-    /// are in none of the kernel's lists of cores that need the loop.
+    /// are in none of the kernel's lists of cores that need the loop. Cortex-A53 and A55 are not
+    /// affected, so with them "BHB" is about the larger cores beside them.
     pub fn needs_no_bhb_loop(&self) -> bool {
         let is_first_revision = matches!(self.stepping.as_deref(), None | Some("0" | "r0p0"));
-        self.arm_core()
-            .is_some_and(|core| core.2 == 0 || (core.1 == "Neoverse-V2" && !is_first_revision))
+        self.arm_core().is_some_and(|(_, name, turns)| match *name {
+            "Cortex-A53" | "Cortex-A55" => false,
+            "Neoverse-V2" => !is_first_revision,
+            _ => *turns == 0,
+        })
     }
 
     pub(super) fn arm_core_name(&self) -> Option<&'static str> {

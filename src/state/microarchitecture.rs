@@ -1,8 +1,13 @@
 //! Which core a CPU has. The model numbers are those of Linux 7.3's `intel-family.h` and
 //! `amd.c`.
 
-use super::catalog::Arch;
 use super::{Cpu, State};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Arch {
+    X86,
+    Arm64,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Vendor {
@@ -27,7 +32,8 @@ const INTEL: &[(&str, &[u32])] = &[
     ("Ice Lake server", &[0x6a, 0x6c]),
     ("Tiger Lake", &[0x8c, 0x8d, 0xa7]),
     ("Alder Lake", &[0x97, 0x9a, 0xb7, 0xba, 0xbf, 0xd7]),
-    ("Gracemont", &[0xbe, 0xaf, 0xb6]),
+    ("Gracemont", &[0xbe]),
+    ("Crestmont", &[0xaf, 0xb6]),
     ("Sapphire Rapids", &[0x8f, 0xcf]),
     ("Meteor Lake", &[0xaa, 0xac, 0xb5]),
     ("Granite Rapids", &[0xad, 0xae]),

@@ -141,7 +141,10 @@ fn services_are_found_by_name_and_ranked() {
         ranked["groups"].as_array().unwrap().iter().map(|it| it["cores"].as_f64()).collect();
     assert!(order.is_sorted_by(|a, b| a >= b), "{order:?}");
     let metrics = std::fs::read_to_string(sandbox.path("all.prom")).unwrap();
-    assert!(metrics.contains(&format!("spectax_estimate_cores{{cgroup=\"/{unit}\"")), "{metrics}");
+    assert!(
+        metrics.contains(&format!("spectax_estimate_cores{{file=\"all\",cgroup=\"/{unit}\"")),
+        "{metrics}"
+    );
 }
 
 #[test]

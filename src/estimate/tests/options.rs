@@ -127,6 +127,28 @@ fn an_old_dump_is_ranked_by_what_a_current_kernel_would_pay() {
 }
 
 #[test]
+fn a_dump_that_may_be_too_cheap_does_not_win_and_each_machine_has_its_own_cores() {
+    let mut unnamed = cpu("Sapphire Rapids");
+    unnamed.cpu.model = None;
+    unnamed.vulnerabilities.remove("vmscape");
+    let named = ["Grace", "Graviton 4"].map(|name| (name.to_owned(), cpu(name)));
+    let machines = [&[("unnamed".to_owned(), unnamed)], &named[..]].concat();
+    let found = with_options(&making(vec![call("write", "tcp", 64, 1000)]), &[], &machines);
+    let ranked = &found.setting.options.machines;
+    let names = Vec::from_iter(ranked.iter().map(|it| &*it.name));
+    // Graviton 4 has a later revision of the same core, which needs no loop to clear the BHB.
+    assert_eq!(names, ["Graviton 4", "Grace", "unnamed"]);
+    assert!(ranked[0].total.unwrap().best < ranked[1].total.unwrap().best / 2.0);
+    assert_eq!(
+        ranked[2].doubt.as_deref(),
+        Some("the dump does not report on VMScape, which may affect its CPU")
+    );
+    // The work is the same on each, apart from the mitigations.
+    let work = |it: &MachineCost| it.cores.unwrap().best * (1.0 / it.total.unwrap().best - 1.0);
+    assert!((work(&ranked[1]) / work(&ranked[2]) - 1.0).abs() < 1e-9);
+}
+
+#[test]
 fn a_caller_gets_its_share_of_the_cost_with_the_error_of_its_sample() {
     let mut profile = making(vec![call("write", "file", 16, 100)]);
     let caller = |name: &str, samples| Caller {

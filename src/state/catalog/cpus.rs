@@ -4,15 +4,10 @@
 
 use std::ops::RangeInclusive;
 
-use crate::state::{Cpu, microarchitecture};
+use crate::state::Cpu;
+use crate::state::microarchitecture::{self, Arch, Vendor};
 
 type Text = &'static str;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Arch {
-    X86,
-    Arm64,
-}
 
 #[derive(Debug)]
 pub struct ServerCpu {
@@ -32,8 +27,8 @@ pub enum CpuId {
     Intel(&'static [u32], RangeInclusive<u32>),
     /// The family and the model. Every CPU with the same core is taken to be like it.
     Amd(u32, u32),
-    /// The implementer and the part.
-    Arm(Text, Text),
+    /// The implementer and the part, and the revision where it changes a mitigation.
+    Arm(Text, Text, Option<Text>),
 }
 
 use CpuId::{Amd, Arm, Intel};
@@ -69,12 +64,12 @@ pub const SERVER_CPUS: &[ServerCpu] = &[
     cpu("Zen 5", "Turin,EPYC 9005", Amd(0x1a, 0x02),
         [AMD, "pcid invpcid ibrs ibrs_enhanced stibp stibp_always_on verw_clear srso_user_kernel_no \
                srso_bp_spec_reduce"]),
-    cpu("Graviton 2", "Neoverse N1", Arm("0x41", "0xd0c"), [ARM, ""]),
-    cpu("Graviton 3", "Graviton 3E,Neoverse V1", Arm("0x41", "0xd40"), [ARM, ""]),
-    cpu("Graviton 4", "Neoverse V2", Arm("0x41", "0xd4f"), [ARM, ""]),
-    cpu("Ampere Altra", "Altra,Altra Max", Arm("0x41", "0xd0c"), [ARM, ""]),
-    cpu("AmpereOne", "Ampere-1", Arm("0xc0", "0xac3"), [ARM, ""]),
-    cpu("Grace", "GH200", Arm("0x41", "0xd4f"), [ARM, ""]),
+    cpu("Graviton 2", "Neoverse N1", Arm("0x41", "0xd0c", None), [ARM, ""]),
+    cpu("Graviton 3", "Graviton 3E,Neoverse V1", Arm("0x41", "0xd40", None), [ARM, ""]),
+    cpu("Graviton 4", "Neoverse V2", Arm("0x41", "0xd4f", Some("r0p1")), [ARM, ""]),
+    cpu("Ampere Altra", "Altra,Altra Max", Arm("0x41", "0xd0c", None), [ARM, ""]),
+    cpu("AmpereOne", "Ampere-1", Arm("0xc0", "0xac3", None), [ARM, ""]),
+    cpu("Grace", "GH200", Arm("0x41", "0xd4f", Some("r0p0")), [ARM, ""]),
 ];
 
 impl ServerCpu {
@@ -105,7 +100,9 @@ impl ServerCpu {
                 ("GenuineIntel", 6, models[0].to_string(), stepping)
             }
             Amd(family, model) => ("AuthenticAMD", *family, model.to_string(), None),
-            Arm(implementer, part) => (*implementer, 8, (*part).to_owned(), None),
+            Arm(implementer, part, revision) => {
+                (*implementer, 8, (*part).to_owned(), revision.map(String::from))
+            }
         };
         Cpu {
             name: Some(self.name.to_owned()),
@@ -119,6 +116,14 @@ impl ServerCpu {
 
     pub fn arch(&self) -> Arch {
         if matches!(self.id, Arm(..)) { Arch::Arm64 } else { Arch::X86 }
+    }
+
+    pub fn vendor(&self) -> Vendor {
+        match self.id {
+            Intel(..) => Vendor::Intel,
+            Amd(..) => Vendor::Amd,
+            Arm(..) => Vendor::Arm,
+        }
     }
 
     pub fn features(&self) -> impl Iterator<Item = Text> {

@@ -16,8 +16,9 @@ mod tests;
 
 use std::sync::LazyLock;
 
+pub use super::microarchitecture::Arch;
 pub use choices::{ANY, Boot, Decision, Shows};
-pub use cpus::{Arch, CpuId, EVERY_CPU, SERVER_CPUS, ServerCpu};
+pub use cpus::{CpuId, EVERY_CPU, SERVER_CPUS, ServerCpu};
 pub use features::FEATURES;
 pub use measuring::{Measuring, OTHERS};
 pub use schema::{Expect, Level, Mechanism, Paid, Parameter, Protection, Unit, VECTORS};

@@ -209,7 +209,7 @@ fn an_old_dump_names_what_it_predates_and_a_current_kernel_pays_for_it() {
     old.cpu.model = Some("1".into());
     old.vulnerabilities.remove("retbleed");
     let reason = old.under_current_kernel().unwrap_err().to_string();
-    assert!(reason.contains("does not report on Retbleed, and"), "{reason}");
+    assert!(reason.contains("does not report on Retbleed, which"), "{reason}");
 }
 
 #[test]

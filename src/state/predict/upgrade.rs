@@ -6,10 +6,10 @@ use super::boot::Booting;
 use super::in_every_case;
 use crate::base::error::{nearest, usage};
 use crate::base::text::listed;
-use crate::state::State;
 use crate::state::catalog::{
     Arch, CpuId, EVERY_CPU, FEATURES, SERVER_CPUS, ServerCpu, Vulnerability, vulnerabilities,
 };
+use crate::state::{State, microarchitecture};
 
 /// The release whose defaults the catalog holds.
 const CURRENT_KERNEL: &str = "7.3";
@@ -90,18 +90,21 @@ impl State {
     /// the reason why it cannot be predicted.
     pub fn under_current_kernel(&self) -> Result<Self> {
         let Some(cpu) = ServerCpu::of(&self.cpu) else {
+            let maker = microarchitecture::vendor(self);
+            let is_related = |cpu: &&ServerCpu| match maker {
+                Some(maker) => cpu.vendor() == maker,
+                None => Some(cpu.arch()) == self.family(),
+            };
             let is_missing = |entry: &&Vulnerability| {
-                let is_x86s = entry.affects != EVERY_CPU;
-                !entry.affects.is_empty()
-                    && !self.vulnerabilities.contains_key(entry.file)
-                    && (!is_x86s || self.family() == Some(Arch::X86))
+                let mut related = SERVER_CPUS.iter().filter(is_related);
+                !self.vulnerabilities.contains_key(entry.file)
+                    && (entry.affects == EVERY_CPU || related.any(|it| it.is_among(entry.affects)))
             };
             let missing = Vec::from_iter(vulnerabilities().filter(is_missing).map(|it| it.name));
             // A kernel that reports on everything is as good as a current one.
             ensure!(
                 missing.is_empty(),
-                "its kernel does not report on {}, and the dump does not name a server CPU that \
-                 spectax knows, so a current kernel may cost more",
+                "the dump does not report on {}, which may affect its CPU",
                 listed(&missing, missing.len())
             );
             return Ok(self.clone());

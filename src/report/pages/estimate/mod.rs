@@ -45,7 +45,10 @@ fn context(setting: &Setting) -> String {
 }
 
 fn document(answer: Vec<String>, setting: &Setting, sections: Vec<Section>) -> Document {
-    let predating = setting.options.dump.as_ref().and_then(options::predating);
+    let predating = setting.options.dump.as_ref().and_then(|dump| {
+        let today = dump.total_under_current_kernel.map(with_range);
+        options::predating(dump, today.map(|it| format!("A current kernel would pay {it}.")))
+    });
     Document {
         verb: "estimate",
         answer: answer.into_iter().chain(predating).collect(),
@@ -139,11 +142,11 @@ fn of_workload(estimation: &Estimation) -> Document {
     let [advice, every_option] = options::advice(&setting.options.advice, whose);
     let mut sections = Vec::from_iter(options::asked(&setting.options, whose));
     sections.extend(payers::sections(estimation));
-    sections.extend([
-        advice,
-        Section::new("Cost by mitigation", blocks),
-        details::own_code(&estimation.exposure),
-    ]);
+    // A table of configurations or machines answers another question, and takes the screen.
+    let is_detail = !setting.options.what_if.is_empty() || !setting.options.machines.is_empty();
+    let usual = [advice, Section::new("Cost by mitigation", blocks)];
+    sections.extend(usual.map(|section| Section { is_detail, ..section }));
+    sections.push(details::own_code(&estimation.exposure));
     sections.extend([
         every_option,
         details::protections(setting),

@@ -1,7 +1,7 @@
 //! The sections of an estimate on what could be changed: the advice, other configurations and
 //! other machines.
 
-use super::words::{between, cores, losses, share, share_row, with_range};
+use super::words::{cores, losses, share, share_row, with_range};
 use crate::base::text::listed;
 use crate::estimate::{Advice, MachineCost, Options, Outcome, Range};
 use crate::report::document::{Block, Row, Section, Table};
@@ -102,14 +102,13 @@ fn what_if(outcomes: &[Outcome], whose: Whose) -> Section {
     )
 }
 
-/// Says which vulnerabilities a dump predates, and what a current kernel would pay.
-pub fn predating(machine: &MachineCost) -> Option<String> {
+/// Says which vulnerabilities a dump predates. `sequel` says what that does to the total.
+pub fn predating(machine: &MachineCost, sequel: Option<String>) -> Option<String> {
     let names = listed(&machine.predates, usize::MAX);
-    let current = machine.total_under_current_kernel.map(with_range);
     let sentences = [
         (!names.is_empty()).then(|| format!("The dump predates {names}.")),
-        current.map(|share| format!("A current kernel would pay {share}.")),
-        machine.doubt.as_ref().map(|reason| format!("The figure may be out of date: {reason}.")),
+        sequel,
+        machine.doubt.as_ref().map(|why| format!("A current kernel may cost more, because {why}.")),
     ];
     joined(sentences).pop()
 }
@@ -125,22 +124,19 @@ fn machines(machines: &[MachineCost], whose: Whose) -> Section {
         let core = it.microarchitecture.filter(|core| !it.name.contains(core)).unwrap_or_default();
         let as_dumped = it.total.filter(|_| it.total_under_current_kernel.is_some());
         let as_dumped =
-            as_dumped.map(|total| format!("Its own kernel pays {}.", between(total, share)));
+            as_dumped.map(|total| format!("Its own kernel pays {}.", with_range(total)));
         let unknown = (it.not_estimated.iter().len() > 0)
             .then(|| format!("This leaves out {}.", it.not_estimated.names()));
-        let notes = joined([predating(it), as_dumped, unknown]);
-        Row {
-            notes,
-            ..share_row(
-                &it.name,
-                it.total_today(),
-                [whose.cores(it.total_today()), core.to_owned()],
-            )
-        }
+        let notes = joined([predating(it, as_dumped), unknown]);
+        let spent = it.cores.filter(|_| matches!(whose, Whose::Workload { .. }));
+        let spent = spent.map(|it| cores(it.best)).unwrap_or_default();
+        Row { notes, ..share_row(&it.name, it.total_today(), [spent, core.to_owned()]) }
     };
     let limit = "This compares what the mitigations cost, from published figures, and not how fast the CPUs are.";
-    let table =
-        Table::new(&["Machine", ">Share", ">Range", ">Cores", "Core"], machines.iter().map(row));
+    let table = Table::new(
+        &["Machine", ">Share", ">Range", ">Cores", "Microarchitecture"],
+        machines.iter().map(row),
+    );
     let blocks = [table.into(), Block::Paragraph(limit.into())];
     let title = whose.title("Share of CPU time on other machines, under a current kernel");
     Section::new(title, blocks.into_iter().filter(|_| machines.len() > 1))

@@ -76,7 +76,7 @@ fn own_frames(caller: &CallerCost) -> Vec<&str> {
     let frames = || caller.stack.iter().rev().map(String::as_str);
     let is_runtime = |frame: &&str| {
         let names = regex!(
-            r"(?x) ^[_\[] | ^(f(write|read|flush|puts?|putc|gets|getc)|puts|v?f?printf|new_do_write|syscall)$
+            r"(?x) ^[_\[] | ^(f(write|read|flush|puts?|putc|gets|getc)|puts|\w*printf\w*|new_do_write|syscall)$
             | ^(syscall|runtime|os|net|io|bufio|fmt)\. | ^(internal|runtime)/ | ^<?(std|core|alloc)::
             | (^|\s)(java|sun|jdk)\. | ^Java_ | ^(handleWrite|handleRead|writeSingle|writeBytes|readSingle|readBytes)$"
         );
