@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-/// Items with the same key, in the order in which the keys first come.
+/// Groups the items that have the same key. The groups are in order of first appearance.
 pub fn grouped<T, K: Hash + Eq>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::error::usage;
 
-/// The folder for result files that were given no name.
+/// The folder for result files that the user did not name with `-o`.
 pub fn state() -> Result<PathBuf> {
     let from = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     from("XDG_STATE_HOME")
@@ -17,8 +17,9 @@ pub fn state() -> Result<PathBuf> {
         .ok_or_else(|| usage("neither XDG_STATE_HOME nor HOME is set: name a file with -o"))
 }
 
-/// How to start spectax again. On a host whose C library is too old, spectax runs through a loader
-/// of its own, and `SPECTAX_SELF` names the script that does so.
+/// The program to run in order to start spectax again. On a host whose C library is too old,
+/// spectax runs through a dynamic loader of its own, and `SPECTAX_SELF` names the script that does
+/// so.
 pub fn own_program() -> std::io::Result<PathBuf> {
     std::env::var_os("SPECTAX_SELF").map_or_else(std::env::current_exe, |path| Ok(path.into()))
 }
@@ -46,7 +47,7 @@ pub fn own_command() -> std::io::Result<Command> {
     Ok(command)
 }
 
-/// Removes a folder, also one that holds read-only folders, as unpacked archives do.
+/// Removes a folder and its contents, even if it holds read-only folders, as unpacked archives do.
 pub fn remove_tree(folder: &Path) {
     fn unlock(folder: &Path) {
         let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -55,14 +56,16 @@ pub fn remove_tree(folder: &Path) {
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
             .for_each(|entry| unlock(&entry.path()));
     }
-    // Root needs no unlocking, and must not follow paths that another user could swap.
+    // Root can remove read-only folders as they are, and must not change the mode of paths that
+    // another user could swap for links.
     if fs::remove_dir_all(folder).is_err() && !super::user::is_root() {
         unlock(folder);
         let _ = fs::remove_dir_all(folder);
     }
 }
 
-/// A file with no name. It is in memory where possible, so that it works when the disk is full.
+/// Creates a temporary file with no name. It is kept in memory where possible, so that it works
+/// when the disk is full.
 pub fn unlinked_file() -> std::io::Result<fs::File> {
     #[cfg(target_os = "linux")]
     if let Ok(fd) = rustix::fs::memfd_create("spectax", rustix::fs::MemfdFlags::CLOEXEC) {

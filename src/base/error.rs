@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Declares an error that is a message, of a type that callers can tell from others.
+/// Declares an error type that holds only a message, so that callers can recognize it by its type.
 macro_rules! error_kind {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -21,17 +21,18 @@ macro_rules! error_kind {
 pub(crate) use error_kind;
 
 error_kind! {
-    /// Bad usage or bad input: exit status 2.
+    /// The command line or an input file is wrong. spectax exits with status 2.
     Usage
 }
 
 error_kind! {
-    /// Something this machine cannot run: it is reported as skipped, not as failed.
+    /// This machine cannot run a workload or a configuration, which is then reported as skipped
+    /// rather than failed.
     Unavailable
 }
 
 error_kind! {
-    /// A machine did not come up in one configuration, and can still be used for the others.
+    /// A machine did not boot in one configuration, but can still be used for the others.
     BootFailed
 }
 
@@ -40,7 +41,7 @@ error_kind! {
     Taken
 }
 
-/// The user asked us to stop, with this signal.
+/// The run was stopped by the signal with this number.
 #[derive(Debug)]
 pub struct Interrupted(pub i32);
 
@@ -60,7 +61,7 @@ impl fmt::Display for Interrupted {
 
 impl std::error::Error for Interrupted {}
 
-/// A usage error for a wrong name, with the nearest right one.
+/// Builds a usage error for an unknown name, and suggests the closest known name if there is one.
 pub fn unknown_name<'a>(
     kind: &str,
     given: &str,

@@ -1,4 +1,4 @@
-//! Reads a text file as people save it: any common encoding, any line ending.
+//! Reads text files in any common encoding and with any line ending.
 
 use std::io::Read;
 use std::path::Path;
@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::error::usage;
 
-/// The text of `path` (`-` is standard input), refused past `limit` bytes.
+/// Reads the text of `path`, or of standard input for `-`. Fails if it is over `limit` bytes.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     let mut bytes = Vec::new();
     let read = if path == Path::new("-") {
@@ -26,12 +26,14 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(decode(&bytes))
 }
 
-/// The trimmed text of one of the system's files, which may hold any bytes, if it can be read.
+/// Reads and trims a system file, such as one in `/proc`. Bytes that are not UTF-8 are replaced.
+/// Returns `None` if the file cannot be read.
 pub fn read_value(path: impl AsRef<Path>) -> Option<String> {
     std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
 }
 
-/// UTF-8 or UTF-16 with or without a BOM, else Windows-1252; line ends become `\n`.
+/// Decodes UTF-8 or UTF-16, with or without a byte order mark, and anything else as Windows-1252.
+/// Every line ending becomes `\n`.
 pub fn decode(bytes: &[u8]) -> String {
     let zeroes = |from| bytes.iter().take(64).skip(from).step_by(2).filter(|&&b| b == 0).count();
     let most = bytes.len().min(64) / 4;

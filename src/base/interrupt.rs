@@ -1,4 +1,5 @@
-//! Ctrl-C, SIGTERM and SIGHUP set a flag, and every wait looks at it, so that destructors run.
+//! Handles Ctrl-C, SIGTERM and SIGHUP. The handler only sets a flag. Every wait checks that flag
+//! and returns an error, so destructors still run.
 
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,7 +14,8 @@ use super::error::Interrupted;
 
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
-/// A signal that lands on another thread does not end a `poll`: look again this often.
+/// How often a wait checks the flag, since a signal that is delivered to another thread does not
+/// interrupt `poll`.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub fn install() -> Result<()> {
@@ -42,7 +44,7 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
-/// Fails with [`Interrupted`] once a signal has come.
+/// Fails with [`Interrupted`] if a signal has arrived.
 pub fn check() -> Result<()> {
     match SIGNAL.load(Ordering::Relaxed) {
         0 => Ok(()),
@@ -50,7 +52,7 @@ pub fn check() -> Result<()> {
     }
 }
 
-/// Forgets the signal, so that work which undoes a change can wait again.
+/// Clears the flag, so that the cleanup after a signal is not itself interrupted at its first wait.
 pub fn clear() {
     SIGNAL.store(0, Ordering::Relaxed);
 }
@@ -59,7 +61,7 @@ pub fn sleep(length: Duration) -> Result<()> {
     readable(&[], Instant::now() + length).map(drop)
 }
 
-/// Whether `holds` comes true within `longest`, when asked once in `every`.
+/// Calls `holds` at intervals of `every`, and returns whether it became true within `longest`.
 pub fn wait_until(
     longest: Duration,
     every: Duration,
@@ -75,7 +77,8 @@ pub fn wait_until(
     Ok(true)
 }
 
-/// Waits until some of `fds` can be read or are closed, and gives their indices: none at `deadline`.
+/// Waits until some of `fds` are readable or closed, and returns their indices. The list is empty
+/// if `deadline` passes first.
 pub fn readable(fds: &[BorrowedFd<'_>], deadline: Instant) -> Result<Vec<usize>> {
     let mut polled: Vec<PollFd> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
     loop {

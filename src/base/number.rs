@@ -1,8 +1,8 @@
-//! Figures as people read them, the same in every format.
+//! Formats numbers for people to read, in the same way in every report format.
 
 use super::units::rough_size;
 
-/// Four significant digits, without an exponent where that is readable.
+/// Formats a number to four significant digits. Only very large or small ones get an exponent.
 pub fn figure(value: f64) -> String {
     match value.abs() {
         0.0 => "0".to_owned(),
@@ -23,7 +23,8 @@ pub fn count(value: f64) -> String {
     Vec::from_iter(groups).join(",")
 }
 
-/// A value with its unit. Times and bytes take the prefix that suits them.
+/// Formats a value with its unit. Times and sizes are scaled to a suitable prefix, such as ms or
+/// MiB.
 pub fn quantity(value: f64, unit: &str) -> String {
     const TIMES: [(&str, f64); 4] = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)];
     match (unit, TIMES.iter().find(|(name, _)| *name == unit)) {
@@ -40,7 +41,7 @@ pub fn quantity(value: f64, unit: &str) -> String {
     }
 }
 
-/// A change as a signed percentage: 0.213 gives `+21.3%`.
+/// Formats a relative change as a signed percentage: 0.213 gives `+21.3%`.
 pub fn percent(change: f64) -> String {
     let percent = change * 100.0;
     match percent.abs() {
@@ -53,12 +54,12 @@ pub fn percent(change: f64) -> String {
     }
 }
 
-/// Half an interval's width: 0.005 gives `±0.5%`.
+/// Formats the half-width of a confidence interval: 0.005 gives `±0.5%`.
 pub fn margin(share: f64) -> String {
     format!("±{}%", format!("{:.1e}", share * 100.0).parse().unwrap_or(f64::NAN))
 }
 
-/// `+20.9% to +21.7%`, or `none`.
+/// Formats a confidence interval as `+20.9% to +21.7%`, or as `none` if there is no interval.
 pub fn interval(interval: Option<[f64; 2]>) -> String {
     interval
         .map_or("none".to_owned(), |[low, high]| format!("{} to {}", percent(low), percent(high)))

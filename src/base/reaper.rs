@@ -1,8 +1,9 @@
-//! Cleans up after a spectax that could not: `kill -9` runs no destructors.
+//! Arranges for cleanup after spectax is killed with `kill -9`, which runs no destructors.
 //!
-//! This is the list of cleanups that the reaper, a second process, does once its pipe closes. The
-//! list is an unlinked file, so that changing it wakes nobody up. A cleanup goes on the list before
-//! the thing that it undoes exists.
+//! The reaper is a second process. It sleeps until its pipe from spectax closes, and then performs
+//! the cleanups on the list that this module keeps. The list is an unlinked file, so changing it
+//! wakes no process during a measurement. A cleanup is listed before the thing that it undoes
+//! exists.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -20,18 +21,20 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
-/// The hidden verb of the reaper process.
+/// The hidden subcommand that runs the reaper process.
 pub const VERB: &str = "__reaper";
-/// How long a program has to end, before it gets SIGKILL.
+/// How long a program is given to exit before it gets SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Cleanup {
-    /// Send this signal to a process group that we started, and SIGKILL if it lingers.
+    /// Send this signal to a process group that spectax started, and then SIGKILL if it does not
+    /// exit in time.
     End { group: i32, signal: i32 },
-    /// Kill the processes with one of these marks: a program whose id was not known yet.
+    /// Kill the processes that carry one of these marks. This covers a program whose process id was
+    /// not known yet: see [`starting`].
     KillMarked(RangeInclusive<u64>),
-    /// Continue processes that we stopped, so that they can end.
+    /// Send SIGCONT to processes that spectax stopped, so that they can exit.
     Continue(Vec<i32>),
     /// Run a shell command in a folder, such as a service's `stop`.
     Shell {
@@ -44,7 +47,7 @@ pub enum Cleanup {
     Remove(PathBuf),
 }
 
-/// Takes its cleanup off the list when dropped.
+/// An entry on the reaper's list. Dropping it removes the entry without performing the cleanup.
 #[derive(Debug)]
 pub struct Registration(u64);
 
@@ -52,7 +55,8 @@ struct Reaper {
     _process: Option<Child>,
     list: File,
     cleanups: BTreeMap<u64, Cleanup>,
-    /// Its upper half is random, so that no other spectax issues the same numbers.
+    /// The number of the latest registration. Its upper half is random, so that two spectax
+    /// processes do not issue the same numbers.
     issued: u64,
 }
 
@@ -64,16 +68,18 @@ pub fn enable() {
     IS_ENABLED.store(true, Ordering::Relaxed);
 }
 
-/// Has `cleanup` done if this process dies while the result lives. The latest is done first.
+/// Asks the reaper to perform `cleanup` if this process dies before the returned registration is
+/// dropped. Cleanups are performed in reverse order of registration.
 pub fn register(cleanup: Cleanup) -> Result<Registration> {
     with_reaper(|reaper| reaper.add(|_| cleanup))
 }
 
 /// Registers a program that is about to start, until [`Registration::started`] gives its id.
 ///
-/// Until then the reaper knows it by a mark that it inherits: the soft `RLIMIT_LOCKS`, which Linux
-/// does not enforce. Unlike a variable or a descriptor, a program neither notices nor drops that.
-/// Code between `fork` and `exec` would slow every timed start.
+/// Until then, the reaper recognizes the program by a mark that it inherits: the value of the soft
+/// `RLIMIT_LOCKS`, which Linux does not enforce. A program might notice or drop an environment
+/// variable or a file descriptor, but not this limit. Running code between `fork` and `exec`
+/// instead would slow down every timed start.
 pub fn starting() -> Result<Registration> {
     with_reaper(|reaper| {
         reaper.add(|mark| {
@@ -89,12 +95,14 @@ pub fn starting() -> Result<Registration> {
     })
 }
 
-/// Starts the reaper now, so that it neither runs beside a sample nor inherits a thread's switches.
+/// Starts the reaper now, so that it does not start during a measurement or inherit the process
+/// switches of the thread that first needs it.
 pub fn start() -> Result<()> {
     with_reaper(|_| Ok(()))
 }
 
-/// For a guest, where everything ends with spectax: no reaper process is started.
+/// Keeps the reaper process from being started. A guest needs none, because everything in it ends
+/// when spectax does.
 #[cfg(target_os = "linux")]
 pub fn do_without() -> Result<()> {
     *REAPER.lock().unwrap_or_else(PoisonError::into_inner) = Some(Reaper::absent()?);
@@ -138,14 +146,16 @@ impl Reaper {
     }
 
     fn save(&self) -> Result<()> {
-        // One write, and the reader stops at the end of the first value, so no truncation is needed.
+        // The list is saved in a single write. The reaper reads only the first JSON value, so the
+        // remains of a longer list need not be truncated.
         let cleanups: Vec<&Cleanup> = self.cleanups.values().rev().collect();
         Ok(self.list.write_all_at(&serde_json::to_vec(&cleanups)?, 0)?)
     }
 }
 
 impl Registration {
-    /// From now on, `signal` goes to the process group that `child` leads.
+    /// Records that the program has started as `child`. The cleanup is now to send `signal` to its
+    /// process group.
     pub fn started(&self, child: &Child, signal: Signal) -> Result<()> {
         with_reaper(|reaper| {
             let cleanup = Cleanup::End { group: child.id() as i32, signal: signal.as_raw() };

@@ -10,7 +10,7 @@ use super::dirs::remove_tree;
 use super::reaper::{self, Cleanup};
 
 const SCRATCH_PREFIX: &str = "spectax-scratch-";
-/// Marks a folder as ours, and is locked for as long as its run lives.
+/// The file that marks a folder as spectax's. It stays locked for as long as the folder is in use.
 const SCRATCH_LOCK: &str = ".spectax-lock";
 
 /// A private folder that is removed on drop, by the reaper after `kill -9`, or by the next run
@@ -54,7 +54,8 @@ impl Drop for Scratch {
     }
 }
 
-/// The file is locked before it gets its name, so that another run's sweep never sees it free.
+/// Creates and locks the folder's lock file. The file gets its final name only once it is locked,
+/// so that another run's [`sweep`] never mistakes the folder for an abandoned one.
 fn lock(folder: &Path) -> io::Result<fs::File> {
     let unnamed = folder.join(".spectax-new");
     let lock = fs::File::create(&unnamed)?;

@@ -1,4 +1,5 @@
-//! Keeps other people's text harmless on a terminal and in a shell, and lays out our own.
+//! Makes untrusted text safe to show in a terminal or pass to a shell, and wraps and formats
+//! messages.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -8,7 +9,8 @@ pub(crate) use super::pattern::regex;
 /// Text is laid out for a terminal of this many columns.
 pub const WIDTH: usize = 80;
 
-/// `text` on one line, with control and direction-changing characters spelled out.
+/// Puts `text` on one line, and escapes control characters and those that change the text
+/// direction.
 pub fn plain(text: &str) -> Cow<'_, str> {
     let acts =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -28,12 +30,13 @@ pub fn plain_lines(text: &str) -> String {
     text.lines().map(plain).collect::<Vec<_>>().join("\n")
 }
 
-/// `text` made plain and wrapped to [`WIDTH`], ending in a line break. Words are never cut.
+/// Passes `text` through [`plain`], wraps it to [`WIDTH`] and ends it with a line break. Words are
+/// never split.
 pub fn paragraph(text: &str, first_indent: &str, later_indent: &str) -> String {
     wrapped(text, WIDTH, first_indent, later_indent)
 }
 
-/// As [`paragraph`], to any width.
+/// Like [`paragraph`], but wraps to `width` columns.
 pub fn wrapped(text: &str, width: usize, first_indent: &str, later_indent: &str) -> String {
     let options = textwrap::Options::new(width)
         .initial_indent(first_indent)
@@ -44,7 +47,7 @@ pub fn wrapped(text: &str, width: usize, first_indent: &str, later_indent: &str)
     textwrap::fill(&plain(text), options) + "\n"
 }
 
-/// Words as a POSIX shell command line that gives the same words back.
+/// Joins words into a POSIX shell command line, quoted so that the shell reads the same words back.
 pub fn shell_join<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     let quote = |word: &str| {
         let bare = |c: char| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c);
@@ -57,12 +60,12 @@ pub fn shell_join<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
-/// `1 trial`, `2 trials`.
+/// Formats a count with its noun in the singular or plural: `1 trial`, `2 trials`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// `a, b and c`; past `most` names, `a, b and 5 more`.
+/// Joins names as `a, b and c`. If there are more than `most`, it ends as in `a, b and 5 more`.
 pub fn listed<S: AsRef<str>>(names: &[S], most: usize) -> String {
     let mut names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
     let more = format!("{} more", (names.len() + 1).saturating_sub(most));
@@ -75,7 +78,7 @@ pub fn listed<S: AsRef<str>>(names: &[S], most: usize) -> String {
     }
 }
 
-/// The end of a stream of any length, in bounded memory.
+/// Keeps the last few kilobytes of a stream of any length, for use in error messages.
 #[derive(Debug, Default)]
 pub struct Tail(VecDeque<u8>);
 
@@ -97,7 +100,7 @@ impl Tail {
         last.iter().map(|line| format!("\n  | {}", plain(line.trim_end()))).collect()
     }
 
-    /// The tail of a log file; empty when it cannot be read.
+    /// Reads the end of a log file. The result is empty if the file cannot be read.
     pub fn of_file(path: &std::path::Path) -> Self {
         std::fs::File::open(path).map(Self::of_open).unwrap_or_default()
     }
@@ -113,7 +116,7 @@ impl Tail {
     }
 }
 
-/// `None` is unknown.
+/// Formats a flag as `on` or `off`. An unknown value stays `None`.
 pub fn on_off(on: Option<bool>) -> Option<String> {
     Some(if on? { "on" } else { "off" }.to_owned())
 }

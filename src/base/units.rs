@@ -1,4 +1,4 @@
-//! Lengths of time, sizes and percentages, as people type them and as they like to read them.
+//! Parses and formats durations, sizes and percentages.
 
 use std::time::Duration;
 
@@ -6,15 +6,16 @@ use anyhow::Result;
 
 use super::error::usage;
 
-/// Longer than any run, and short enough that adding it to an instant cannot overflow.
+/// The longest duration that is accepted. It is longer than any run, and short enough that adding
+/// it to an `Instant` cannot overflow.
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
-/// `30s`, `1.5m`, `1h 30m`, `250ms`; a bare number is seconds.
+/// Parses a duration such as `30s`, `1.5m`, `1h 30m` or `250ms`. A bare number means seconds.
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let text = text.trim();
     let parsed = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        // Lower case, so that `5M` is minutes and not months.
+        // The text is put in lower case so that `5M` means minutes and not months.
         Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
     };
     parsed.filter(|length| !length.is_zero() && *length <= LONGEST).ok_or_else(|| {
@@ -24,7 +25,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     })
 }
 
-/// `512`, `4k`, `16MiB`, `2G`: always powers of 1024.
+/// Parses a size such as `512`, `4k`, `16MiB` or `2G`. Every prefix is a power of 1024.
 pub fn parse_size(text: &str) -> Result<u64> {
     let lower = text.trim().to_lowercase();
     let (digits, suffix) =
@@ -42,7 +43,7 @@ pub fn parse_size(text: &str) -> Result<u64> {
         .ok_or_else(|| usage(format!("`{text}` is not a size: try 512, 4k or 16M")))
 }
 
-/// `1%` or `1` gives 0.01.
+/// Parses a percentage into a fraction: both `1%` and `1` give 0.01.
 pub fn parse_percent(text: &str) -> Result<f64> {
     let number = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
     let percent = number.filter(|number| number.is_finite() && *number >= 0.0);
@@ -51,7 +52,8 @@ pub fn parse_percent(text: &str) -> Result<f64> {
         .ok_or_else(|| usage(format!("`{text}` is not a percentage: try 1% or 0.5%")))
 }
 
-/// The sign is required, since `0.01` could mean 1% or 0.01%.
+/// Parses a target precision such as `1%` or `±0.5%` into a fraction. The percent sign is required,
+/// since `0.01` could mean either 1% or 0.01%.
 pub fn parse_precision(text: &str) -> Result<f64> {
     let share = parse_percent(text.trim_start_matches('±')).ok();
     share.filter(|share| text.contains('%') && *share > 0.0 && *share < 1.0).ok_or_else(|| {
@@ -67,7 +69,7 @@ pub fn parse_flag(value: &str) -> Result<bool> {
     }
 }
 
-/// A length of time, rounded, in a form that [`parse_duration`] reads: `40s`, `12m`, `3h`.
+/// Formats a duration, rounded, in a form that [`parse_duration`] reads: `40s`, `12m`, `3h`.
 pub fn rough_duration(seconds: f64) -> String {
     match seconds {
         s if s < 0.95 => format!("{:.0}ms", (s * 1000.0).max(1.0)),
@@ -78,7 +80,7 @@ pub fn rough_duration(seconds: f64) -> String {
     }
 }
 
-/// `512 B`, `4 KiB`, `1.5 GiB`.
+/// Formats a number of bytes, rounded: `512 B`, `4 KiB`, `1.5 GiB`.
 pub fn rough_size(bytes: u64) -> String {
     let step = (bytes.max(1).ilog2() / 10).min(4);
     let number = format!("{:.1}", bytes as f64 / (1u64 << (10 * step)) as f64);

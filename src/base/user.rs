@@ -1,4 +1,4 @@
-//! Whether the user is root, and messages to them on standard error.
+//! Tells whether the user is root, and prints messages for them on standard error.
 
 use std::io::Write;
 

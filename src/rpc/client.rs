@@ -1,4 +1,4 @@
-//! Calls to a child process: a probe worker, QEMU or ssh.
+//! The calling side of the protocol. It talks to a child process: a probe worker, QEMU or ssh.
 
 use std::fs::File;
 use std::io::Write;
@@ -17,12 +17,13 @@ use super::{Call, Fault, Transport, VERSION};
 use crate::launch::{Launcher, Running};
 use crate::state::ThreadState;
 
-/// The child is ended when this is dropped.
+/// A connection to a child process. The child is ended when this is dropped.
 pub struct Client {
     input: Option<Arc<Mutex<File>>>,
     output: Receiver,
     process: Running,
-    /// A call got no reply, so the next reply might be that one's.
+    /// True if a call got no reply. No more calls can be made, since the next reply might belong to
+    /// that call.
     broken: bool,
     /// The longest wait for a message or a heartbeat.
     pub timeout: Duration,
@@ -31,7 +32,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// Error messages call the child `name`. Call [`Client::handshake`] next.
+    /// Starts `command` as the child, which error messages call `name`. Call [`Client::handshake`]
+    /// next.
     pub fn spawn(
         name: &str,
         launcher: &Launcher,
@@ -47,13 +49,14 @@ impl Client {
             output: Receiver::new(name, stdout.into(), child.stderr.take().map(OwnedFd::from)),
             process,
             broken: false,
-            // Far longer than the time between a busy server's heartbeats.
+            // This is far longer than the time between a busy server's heartbeats.
             timeout: Duration::from_secs(120),
             grace: Duration::ZERO,
         })
     }
 
-    /// Runs `command`, which leads to a server elsewhere, and waits until that is ready.
+    /// Runs a `command` that connects to a server, such as `ssh`, and waits until the server is
+    /// ready.
     pub fn connect(command: Command) -> Result<Self> {
         let name = format!("`{}`", command.get_program().to_string_lossy());
         let mut client = Self::spawn(&name, &Launcher::default(), command, Signal::TERM)?;
@@ -61,7 +64,8 @@ impl Client {
         Ok(client)
     }
 
-    /// Waits for the server's version. It can be called again after a timeout.
+    /// Waits for the server's version, and checks that it is the same as this one. This can be
+    /// called again after a timeout.
     pub fn handshake(&mut self, timeout: Duration) -> Result<()> {
         let version: String = self.receive(timeout)?;
         ensure!(
@@ -82,7 +86,8 @@ impl Client {
         });
     }
 
-    /// A write that fails is not reported: the next [`Client::receive`] says why the child is gone.
+    /// Sends a message. A failed write is ignored, because the next [`Client::receive`] reports why
+    /// the child is gone.
     pub fn send(&mut self, message: &impl Serialize) {
         if let Some(Ok(input)) = self.input.as_ref().map(|input| input.lock()) {
             let _ = wire::send(&input, message);
@@ -100,7 +105,7 @@ impl Client {
             .into())
     }
 
-    /// The end of what the child has printed apart from its messages.
+    /// The last lines that the child has printed, other than protocol messages.
     pub fn other_output(&self) -> String {
         self.output.other_output.text()
     }

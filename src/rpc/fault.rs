@@ -1,4 +1,4 @@
-//! Errors that keep their kind on the way to another process.
+//! Errors that can be sent to another process without losing their kind.
 
 use serde::{Deserialize, Serialize};
 

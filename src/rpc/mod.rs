@@ -1,7 +1,7 @@
-//! The one protocol between spectax processes: to probe workers, guests and hosts.
+//! The protocol between spectax processes, which is the same for probe workers, guests and hosts.
 //!
-//! A [`Server`] sends its version, and then one reply to each call. [`service!`] declares the
-//! calls as a trait, so a call's type fixes its reply's.
+//! A [`Server`] sends its version, and then one reply to each call. [`service!`] declares the calls
+//! as the methods of a trait, so the compiler checks the types of arguments and replies.
 
 mod client;
 mod fault;
@@ -26,12 +26,12 @@ pub struct Call {
     pub args: Value,
 }
 
-/// Carries calls to a server. Whatever implements this has the methods of every service.
+/// Carries calls to a server. A type that implements this gets the methods of every service.
 pub trait Transport {
     fn call<Reply: DeserializeOwned>(&mut self, call: Call) -> Result<Reply>;
 }
 
-/// What a [`Server`] passes calls to.
+/// Handles the calls that a [`Server`] receives.
 pub trait Service {
     fn dispatch(&mut self, call: Call) -> Result<Value>;
 }

@@ -14,7 +14,8 @@ use super::wire::{self, Receiver};
 use super::{Fault, Service, VERSION};
 use crate::base::error::Interrupted;
 
-/// Long, since each heartbeat takes a moment from the workload.
+/// The time between heartbeats. It is long, since each one takes a little CPU time from the
+/// workload.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Server {
@@ -22,7 +23,7 @@ pub struct Server {
     output: File,
     /// Send heartbeats during each call, so that the client can tell a long trial from a hang.
     pub heartbeats: bool,
-    /// A client that is silent for this long is taken to be gone.
+    /// The server assumes that the client is gone if it is silent for this long.
     pub timeout: Duration,
 }
 
@@ -62,7 +63,8 @@ impl Server {
         Ok(wire::send(&self.output, message)?)
     }
 
-    /// Exits if the client goes away during `work`. The reaper then ends what `work` had started.
+    /// Runs `work` while sending heartbeats. If the client goes away meanwhile, this process exits,
+    /// and the reaper ends whatever `work` had started.
     pub fn with_heartbeats<T>(&self, work: impl FnOnce() -> T) -> T {
         let (working, done) = mpsc::channel::<()>();
         let mut output = &self.output;

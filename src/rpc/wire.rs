@@ -1,4 +1,4 @@
-//! Messages as lines of JSON on a pipe or a serial port.
+//! Sends and receives messages as lines of JSON, over a pipe or a serial port.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -13,7 +13,7 @@ use crate::base::error::error_kind;
 use crate::base::text::Tail;
 use crate::base::{interrupt, units};
 
-/// Starts every message, so that a login banner or a wrapper's output can be skipped.
+/// The prefix of every message, which lets the receiver skip a login banner or a wrapper's output.
 const MARK: &[u8] = b"@spectax ";
 /// An empty message. It only restarts the receiver's timeout.
 pub const HEARTBEAT: &[u8] = b"@spectax \n";
@@ -34,12 +34,12 @@ pub fn send(mut output: &File, message: &impl Serialize) -> std::io::Result<()> 
 }
 
 pub struct Receiver {
-    /// What error messages call the sender.
+    /// The name of the sender in error messages.
     pub name: String,
     input: File,
     stderr: Option<File>,
     unread: Vec<u8>,
-    /// The end of the sender's standard error, and of its output that was no message.
+    /// The last part of the sender's standard error, and of any output that was not a message.
     pub other_output: Tail,
 }
 
@@ -99,7 +99,7 @@ impl Receiver {
         }
     }
 
-    /// Collects the last words of a sender that has ended.
+    /// Reads the rest of the standard error of a sender that has exited.
     pub fn drain_stderr(&mut self) {
         let deadline = Instant::now() + Duration::from_secs(1);
         while self.stderr.as_ref().is_some_and(|stderr| {

@@ -1,4 +1,5 @@
-//! A program's CSV, known by its column names. A spreadsheet may have saved it again.
+//! Reads another program's CSV output, even after a spreadsheet has saved it again. The format is
+//! recognized by its column names.
 
 use std::collections::HashMap;
 
@@ -9,12 +10,13 @@ use crate::base::text::regex;
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
-/// A column's name as its program spells it: `Real Time` gives `real_time`.
+/// Normalizes a column name: `Real Time` gives `real_time`.
 fn spelled(cell: &str) -> String {
     cell.trim_matches([' ', '"']).to_lowercase().replace(' ', "_")
 }
 
-/// The first line that has all these names, in any order and case, and its delimiter.
+/// Finds the first line that has all of `names`, in any order and case. Returns that line and its
+/// delimiter.
 pub fn header<'a>(text: &'a str, names: &[&str]) -> Option<(&'a str, char)> {
     text.lines().take(200).find_map(|line| {
         let delimiter = DELIMITERS.into_iter().max_by_key(|mark| line.matches(*mark).count())?;
@@ -28,17 +30,18 @@ pub struct NamedRow<'a> {
     header: &'a StringRecord,
     positions: &'a HashMap<String, usize>,
     record: StringRecord,
-    /// The decimal mark, if some number in the file shows it.
+    /// The file's decimal separator, if any of its numbers shows which one it uses.
     decimal: Option<Decimal>,
 }
 
 impl NamedRow<'_> {
-    /// Empty if there is no such column. `name` is in lower case.
+    /// The text in the column `name`, which must be given in lower case. It is empty if there is no
+    /// such column.
     pub fn text(&self, name: &str) -> &str {
         self.positions.get(name).and_then(|at| self.record.get(*at)).unwrap_or_default()
     }
 
-    /// The cells that are filled, with the names of their columns.
+    /// The column name and the text of each cell that is not empty.
     pub fn cells(&self) -> impl Iterator<Item = (&str, &str)> {
         self.header.iter().zip(&self.record).filter(|(_, cell)| !cell.is_empty())
     }
@@ -54,14 +57,15 @@ impl NamedRow<'_> {
         Ok(number.value(self.decimal.unwrap_or(Decimal::Point)))
     }
 
-    /// `None` for an empty cell, and for a column that the file lacks.
+    /// The number in the column `name`, or `None` if the cell is empty or the file has no such
+    /// column.
     pub fn optional(&self, name: &str) -> Result<Option<f64>, String> {
         if self.text(name).is_empty() { Ok(None) } else { self.number(name).map(Some) }
     }
 }
 
-/// Calls `each` for the rows under the header with these names. A row with few cells is
-/// skipped: it is a notice, or the banner of the next run.
+/// Calls `each` for every row below the header that has `names`. A row with too few cells is
+/// skipped, because it is a notice or the banner of the next run.
 pub fn read(
     text: &str,
     names: &[&str],

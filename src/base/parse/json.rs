@@ -1,11 +1,13 @@
-//! JSON among other text: a program's notices, a shell's prompt, a Markdown fence.
+//! Reads JSON that is mixed with other text, such as a program's notices, a shell prompt or a
+//! Markdown fence.
 
 use serde::de::DeserializeOwned;
 
 use super::{ParseError, error_at, line_of};
 use crate::base::text::regex;
 
-/// `text` from the first line that opens a JSON object, or a list of objects or lists.
+/// Returns the rest of `text` from the first line that opens a JSON object, or a list of objects or
+/// lists.
 pub fn start(text: &str) -> Option<&str> {
     let opening = regex!(r#"(?m)^[ \t]*(\{\s*("|\}|\z)|\[\s*(\{\s*"|[\[\]]))"#);
     opening.find(text).map(|found| &text[found.start()..])
@@ -16,9 +18,10 @@ pub fn has_keys(text: &str, keys: &[&str]) -> bool {
     start(text).is_some_and(|json| keys.iter().all(|key| json.contains(&format!("\"{key}\""))))
 }
 
-/// Every document in `text`, with its line. Runs that were appended to one file give several.
+/// Parses every JSON document in `text`, and returns each with its line number. There are several
+/// when runs were appended to one file.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<(usize, T)>, ParseError> {
-    // Python and Google Benchmark write these, though JSON has no such numbers.
+    // Python and Google Benchmark write `NaN` and `Infinity`, which are not valid JSON.
     let text = regex!(r#"(":\s*)-?(NaN|Infinity)\b"#).replace_all(text, "${1}null");
     let (mut documents, mut rest, mut line) = (Vec::new(), &*text, 1);
     while let Some(json) = start(rest) {

@@ -1,4 +1,4 @@
-//! What the readers of other programs' output share.
+//! Helpers that are shared by the parsers of other programs' output.
 
 pub mod csv;
 pub mod json;
@@ -11,7 +11,7 @@ pub use number::{Decimal, Number, number, number_with};
 
 use super::text::regex;
 
-/// Why a text cannot be read.
+/// The reason why a text cannot be parsed, and the line where the problem is.
 #[derive(Debug)]
 pub struct ParseError {
     pub line: usize,
@@ -30,19 +30,20 @@ pub fn error_at(line: usize, cause: impl Into<String>) -> ParseError {
     ParseError { line, cause: cause.into() }
 }
 
-/// A piece of a file, short enough for a message.
+/// Quotes a piece of a file for an error message, cut to 60 characters.
 pub fn quoted(text: &str) -> String {
     let start: String = text.chars().take(60).collect();
     format!("`{start}{}`", if start.len() < text.len() { "…" } else { "" })
 }
 
-/// The line on which `part`, a slice of `text`, starts.
+/// The number of the line on which `part` starts. `part` must be a slice of `text`.
 pub fn line_of(text: &str, part: &str) -> usize {
     let offset = (part.as_ptr() as usize).saturating_sub(text.as_ptr() as usize);
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
-/// Without a terminal's colours, and without the quoting of a mail that is mostly quoted.
+/// Removes terminal colour codes. If most lines are quoted with `>`, as in an email, it removes
+/// that quoting too.
 pub fn undecorated(text: &str) -> Cow<'_, str> {
     let filled = || text.lines().take(200).filter(|line| !line.trim().is_empty());
     let is_mail = filled().filter(|line| line.starts_with('>')).count() * 2 > filled().count();

@@ -2,7 +2,7 @@
 
 use crate::base::text::regex;
 
-/// Our name for a unit of time, and its length in nanoseconds.
+/// Recognizes a unit of time, and returns its canonical name and its length in nanoseconds.
 pub fn time(unit: &str) -> Option<(&'static str, f64)> {
     match unit.to_lowercase().as_str() {
         "ns" | "nsec" | "nsecs" | "nanosecond" | "nanoseconds" => Some(("ns", 1.0)),
@@ -16,13 +16,13 @@ pub fn time(unit: &str) -> Option<(&'static str, f64)> {
     }
 }
 
-/// Units of time get our names; others stay as they are.
+/// The canonical name of a unit of time. Any other unit is returned unchanged.
 pub fn canonical(unit: &str) -> &str {
     time(unit).map_or(unit, |(name, _)| name)
 }
 
-/// A unit of size in bits. `KB` and `KBytes` are 1024 bytes, as in wrk and iperf3, and `kB` is
-/// 1000. `MB` and `GB` go with the `binary` of the unit that they are set against.
+/// The number of bits in a unit of size. `KB` and `KBytes` are 1024 bytes, as in wrk and iperf3,
+/// and `kB` is 1000. `MB` and `GB` are ambiguous, and are powers of 1024 only if `binary` is set.
 fn size(unit: &str, binary: bool) -> Option<f64> {
     let parts = regex!("^(?:([kKMGT])(i?))?(B|[Bb]ytes?|b|bits?)$").captures(unit)?;
     let prefix = parts.get(1).map_or("", |prefix| prefix.as_str());
@@ -35,8 +35,8 @@ fn size(unit: &str, binary: bool) -> Option<f64> {
     )
 }
 
-/// What a value in `from` is multiplied by to be in `to`: times, sizes, and ratios such as
-/// `ops/ms` and `MB/s`. `None` if they do not measure the same thing.
+/// The factor that converts a value from the unit `from` to the unit `to`. It handles times, sizes,
+/// and ratios such as `ops/ms` and `MB/s`. Returns `None` if the units measure different things.
 pub fn conversion(from: &str, to: &str) -> Option<f64> {
     match (from.split_once('/'), to.split_once('/')) {
         _ if from == to => Some(1.0),
@@ -49,7 +49,7 @@ pub fn conversion(from: &str, to: &str) -> Option<f64> {
     }
 }
 
-/// Whether it is a time or a size, or one of them for each of something.
+/// Whether `unit` is a time or a size, or a ratio with one of those on top, such as `ns/op`.
 pub fn is_known(unit: &str) -> bool {
     let top = unit.split('/').next().unwrap_or_default();
     time(top).is_some() || size(top, false).is_some()
