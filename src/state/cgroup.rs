@@ -1,4 +1,4 @@
-//! Control groups of version 2, of version 1, and of a machine that mounts both.
+//! Finds and reads cgroups, on machines that mount version 1, version 2 or both.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -13,19 +13,21 @@ use crate::base::error::usage;
 use crate::base::input::read_value;
 use crate::base::text::listed;
 
-/// Service managers and container runtimes place processes by these. The first is version 2.
+/// The hierarchies in which service managers and container runtimes place processes. The empty name
+/// stands for version 2.
 const PLACING: [&str; 4] = ["", "name=systemd", "cpu", "cpuacct"];
 /// Anything shorter, such as `db` or `db1`, is a name, even if some container's id starts like it.
 const SHORTEST_ID: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cgroup {
-    /// As `/proc/PID/cgroup` gives it, from the highest cgroup that is mounted.
+    /// The cgroup's path in the form of `/proc/PID/cgroup`, starting from the highest cgroup that
+    /// is mounted.
     pub name: String,
-    /// One that its hierarchy has, or none for version 2.
+    /// One of the controllers of the cgroup's hierarchy. It is empty for version 2.
     controller: String,
     folder: PathBuf,
-    /// The name of the root of our cgroup namespace, which `/proc/PID/cgroup` calls `/`.
+    /// The name of the root of this process's cgroup namespace, which `/proc/PID/cgroup` calls `/`.
     namespace: PathBuf,
 }
 
@@ -59,13 +61,14 @@ impl Hierarchies {
                 let controller = controller.to_owned();
                 Cgroup { name, controller, folder, namespace: "/".into() }.with_namespace(own)
             });
-            // A container that is given its host's cgroups also has its own mounted.
+            // A container that is given its host's cgroups also has its own mounted. Take the
+            // highest mount.
             roots.min_by_key(|it| (it.depth(), it.namespace == Path::new("/")))
         };
         Self(order.into_iter().filter_map(root).collect())
     }
 
-    /// The folders of this process's cgroups, and of all that can be seen above them.
+    /// The folders of this process's cgroups and of all their visible ancestors.
     pub(super) fn around_self(&self) -> Vec<PathBuf> {
         let listing = read_value("/proc/self/cgroup").unwrap_or_default();
         let mut folders = Vec::new();
@@ -76,7 +79,7 @@ impl Hierarchies {
         folders
     }
 
-    /// From its folder, or from its name in any hierarchy.
+    /// Finds a cgroup by the path of its folder, or by its name in any hierarchy.
     pub fn by_path(&self, path: &Path) -> Result<Cgroup> {
         let real = path.canonicalize().ok();
         let by_folder = |root: &Cgroup| root.join(real.as_ref()?.strip_prefix(&root.folder).ok()?);
@@ -87,7 +90,7 @@ impl Hierarchies {
         let found = self.0.iter().find_map(by_folder);
         found.or_else(|| populated(self.0.iter().filter_map(by_name))).ok_or_else(|| {
             let path = path.display();
-            usage(format!("there is no cgroup {path}: /proc/PID/cgroup names a process's own"))
+            usage(format!("there is no cgroup {path}: /proc/PID/cgroup shows a process's cgroup"))
         })
     }
 
@@ -99,7 +102,7 @@ impl Hierarchies {
             let mut alike = all.filter(|it| it.last_name().starts_with(stem));
             let hint = match alike.find(|it| it.last_name().ends_with(".service")) {
                 Some(alike) => format!("did you mean `{}`?", alike.last_name()),
-                None => "`systemctl list-units` shows those that are".to_owned(),
+                None => "`systemctl list-units` lists the running units".to_owned(),
             };
             usage(format!("no unit `{name}` is running: {hint}"))
         })
@@ -132,7 +135,8 @@ impl Hierarchies {
         self.search(is_container, "container", id)
     }
 
-    /// The match that is nearest the root. A container may hold units of the same names as its host.
+    /// Finds the matching cgroup that is nearest the root, because a container may hold units with
+    /// the same names as its host's.
     fn search(
         &self,
         is_it: impl Fn(&str) -> bool,
@@ -156,14 +160,15 @@ impl Hierarchies {
         Ok(populated(found.into_iter()))
     }
 
-    /// The cgroup that says most about a process. `None` once it has ended.
+    /// The most specific cgroup of a process in any hierarchy, or `None` if the process has ended.
     pub fn of_process(&self, pid: u32) -> Option<Cgroup> {
         self.placed(&read_value(format!("/proc/{pid}/cgroup"))?)
     }
 
     fn placed(&self, listing: &str) -> Option<Cgroup> {
         let own = self.0.iter().filter_map(|root| root.named_in(listing));
-        // The last of equals wins, so reverse them to prefer one that accounts for CPU time.
+        // `max_by_key` takes the last of equal items, so reverse them to prefer a hierarchy that
+        // accounts for CPU time.
         own.rev().max_by_key(|it| {
             let places = PLACING.contains(&it.controller.as_str());
             (it.depth() > 0, places, it.depth(), it.controller == "cpuacct")
@@ -171,14 +176,15 @@ impl Hierarchies {
     }
 }
 
-/// The first with a process in it, or else the first.
+/// The first candidate that has a process in it, or else the first candidate.
 fn populated(candidates: impl Iterator<Item = Cgroup>) -> Option<Cgroup> {
     candidates.min_by_key(|it| it.processes().is_empty())
 }
 
 impl Cgroup {
-    /// A mount of a cgroup above our namespace has a name such as `/../..`. The kernel does not say
-    /// where below it the namespace lies, so this process is looked for.
+    /// Finds where this process's cgroup namespace lies within this mount. A mount from above the
+    /// namespace has a name such as `/../..`, and the kernel does not say which cgroup below it is
+    /// the namespace's root. So each candidate is searched for this process.
     fn with_namespace(self, own: &str) -> Option<Self> {
         let levels = self.name.split('/').filter(|part| *part == "..").count();
         if levels == 0 {
@@ -198,7 +204,7 @@ impl Cgroup {
         })
     }
 
-    /// The cgroup below this one that a `/proc/PID/cgroup` names.
+    /// The cgroup at or below this one that `listing`, the text of a `/proc/PID/cgroup`, names.
     fn named_in(&self, listing: &str) -> Option<Self> {
         self.join(self.name_in(listing)?.strip_prefix(&self.name).ok()?)
     }
@@ -219,7 +225,7 @@ impl Cgroup {
         self.name.split('/').filter(|part| !part.is_empty()).count()
     }
 
-    /// Itself, and all below it.
+    /// This cgroup and all its descendants.
     fn tree(&self) -> Vec<Self> {
         [self.clone()].into_iter().chain(self.children().flat_map(|child| child.tree())).collect()
     }
@@ -230,25 +236,27 @@ impl Cgroup {
         folders.filter_map(|entry| self.join(entry.file_name().as_ref()))
     }
 
-    /// Whether its CPU time takes in that of other cgroups. The root's has every hierarchy's.
+    /// Whether this cgroup's CPU time includes that of other cgroups. A root's always does, since
+    /// it covers the cgroups of every hierarchy.
     pub fn holds_others(&self) -> bool {
         self.depth() == 0 || self.children().next().is_some()
     }
 
-    /// With those of the cgroups below it.
+    /// The ids of the processes in this cgroup and its descendants.
     pub fn processes(&self) -> Vec<u32> {
         let lists = self.tree().into_iter().map(|it| read_value(it.folder.join("cgroup.procs")));
         let text = lists.flatten().collect::<Vec<_>>().join("\n");
         text.lines().filter_map(|line| line.parse().ok()).filter(|pid| *pid > 0).collect()
     }
 
-    /// Whether a process is in it or below it. `None` once the process has ended.
+    /// Whether a process is in this cgroup or a descendant, or `None` if the process has ended.
     pub fn holds(&self, pid: u32) -> Option<bool> {
         let listing = read_value(format!("/proc/{pid}/cgroup"))?;
         Some(self.name_in(&listing).is_some_and(|name| name.starts_with(&self.name)))
     }
 
-    /// The name that a `/proc/PID/cgroup` gives for this one's hierarchy, unless that is out of sight.
+    /// The name that `listing`, the text of a `/proc/PID/cgroup`, gives for this cgroup's
+    /// hierarchy. Returns `None` if that cgroup is outside what is mounted here.
     fn name_in(&self, listing: &str) -> Option<PathBuf> {
         let given = listing.lines().find_map(|line| {
             let (controllers, name) = line.split_once(':')?.1.split_once(':')?;
@@ -265,7 +273,8 @@ impl Cgroup {
         Some(name)
     }
 
-    /// User and system seconds, with those of the cgroups below it, if its hierarchy keeps them.
+    /// The user and system CPU seconds of this cgroup and its descendants, if its hierarchy
+    /// accounts for CPU time.
     pub fn cpu_seconds(&self) -> Option<(f64, f64)> {
         let read = |file| read_value(self.folder.join(file));
         if let Some(stat) = read("cpu.stat").filter(|_| self.controller.is_empty()) {
@@ -283,7 +292,7 @@ mod tests {
 
     const ID: &str = "4f2a90c1d7e35b6880aa17c2f09d4e6b3c5a7e9f1b2d4c6e8a0b1c3d5e7f9a0b";
 
-    /// A machine with both versions, and a process in each of these cgroups.
+    /// Fakes a machine that mounts both versions, with a process in each of `cgroups`.
     fn hybrid(folder: &Path, cgroups: &[&str]) -> Hierarchies {
         for cgroup in cgroups {
             std::fs::create_dir_all(folder.join(cgroup)).unwrap();

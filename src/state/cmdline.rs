@@ -1,6 +1,7 @@
-//! The kernel command line: its words, and the secrets that people put there.
+//! Splits the kernel command line into words, and masks any secrets in it.
 
-/// Split as the kernel does: at white space, a no-break space included, outside double quotes.
+/// Splits a command line as the kernel does: at white space outside double quotes. A no-break space
+/// counts as white space.
 pub fn words(line: &str) -> Vec<&str> {
     let mut quoted = false;
     let gap = move |c: char| {
@@ -16,13 +17,14 @@ pub fn unquoted(line: &str) -> Vec<String> {
     bare.filter(|word| !word.is_empty()).collect()
 }
 
-/// Those of some unquoted words that set mitigations. What follows `--` is for init.
+/// Picks the mitigation parameters from unquoted words. Words after `--` are for init, and are
+/// ignored.
 pub fn mitigation_params(words: &[String]) -> Vec<String> {
     let for_kernel = words.iter().take_while(|word| *word != "--");
     for_kernel.filter(|word| super::is_mitigation_param(word)).cloned().collect()
 }
 
-/// `line` with the values that may be secrets replaced, since result files get passed around.
+/// Replaces the values in `line` that may be secrets with `***`, since result files get shared.
 pub fn masked(line: &str) -> String {
     const NAMES: [&str; 9] =
         ["pass", "pwd", "secret", "token", "key", "cred", "auth", "psk", "setenv"];

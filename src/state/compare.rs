@@ -7,15 +7,16 @@ use super::wording::Wording;
 use crate::base::text::on_off;
 
 impl State {
-    /// The same for machines with one kind of CPU whose mitigations are in one state.
+    /// A key for grouping machines. It is equal for those with the same kind of CPU and the same
+    /// state of mitigations.
     pub fn likeness(&self) -> String {
         let files = self.vulnerabilities.iter().map(|(file, text)| (file, Wording::new(text)));
         let pti = self.pti() == Some(true);
         format!("{:?}", (self.cpu.title(), self.smt_active, pti, Vec::from_iter(files)))
     }
 
-    /// What differs in effect, each as `what: ours → theirs`. Empty means the same. A fact that
-    /// either side does not know is no difference.
+    /// Lists the differences that have an effect, each as `what: ours → theirs`. A fact that either
+    /// state does not know is not counted as a difference.
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let mut found = Vec::new();
         let mut compare = |what: &str, read: &dyn Fn(&Self) -> Option<String>| {
@@ -35,7 +36,7 @@ impl State {
             compare(flag, &|state| on_off(state.flag(flag)));
         }
         compare("SMT", &|state| on_off(state.smt_active));
-        // With no sibling to stop, `on` and `off` are the same in effect.
+        // On a CPU without SMT siblings, `on` and `off` have the same effect.
         let no_siblings = self.smt_active == Some(false) || self.smt_active != other.smt_active;
         for key in self.switches.keys().filter(|key| *key != "smt" || !no_siblings) {
             compare(key, &|state| state.switches.get(key).cloned());
@@ -50,7 +51,8 @@ impl State {
             if Wording::new(ours) != Wording::new(theirs) {
                 found.push(format!("{file}: {ours} → {theirs}"));
             } else if self.mechanisms_of(file) != other.mechanisms_of(file) {
-                // The kernel prints one string for several states.
+                // The text is the same but the mechanisms differ, since the kernel prints one
+                // string for several states.
                 let [ours, theirs] = [self, other].map(|state| state.mechanisms_of(file).join("+"));
                 found.push(format!("{file} runs: {ours} → {theirs}"));
             }

@@ -1,4 +1,4 @@
-//! The firewall's table of connections. When it is full, the host drops every new one.
+//! The firewall's connection tracking table. When it is full, the host drops every new connection.
 
 /// How long a closed connection stays in the table, by default.
 pub const LINGERS: std::time::Duration = std::time::Duration::from_secs(120);
@@ -19,12 +19,13 @@ impl ConnectionTable {
         2 * self.ports
     }
 
-    /// A tenth stays free for the machine's own connections.
+    /// Whether another trial fits, with a tenth of the table left free for the machine's own
+    /// connections.
     pub fn has_room(self) -> bool {
         self.used + self.per_trial() <= self.most / 10 * 9
     }
 
-    /// A size at which no trial has to wait.
+    /// A table size at which no trial has to wait for old entries to expire.
     pub fn ample(self) -> u64 {
         (TRIALS * self.per_trial()).next_power_of_two()
     }

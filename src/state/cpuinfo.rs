@@ -3,7 +3,8 @@
 use super::Cpu;
 
 impl Cpu {
-    /// Takes one field in, unless an earlier CPU of the listing has given it.
+    /// Records one field of a CPU listing, unless an earlier CPU in the listing has already given
+    /// it.
     pub(super) fn learn(&mut self, label: &str, value: &str) {
         let value = value.trim();
         let words = || value.split_whitespace().map(str::to_owned).collect();
@@ -23,7 +24,7 @@ impl Cpu {
         }
     }
 
-    /// A name for people. arm64 kernels give only numbers.
+    /// The CPU's name for display. arm64 kernels give only numbers, so there the name is looked up.
     pub fn title(&self) -> Option<String> {
         let numbers = || {
             let parts = [&self.vendor, &self.model].into_iter().flatten().map(String::as_str);
@@ -32,24 +33,25 @@ impl Cpu {
         self.name.clone().or_else(|| self.arm_core().map(|core| core.1.to_owned())).or_else(numbers)
     }
 
-    /// arm64 has no register that names the hypervisor, so QEMU's emulation is told by its traces.
-    /// `board` is the firmware's name for the machine.
+    /// Whether this arm64 CPU is emulated by QEMU. arm64 has no register that names the hypervisor,
+    /// so this relies on indirect signs. `board` is the firmware's name for the machine.
     #[cfg(any(test, target_os = "linux"))]
     pub(super) fn is_emulated_arm(&self, board: Option<&str>, bogomips: Option<&str>) -> bool {
         match (self.vendor.as_deref(), self.model.as_deref(), board) {
-            // `-cpu max` is part 'Q' of no vendor.
+            // QEMU's `-cpu max` has vendor 0 and the part number 'Q'.
             (Some("0x00"), Some("0x051"), _) => true,
-            // QEMU on Apple's hypervisor, which may hide the vendor.
+            // This is QEMU on Apple's hypervisor, which may hide the vendor.
             (Some("0x00" | "0x61"), ..) => false,
-            // Under KVM it is called "KVM Virtual Machine".
+            // Under KVM the board would be called "KVM Virtual Machine".
             (.., Some("QEMU Virtual Machine")) => true,
-            // With no firmware there is only the emulated timer, which runs at 62.5 MHz.
+            // Without firmware, the only sign is the emulated timer, which runs at 62.5 MHz.
             (.., Some("linux,dummy-virt")) => bogomips == Some("125.00"),
             _ => false,
         }
     }
 
-    /// How many turns Linux gives the loop that clears an arm64 core's branch history.
+    /// The number of iterations of the loop with which Linux clears this arm64 core's branch
+    /// history.
     pub fn bhb_turns(&self) -> Option<u8> {
         self.arm_core().map(|core| core.2).filter(|turns| *turns > 0)
     }
@@ -76,7 +78,8 @@ impl Cpu {
     }
 }
 
-/// Implementer and part, the name that `lscpu` gives, and the turns of the BHB loop.
+/// The known arm64 cores. Each has its implementer and part number, the name that `lscpu` gives it,
+/// and the number of iterations of its BHB loop.
 #[rustfmt::skip]
 const ARM_CORES: &[(&str, &str, u8)] = &[
     ("0x41 0xd03", "Cortex-A53", 0), ("0x41 0xd05", "Cortex-A55", 0),
@@ -90,14 +93,14 @@ const ARM_CORES: &[(&str, &str, u8)] = &[
     ("0x41 0xd84", "Neoverse-V3", 0), ("0x41 0xd8e", "Neoverse-N3", 0), ("0xc0 0xac4", "Ampere-1a", 0),
 ];
 
-/// What one line of an arm64 kernel's log says about KPTI, given what the earlier ones said.
+/// Updates `so_far`, which says whether KPTI is on, with one more line of an arm64 kernel's log.
 pub fn kpti_in_log(so_far: Option<bool>, line: &str) -> Option<bool> {
     if line.contains("page table isolation forced ON") || line.contains("isolation (KPTI)") {
         Some(true)
     } else if line.contains("page table isolation forced OFF") {
         Some(false)
     } else if line.contains("Booting Linux on physical CPU") {
-        // The log is there from its start, so silence from here on means no.
+        // This is the first line of the boot, so KPTI is off unless a later line says otherwise.
         Some(false)
     } else {
         so_far

@@ -1,4 +1,5 @@
-//! Finds a device by what it says of itself, since its name depends on the order of discovery.
+//! Finds a device by its serial number or address, since its name depends on the order of
+//! discovery.
 
 use std::path::{Path, PathBuf};
 

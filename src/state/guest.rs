@@ -1,19 +1,21 @@
-//! Whether a machine can run guests, and whether a guest stands for its host.
+//! Whether a machine can run guests, and whether a guest's mitigations match its host's.
 
 use super::State;
 use super::catalog::{Arch, Protection};
 
-/// These are about running guests, so they read differently inside one.
+/// These vulnerabilities concern running guests, so their files read differently inside a guest.
 const HOSTS_ONLY: [&str; 2] = ["vmscape", "itlb_multihit"];
 
 impl State {
-    /// Some virtual machines have `/dev/kvm`, but no hardware behind it that runs a stock kernel.
+    /// Whether this is an x86 CPU without VMX or SVM. Some virtual machines have `/dev/kvm` all the
+    /// same, but cannot run a stock kernel on it.
     pub fn lacks_virtualization(&self) -> bool {
         let lacks = |flag| self.flag(flag) == Some(false);
         self.family() == Some(Arch::X86) && lacks("vmx") && lacks("svm")
     }
 
-    /// How this guest, if it chose its own mitigations, differs from `host`.
+    /// Describes how this guest differs from `host`, if it does. Their mechanisms are compared only
+    /// if both were booted without mitigation parameters.
     pub fn unlike_host(&self, host: &Self) -> Option<String> {
         let by_default = self.mitigation_params().is_empty() && host.mitigation_params().is_empty();
         let differs = |file: &&String| {
@@ -25,13 +27,14 @@ impl State {
             });
             host.vulnerabilities.contains_key(*file)
                 && !HOSTS_ONLY.contains(&file.as_str())
-                // What the host's microcode does holds for a guest too, which cannot see it.
+                // A guest reports `Unknown` for a mitigation in the host's microcode, which applies
+                // to it all the same.
                 && self.protection(file) != Protection::Unknown
                 && ours != theirs
         };
         let files = Vec::from_iter(self.vulnerabilities.keys().filter(differs).cloned()).join(", ");
         (!files.is_empty()).then(|| {
-            format!("the guest does not stand for its host in {files}: it sees another CPU, or chose other mitigations")
+            format!("the guest differs from its host in {files}: it sees another CPU, or chose other mitigations")
         })
     }
 }

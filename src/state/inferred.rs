@@ -1,11 +1,12 @@
-//! What sysfs leaves out, and the CPU, the command line or a thread's controls give away.
+//! Infers what sysfs leaves out from the CPU, the kernel command line and a thread's controls.
 
 use super::catalog::{Arch, Expect, parameter_name};
 use super::verify::{ended_by, lookup};
 use super::{State, ThreadState, microarchitecture};
 
 impl State {
-    /// The value that the kernel was booted with, of a parameter that sets a mitigation.
+    /// The value of the mitigation parameter `name` on the kernel command line. The last one
+    /// counts.
     pub fn boot_value(&self, name: &str) -> Option<String> {
         let word =
             self.mitigation_params().into_iter().rfind(|word| parameter_name(word) == name)?;
@@ -29,7 +30,8 @@ impl State {
             && self.boot_value("spectre_bhi").map_or(!trusts_users, |value| value == "on")
     }
 
-    /// Under `ssbd=force-on`, arm64 still prints "via prctl", and tells threads "not vulnerable".
+    /// Whether an arm64 kernel forces SSBD on for all threads. Under `ssbd=force-on`, sysfs still
+    /// says "via prctl", and each thread's status says "not vulnerable".
     pub fn forces_ssbd(&self) -> bool {
         self.family() == Some(Arch::Arm64)
             && self.says("spec_store_bypass", "^Mitigation")
@@ -37,11 +39,13 @@ impl State {
                 || self.boot_value("ssbd").as_deref() == Some("force-on"))
     }
 
-    /// Whether a seccomp filter has forced IBPB and STIBP on a thread, on a kernel that does not
-    /// show it. That is one before Linux 5.11, where it happens by default.
+    /// Whether a seccomp filter has forced IBPB and STIBP on for `thread`, on a kernel that does
+    /// not show it. Kernels before Linux 5.11 do that by default, and have no line for it in
+    /// `/proc`.
     pub fn seccomp_restricts(&self, thread: &ThreadState) -> bool {
         let mode = self.boot_value("spectre_v2_user");
-        // SSBD goes the same way, so it tells of a filter that asked to be spared.
+        // The kernel forces SSBD on in the same way, so a thread without it has a filter that opted
+        // out.
         let spared = self.says("spec_store_bypass", "via prctl")
             && thread.store_bypass.as_deref() != Some("thread force mitigated");
         thread.indirect_branch.is_none()
@@ -57,12 +61,13 @@ impl State {
             || self.seccomp_restricts(&self.thread)
     }
 
-    /// Whether KVM keeps guests' code out of huge pages, which it can be told to on any CPU.
+    /// Whether KVM splits the huge pages that hold guests' code. This can be turned on for any CPU.
     pub(super) fn splits_huge_pages(&self) -> Option<bool> {
         self.switches.get("nx_huge_pages").map(|value| value == "Y")
     }
 
-    /// For a CPU that SRSO affects: AMD's and Hygon's.
+    /// Whether the CPU is Zen 5 or later. This is meaningful only for AMD's and Hygon's CPUs, which
+    /// are those that SRSO affects.
     pub(super) fn zen_5_or_later(&self) -> Option<bool> {
         Some(self.cpu.family.as_deref()?.parse::<u32>().ok()? >= 0x1a)
     }

@@ -1,4 +1,4 @@
-//! The kernel's files under a root folder, which tests replace with a fake tree.
+//! Reads `/proc` and `/sys` under a root folder, which tests replace with a fake tree.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,22 +16,22 @@ pub const PANIC_TIMEOUT: &str = "/proc/sys/kernel/panic";
 #[derive(Clone, Copy)]
 pub struct KernelFiles<'a>(pub &'a Path);
 
-/// Seconds since the boot, summed over the CPUs.
+/// The machine's CPU time in seconds since the boot, summed over all CPUs.
 #[derive(Debug, Default, PartialEq)]
 pub struct CpuTimes {
     pub cpus: usize,
     pub total: f64,
-    /// Running processes, in user space or in the kernel.
+    /// The time spent running processes, in user space or in the kernel.
     pub processes: f64,
-    /// Not counting waits for the disk.
+    /// The idle time, which does not include waiting for the disk.
     pub idle: f64,
     pub iowait: f64,
-    /// Taken by a hypervisor.
+    /// The time that a hypervisor took away.
     pub steal: f64,
 }
 
 impl CpuTimes {
-    /// How many CPUs had work, on average.
+    /// The average number of CPUs that were busy since the reading `before`.
     pub fn busy_since(&self, before: &Self) -> f64 {
         let unused = self.idle + self.iowait - before.idle - before.iowait;
         let share = 1.0 - unused / (self.total - before.total).max(f64::MIN_POSITIVE);
@@ -41,10 +41,10 @@ impl CpuTimes {
 
 /// An open dm-crypt volume.
 pub struct EncryptedVolume {
-    /// As in `/etc/crypttab`.
+    /// The volume's name, as in `/etc/crypttab`.
     pub name: String,
     pub device: String,
-    /// The device that holds its header and its encrypted data.
+    /// The device that holds the volume's header and encrypted data.
     pub backing: Option<String>,
 }
 
@@ -81,31 +81,33 @@ impl KernelFiles<'_> {
     pub fn vulnerabilities(self) -> BTreeMap<String, String> {
         let folder = format!("{CPUS}/vulnerabilities");
         let entry = |file: String| {
-            // RHEL 7 lets only root read some of them.
+            // On RHEL 7, only root may read some of these files.
             let text = self.read(&format!("{folder}/{file}"));
             (file, text.unwrap_or_else(|| "Unknown: cannot be read".to_owned()))
         };
         self.list(&folder).map(entry).collect()
     }
 
-    /// The run-time switches that this kernel has, by key.
+    /// The value of each run-time switch that this kernel has, by key.
     pub fn switches(self) -> BTreeMap<String, String> {
         let value = |switch: &Switch| Some((switch.key.to_owned(), self.read(switch.file)?));
         SWITCHES.iter().filter_map(value).collect()
     }
 
-    /// By their folders' names, such as `cpu3`.
+    /// The offline CPUs, by the names of their sysfs folders, such as `cpu3`.
     pub fn offline_cpus(self) -> Vec<String> {
         let online = |cpu: &str| self.read(&format!("{CPUS}/{cpu}/online"));
         self.list(CPUS).filter(|cpu| online(cpu).as_deref() == Some("0")).collect()
     }
 
-    /// Those of `cpus` that are performance cores: all of them, unless they are of several kinds.
+    /// The performance cores among `cpus`. That is all of them, unless the CPU has several kinds of
+    /// core.
     pub fn performance_cores(self, cpus: &[usize]) -> Vec<usize> {
         let intel = cpu_list(&self.read("/sys/devices/cpu_core/cpus").unwrap_or_default());
         let speed = |cpu: usize| -> u64 {
             let number = |file| self.read(&format!("{CPUS}/cpu{cpu}/{file}"))?.parse().ok();
-            // arm64 gives capacities. AMD's dense cores differ only in their highest frequency.
+            // arm64 reports each core's capacity. AMD's dense cores differ only in their highest
+            // frequency.
             let rating =
                 ["cpu_capacity", "cpufreq/cpuinfo_max_freq"].map(|file| number(file).unwrap_or(1));
             if intel.is_empty() {
@@ -115,7 +117,7 @@ impl KernelFiles<'_> {
             }
         };
         let fastest = cpus.iter().map(|&cpu| speed(cpu)).max().unwrap_or(0);
-        // Cores of one kind differ by a few percent in how far they boost.
+        // Cores of the same kind can differ by a few percent in their boost frequency.
         cpus.iter().copied().filter(|&cpu| speed(cpu) * 100 >= fastest * 85).collect()
     }
 
@@ -155,13 +157,13 @@ impl KernelFiles<'_> {
         text.split_whitespace().map(|number| number.parse().ok()).collect()
     }
 
-    /// How many ports clients can connect from.
+    /// The number of local ports that clients can connect from.
     pub fn local_ports(self) -> Option<u64> {
         let [first, last] = *self.network_numbers("ipv4/ip_local_port_range")?.first_chunk()?;
         Some(last.saturating_sub(first) + 1)
     }
 
-    /// `None` unless a firewall is tracking connections.
+    /// The size and use of the connection tracking table, or `None` if no connections are tracked.
     pub fn connection_table(self) -> Option<ConnectionTable> {
         let positive = |name| self.network_numbers(name)?.pop().filter(|number| *number > 0);
         let used = positive("netfilter/nf_conntrack_count")?;
@@ -202,14 +204,14 @@ impl KernelFiles<'_> {
         self.0.join("sys/firmware/efi").exists()
     }
 
-    /// The value of `NAME-GUID`, without the four bytes of attributes that come first.
+    /// Reads the EFI variable `NAME-GUID`, without the four bytes of attributes that come first.
     pub fn efi_variable(self, name: &str) -> Option<Vec<u8>> {
         let bytes = std::fs::read(self.0.join("sys/firmware/efi/efivars").join(name)).ok()?;
         bytes.get(4..).map(Vec::from)
     }
 }
 
-/// `0-2,8` gives 0, 1, 2 and 8.
+/// Parses a list of CPUs in the kernel's format: `0-2,8` gives 0, 1, 2 and 8.
 pub(super) fn cpu_list(list: &str) -> Vec<u32> {
     let range = |range: &str| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));

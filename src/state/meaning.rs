@@ -1,4 +1,4 @@
-//! What the raw facts mean: how well the machine is protected, and what it pays for.
+//! Interprets a state's raw facts: how well the machine is protected, and which mechanisms run.
 
 use super::catalog::{
     Arch, MECHANISMS, Mechanism, Protection, Reading, Vulnerability, vulnerability,
@@ -7,7 +7,8 @@ use super::wording::Wording;
 use super::{State, cmdline};
 
 impl State {
-    /// From name and text pairs in the wording of the kernel, of `lscpu` or of Phoronix.
+    /// Builds a state from pairs of a vulnerability's name and status, as the kernel, `lscpu` or
+    /// Phoronix words them.
     pub fn from_pairs<N: AsRef<str>, T: AsRef<str>>(
         pairs: impl IntoIterator<Item = (N, T)>,
     ) -> Self {
@@ -18,7 +19,7 @@ impl State {
         Self { vulnerabilities: pairs.into_iter().map(entry).collect(), ..Self::default() }
     }
 
-    /// Whether `file` is there and matches a pattern of the catalog.
+    /// Whether the vulnerability file `file` exists and matches `pattern`.
     pub fn says(&self, file: &str, pattern: &str) -> bool {
         self.wording(file).is_some_and(|text| text.matches(pattern))
     }
@@ -48,8 +49,9 @@ impl State {
         self.matching(file, |entry| entry.fields)
     }
 
-    /// `Unknown` for a missing file, and for a mitigation that the catalog does not know: the
-    /// word "Mitigation" alone does not say that anything is on.
+    /// How well the vulnerability in `file` is mitigated. The result is `Unknown` for a missing
+    /// file, and for a status that the catalog does not know, since the word "Mitigation" alone
+    /// does not prove that anything is on.
     pub fn protection(&self, file: &str) -> Protection {
         let Some(text) = self.wording(file) else { return Protection::Unknown };
         let has_gap = || self.fields(file).any(|field| field.protection == Protection::Partial);
@@ -62,13 +64,14 @@ impl State {
         }
     }
 
-    /// The mechanisms that one file shows, whoever pays for them.
+    /// The ids of the mechanisms that one file shows, including those that only some processes pay
+    /// for.
     pub fn mechanisms_of(&self, file: &str) -> Vec<&'static str> {
         let readings = self.status(file).into_iter().chain(self.fields(file));
         readings.flat_map(|reading| reading.runs).copied().collect()
     }
 
-    /// Every mechanism that runs, those for guests and on request included.
+    /// Every mechanism that runs, including those that apply only to guests or on request.
     pub fn mechanisms(&self) -> Vec<&'static Mechanism> {
         let shown: Vec<&str> =
             self.vulnerabilities.keys().flat_map(|file| self.mechanisms_of(file)).collect();
@@ -90,13 +93,14 @@ impl State {
         self.active_for(false)
     }
 
-    /// As [`Self::active`], and with `runs_guests` also those that only guests bring about.
+    /// Like [`Self::active`], but with `runs_guests` it adds the mechanisms that run at VM exits.
     pub fn active_for(&self, runs_guests: bool) -> Vec<&'static str> {
         let paid = self.mechanisms().into_iter().filter(|found| found.paid.by_process(runs_guests));
         paid.map(|mechanism| mechanism.id).collect()
     }
 
-    /// Whether page tables are isolated. On a CPU that Meltdown spares, sysfs does not say.
+    /// Whether page-table isolation is on. Sysfs does not say so on a CPU that Meltdown does not
+    /// affect.
     pub fn pti(&self) -> Option<bool> {
         if let Some(value) = self.switches.get("pti_enabled") {
             return Some(value != "0");
@@ -104,23 +108,25 @@ impl State {
         if self.says("meltdown", "^Mitigation: PTI") || self.flag("kaiser") == Some(true) {
             return Some(true);
         }
-        // macOS isolates them too, and has no flag for it.
+        // macOS isolates page tables too but has no flag for it, so there a missing flag means
+        // nothing.
         let macos = self.kernel_build.as_deref().is_some_and(|build| build.starts_with("Darwin"));
         let flag = self.flag("pti").filter(|_| self.family() == Some(Arch::X86) && !macos);
         flag.or(self.kpti_logged).or(self.says("meltdown", "^Vulnerable").then_some(false))
     }
 
-    /// Whether the CPU is software, so that timings say nothing about any real one.
+    /// Whether the CPU is emulated in software, so that timings say nothing about real hardware.
     pub fn is_emulated(&self) -> bool {
         matches!(self.hypervisor.as_deref(), Some("QEMU TCG" | "Rosetta"))
     }
 
-    /// `None` when the CPU's flags are unknown.
+    /// Whether the CPU has the flag `name`, or `None` if its flags are unknown.
     pub fn flag(&self, name: &str) -> Option<bool> {
         (!self.cpu.flags.is_empty()).then(|| self.cpu.flags.contains(name))
     }
 
-    /// The architecture, if it is one whose switches the catalog has. A dump may only imply it.
+    /// The architecture, if the catalog has switches for it. If a dump does not name it, it is
+    /// inferred from the flags and the status strings.
     pub fn family(&self) -> Option<Arch> {
         match self.arch.as_deref() {
             Some("x86_64" | "amd64" | "i386" | "i486" | "i586" | "i686") => Some(Arch::X86),

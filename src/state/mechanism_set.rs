@@ -1,4 +1,4 @@
-//! Mechanisms that are switched, or paid for, as one.
+//! A set of mechanisms that are switched together, or whose cost is reported together.
 
 use std::fmt;
 
@@ -27,7 +27,7 @@ impl MechanismSet {
         self.iter().all(|id| other.contains(id))
     }
 
-    /// For people.
+    /// The names of the mechanisms for display, joined by ` + `.
     pub fn names(&self) -> String {
         let name = |id| match (mechanism(id), id) {
             (Some(known), _) => known.name,

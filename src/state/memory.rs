@@ -5,29 +5,29 @@ use std::path::Path;
 use super::process::proc_number;
 use crate::base::input::read_value;
 
-/// 0 if the system does not say.
+/// The machine's physical memory, or 0 if the system does not report it.
 pub fn installed() -> u64 {
     // SAFETY: `sysconf` takes and returns plain integers.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
     pages.max(0) as u64 * rustix::param::page_size() as u64
 }
 
-/// What is installed, or the limit of a control group around this process if that is less.
+/// The installed memory, or the limit of one of this process's cgroups if that is lower.
 pub fn usable() -> u64 {
     limits_under(Path::new("/")).into_iter().map(|(limit, _)| limit).fold(installed(), u64::min)
 }
 
-/// The least that the machine and each control group around this process can still give.
+/// The memory that this process can still get, within the machine's and its cgroups' limits.
 pub fn available() -> Option<u64> {
     available_under(Path::new("/"))
 }
 
-/// The most that this process has had resident.
+/// The peak resident memory of this process.
 pub fn own_peak() -> Option<u64> {
     bytes(&read_value("/proc/self/status")?, "VmHWM")
 }
 
-/// How much this process has in transparent huge pages.
+/// The memory that this process has in transparent huge pages.
 #[cfg(target_os = "linux")]
 pub fn own_huge_pages() -> Option<u64> {
     bytes(&read_value("/proc/self/smaps_rollup")?, "AnonHugePages")
@@ -48,7 +48,7 @@ fn available_under(root: &Path) -> Option<u64> {
     Some(left.fold(free, u64::min))
 }
 
-/// Each with how much of it is taken.
+/// The limit and the current use of each cgroup with a memory limit that this process is under.
 fn limits_under(root: &Path) -> Vec<(u64, u64)> {
     let read = |path: &Path| read_value(root.join(path)).unwrap_or_default();
     let mut limits = Vec::new();

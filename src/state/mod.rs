@@ -13,11 +13,11 @@ mod cpuinfo;
 #[cfg(target_os = "linux")]
 pub mod devices;
 mod dump;
+mod environment;
 mod guest;
 mod inferred;
 pub mod kernel_files;
 pub mod kvm;
-mod limits;
 mod meaning;
 mod mechanism_set;
 pub mod memory;
@@ -50,8 +50,8 @@ pub use cover::Exposure;
 #[cfg(test)]
 pub use dump::parse_dump;
 pub use dump::{read_dump, text_of_folder};
+pub use environment::container;
 pub use kernel_files::KernelFiles;
-pub use limits::container;
 pub use mechanism_set::MechanismSet;
 pub use model::{Cpu, State};
 pub use overrides::overrides;
@@ -63,13 +63,13 @@ pub use system::online_cpus;
 pub use thread::ThreadState;
 pub use verify::{protection_lost, unknown_parameter, verify_boot};
 
-/// What reading the state back showed about a request.
+/// Whether a requested setting took effect, as shown by reading the state back.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Finding {
     /// Everything that was asked for can be seen.
     Holds,
     /// Nothing contradicts the request, but part of it cannot be seen.
     Unseen(String),
-    /// The state is not the one asked for.
+    /// The state is not the one that was asked for.
     Contradicted(String),
 }

@@ -1,4 +1,5 @@
-//! The raw facts about a machine, as result files store them. Meanings are derived, never stored.
+//! The raw facts about a machine, as result files store them. What they mean is worked out when
+//! they are read, and is never stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,24 +8,24 @@ use serde::{Deserialize, Serialize};
 
 use super::ThreadState;
 
-/// `None` and empty mean unknown.
+/// The raw facts about a machine and its mitigations. A value that is missing or empty is unknown.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct State {
     pub hostname: Option<String>,
     pub arch: Option<String>,
     pub kernel: Option<String>,
-    /// `uname -v`: tells two builds of one release apart.
+    /// The output of `uname -v`, which tells two builds of one kernel release apart.
     pub kernel_build: Option<String>,
-    /// With values that look like secrets masked.
+    /// The kernel command line, with any values that look like secrets masked.
     pub cmdline: Option<String>,
     pub cpu: Cpu,
-    /// `smt/control`.
+    /// The contents of `/sys/devices/system/cpu/smt/control`.
     pub smt: Option<String>,
     pub smt_active: Option<bool>,
-    /// The hypervisor that this runs under.
+    /// The hypervisor that the machine runs under.
     pub hypervisor: Option<String>,
-    /// The kind of container that this runs in.
+    /// The kind of container that spectax ran in.
     pub container: Option<String>,
     pub governor: Option<String>,
     /// Whether the CPU may run above its base frequency.
@@ -33,13 +34,14 @@ pub struct State {
     /// The bytes of RAM that the kernel has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<u64>,
-    /// Sysfs file name to its text.
+    /// The text of each sysfs vulnerability file, by file name.
     pub vulnerabilities: BTreeMap<String, String>,
-    /// Run-time switches that could be read, by configuration key: `pti_enabled`, `nx_huge_pages`.
+    /// The value of each run-time switch that could be read, by its key, such as `pti_enabled`.
     pub switches: BTreeMap<String, String>,
-    /// Whether the kernel log shows KPTI. On arm64 nothing else does when KASLR forces it.
+    /// Whether the kernel log shows that KPTI is on. On arm64, nothing else shows it when KASLR has
+    /// forced it on.
     pub kpti_logged: Option<bool>,
-    /// What the observing thread itself has inherited.
+    /// The speculation controls and seccomp filters of the thread that read this state.
     pub thread: ThreadState,
 }
 

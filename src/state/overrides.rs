@@ -1,12 +1,13 @@
-//! Which of a machine's own kernel parameters give way to a configuration's.
+//! Decides which of a machine's own boot parameters a configuration's parameters replace.
 
 use super::catalog::{Unit, is_mitigation_param, parameter_name, parameters, units};
 
-/// These change the speed of the hardware, so `mitigations=` leaves them alone.
+/// These parameters change the speed of the hardware itself, so a configuration with `mitigations=`
+/// keeps them.
 const HARDWARE: [&str; 4] = ["nosmt", "nopcid", "noinvpcid", "tsx"];
 
-/// Whether a boot that asks for `params` must go without the machine's own parameter `own`.
-/// Anything else has to stay, or its effect would be billed to `params`.
+/// Whether a boot with `params` must drop the machine's own parameter `own`. Every other parameter
+/// has to stay, or the effect of dropping it would be attributed to `params`.
 pub fn overrides(params: &[impl AsRef<str>], own: &str) -> bool {
     let name = parameter_name(own);
     let overridden_by = |new: &str| match new {
@@ -18,13 +19,14 @@ pub fn overrides(params: &[impl AsRef<str>], own: &str) -> bool {
     is_mitigation_param(own) && params.iter().any(|new| overridden_by(new.as_ref()))
 }
 
-/// As `pti` and `nopti` are.
+/// Whether two parameter names set the same option, as `pti` and `nopti` do.
 fn is_same_option(a: &str, b: &str) -> bool {
     let spells = |words: &[&str], name: &str| words.iter().any(|word| parameter_name(word) == name);
     a == b || parameters().any(|(_, known)| spells(known.words, a) && spells(known.words, b))
 }
 
-/// A request such as `retbleed=stuff` cannot be met once `off` has ended the unit around it.
+/// Whether `request` needs a unit that the parameter `off` switches off. For example,
+/// `retbleed=stuff` cannot work with `spectre_v2=off`.
 fn depends_on(request: &str, off: &str) -> bool {
     let units = units();
     let ends = |unit: &Unit| unit.off_parameters().any(|[.., word]| word == off);

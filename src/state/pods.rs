@@ -1,10 +1,11 @@
-//! The Kubernetes names of the containers on this node, with no access to the API server.
+//! Finds the Kubernetes names of the containers on this node, without asking the API server.
 
 use serde::Serialize;
 
 /// The kubelet keeps a link here for each container: `POD_NAMESPACE_CONTAINER-ID.log`.
 const LINKS: &str = "/var/log/containers";
-/// The kubelet cuts a long name short. This much of an id, as engines print it, still tells it.
+/// The shortest start of a container id that is accepted, which is as much as engines print. The
+/// kubelet truncates a long link name, and with it the id.
 const SHORTEST_ID: usize = 12;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -14,7 +15,7 @@ pub struct PodContainer {
     pub container: String,
 }
 
-/// Each with the start of its id.
+/// The containers on this node, each with its id or the start of its id.
 pub struct Pods(Vec<(String, PodContainer)>);
 
 impl Pods {
@@ -23,14 +24,16 @@ impl Pods {
         Self(links.filter_map(|link| parse(link.file_name().to_str()?)).collect())
     }
 
-    /// Runtimes put the id in the name of a container's cgroup. CRI-O's monitor has it too.
+    /// Finds the container whose id is in the cgroup name `name`. The cgroup of conmon, CRI-O's
+    /// monitor, has the id in its name too, and is skipped.
     pub fn in_cgroup(&self, name: &str) -> Option<PodContainer> {
         let found = self.0.iter().find(|(id, _)| name.contains(id) && !name.contains("conmon"));
         found.map(|(_, names)| names.clone())
     }
 }
 
-/// None of the three names may hold an underscore.
+/// Parses a link's name into a container id and its names. Kubernetes allows no underscore in the
+/// name of a pod, a namespace or a container.
 fn parse(link: &str) -> Option<(String, PodContainer)> {
     let (names, id) = link.strip_suffix(".log")?.rsplit_once('-')?;
     let names: Vec<String> = names.split('_').map(str::to_owned).collect();

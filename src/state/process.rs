@@ -32,9 +32,9 @@ pub struct Process {
     pub name: String,
     pub parent: u32,
     pub group: i32,
-    /// False once it has ended and only waits to be collected.
+    /// False for a zombie: a process that has exited, but that its parent has not yet waited for.
     pub alive: bool,
-    /// Its own, and that of the children that it has collected.
+    /// The CPU time of the process and of the children that it has waited for.
     pub cpu_time: Duration,
 }
 
@@ -53,8 +53,8 @@ impl Process {
         })
     }
 
-    /// As [`family`], but from a scan of every process. The kernel's lists of children are
-    /// quicker, and can miss one while its siblings end.
+    /// Like [`family`], but scans every process. The kernel's lists of children are quicker to
+    /// read, but can miss a child while its siblings exit.
     pub fn family(root: u32) -> Vec<Self> {
         let all = numbered("/proc").into_iter().filter_map(Self::of);
         let (mut family, mut others): (Vec<_>, Vec<_>) = all.partition(|found| found.id == root);
@@ -72,7 +72,8 @@ impl Process {
     }
 }
 
-/// Tells which CPU a thread last ran on. It keeps to that thread, even if its id is used again.
+/// Reads which CPU a thread last ran on. It holds the thread's `stat` file open, so it never reads
+/// another thread that reuses the id.
 pub struct LastCpu(File);
 
 impl LastCpu {
@@ -88,8 +89,8 @@ impl LastCpu {
 
 /// The CPU time that `root` and its descendants have used so far.
 pub fn family_cpu_time(root: u32) -> Option<Duration> {
-    // A child's time moves to its parent when it is collected, so a scan that crosses that moment
-    // loses it. Two scans with the same members did not.
+    // A child's CPU time moves to its parent when the parent waits for it, so a scan during which
+    // that happens can miss it. Scan until two in a row find the same processes.
     let ids = |family: &[Process]| family.iter().map(|process| process.id).collect::<Vec<_>>();
     let mut members = Process::family(root);
     for _ in 0..10 {
@@ -112,23 +113,23 @@ pub fn with_lock_limit(values: &RangeInclusive<u64>) -> Vec<u32> {
     numbered("/proc").into_iter().filter(has_one).collect()
 }
 
-/// Its address space, for whoever may trace it.
+/// Opens the memory of a process for reading, which needs permission to trace it.
 #[cfg(target_os = "linux")]
 pub fn memory(pid: u32) -> Option<File> {
     File::open(format!("/proc/{pid}/mem")).ok()
 }
 
-/// The value of the line `key: value` or `key value`.
+/// Finds the line `key: value` or `key value` in `text`, and returns the value.
 pub fn proc_field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix([':', ' '])).map(str::trim)
 }
 
-/// The number that such a value starts with.
+/// Like [`proc_field`], but returns the number that the value starts with.
 pub fn proc_number(text: &str, key: &str) -> Option<u64> {
     proc_field(text, key)?.split(' ').next()?.parse().ok()
 }
 
-/// The entries of a folder that are numbers, in order.
+/// The entries of a folder whose names are numbers, in ascending order.
 pub fn numbered(folder: &str) -> Vec<u32> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut ids: Vec<u32> =
@@ -142,7 +143,8 @@ pub fn threads_in(pid: u32) -> Vec<u32> {
     numbered(&format!("/proc/{pid}/task"))
 }
 
-/// The process that a process or thread id belongs to, or why there is none to look at.
+/// The id of the process that a process or thread id belongs to. The error says why that process
+/// cannot be inspected.
 pub fn find_process(id: u32) -> Result<u32> {
     if !cfg!(target_os = "linux") {
         return Err(usage("--pid needs Linux's /proc"));
@@ -160,7 +162,8 @@ pub fn find_process(id: u32) -> Result<u32> {
 
 /// `root` and all its descendants, each after its parent. spectax itself is left out.
 pub fn family(root: u32) -> Vec<u32> {
-    // Where the kernel lists children, that spares reading every process of the machine.
+    // Use the kernel's lists of children if it has them, to avoid reading every process on the
+    // machine.
     if !Path::new(&format!("/proc/{root}/task/{root}/children")).exists() {
         return Process::family(root).iter().map(|process| process.id).collect();
     }
@@ -189,7 +192,8 @@ pub fn thread_ids(root: u32) -> impl Iterator<Item = (u32, u32)> {
     family(root).into_iter().flat_map(of_process)
 }
 
-/// Those threads with their states. Any that end meanwhile are left out.
+/// The state of every thread of a process and its descendants. Threads that exit meanwhile are left
+/// out.
 pub fn threads(root: u32) -> Vec<Thread> {
     let read = |(pid, tid)| {
         let status = read_value(format!("/proc/{pid}/task/{tid}/status"))?;

@@ -1,4 +1,4 @@
-//! The CPU quotas of the cgroups around this process, and whether they have throttled it.
+//! Reads the CPU quotas of this process's cgroups, and whether they have throttled it.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use super::cgroup::Hierarchies;
 use super::process::proc_number;
 use crate::base::input::read_value;
 
-/// The folder of each cgroup that has one, and its quota in CPUs.
+/// The folder of each cgroup that has a CPU quota, and that quota as a number of CPUs.
 #[derive(Debug, Clone)]
 pub struct Quotas(Vec<(PathBuf, f64)>);
 
@@ -19,7 +19,8 @@ impl Quotas {
         Self(folders.into_iter().filter_map(|it| cpus(&it).map(|cpus| (it, cpus))).collect())
     }
 
-    /// Also gives the start of a sentence, if a quota was reached during `work`.
+    /// Runs `work`. If a quota caused throttling meanwhile, it also returns the first words of a
+    /// warning, to which the caller adds what was throttled.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> (T, Option<String>) {
         let before: Vec<_> = self.0.iter().map(|(folder, _)| throttled_periods(folder)).collect();
         let result = work();
@@ -29,7 +30,8 @@ impl Quotas {
     }
 }
 
-/// Without a quota, version 2 says `max` and version 1 says -1.
+/// The quota of a cgroup as a number of CPUs, or `None` if it has none. Version 2 shows that as
+/// `max`, and version 1 as -1.
 fn cpus(folder: &Path) -> Option<f64> {
     let read = |name| read_value(folder.join(name));
     let both = read("cpu.max").or_else(|| {

@@ -16,7 +16,7 @@ fn folder(path: &str) -> Option<Vec<(String, State)>> {
     Some(paths.iter().map(read).collect())
 }
 
-/// Taken in real guests.
+/// The dumps that were taken in real guests.
 pub fn boots() -> Vec<(String, State)> {
     folder("tests/fixtures/boots").unwrap()
 }
@@ -25,7 +25,7 @@ pub fn boot(name: &str) -> State {
     boots().into_iter().find(|(found, _)| found == name).unwrap().1
 }
 
-/// A Skylake with KVM loaded, while it runs no guest.
+/// The state of a Skylake host that has KVM loaded but runs no guest.
 pub fn kvm_host() -> State {
     let mut state = boot("6.12_skylake-server_default");
     let files = State::from_pairs([
@@ -39,12 +39,12 @@ pub fn kvm_host() -> State {
     state
 }
 
-/// Written to cover the layouts and the CPUs that guests do not give.
+/// The dumps that were written to cover the layouts and CPUs that guests cannot provide.
 pub fn written() -> Vec<(String, State)> {
     folder("tests/fixtures/dumps").unwrap()
 }
 
-/// Other people's machines, when their dumps lie beside the repository.
+/// The dumps of other people's machines, if they are present beside the repository.
 pub fn hosts() -> Option<Vec<(String, State)>> {
     folder("../shared/data/hosts")
 }

@@ -1,4 +1,5 @@
-//! What affects speed in a state beside the mitigation that an experiment is about.
+//! Finds the differences between states that affect speed, other than the mitigation being
+//! measured.
 
 use std::fmt;
 
@@ -6,13 +7,14 @@ use super::{State, catalog};
 use crate::base::text::on_off;
 use crate::base::units::rough_size;
 
-/// Kernels reserve a little more or less memory from boot to boot.
+/// The relative difference in memory that is ignored, since a kernel reserves a little more or less
+/// from boot to boot.
 const MEMORY_TOLERANCE: f64 = 0.05;
 
 struct Factor {
     name: &'static str,
     read: fn(&State) -> Option<String>,
-    /// Parts of the settings that change it on purpose.
+    /// A setting that contains one of these strings changes the factor on purpose.
     set_by: &'static [&'static str],
 }
 
@@ -65,7 +67,8 @@ impl fmt::Display for SpeedChange {
 }
 
 impl State {
-    /// A fact that either side does not know is no change.
+    /// The factors that differ between this state and `other`. One that either does not know is
+    /// left out.
     pub fn speed_changes(&self, other: &Self) -> Vec<SpeedChange> {
         let same_memory = (self.memory.zip(other.memory)).is_some_and(|(ours, theirs)| {
             (ours.abs_diff(theirs) as f64) < MEMORY_TOLERANCE * ours as f64
@@ -78,7 +81,8 @@ impl State {
         FACTORS.iter().filter_map(change).collect()
     }
 
-    /// The mitigations that are on, known to the catalog or not, as `file (its text)`.
+    /// The mitigations that are on, whether or not the catalog knows them, each as
+    /// `file (its text)`.
     pub fn still_on(&self) -> Vec<String> {
         let active = self.active();
         let mut unnamed = active.clone();
@@ -86,7 +90,8 @@ impl State {
         for (file, text) in &self.vulnerabilities {
             let shown = self.mechanisms_of(file);
             let is_paid = active.iter().any(|id| shown.contains(id));
-            // A new file may word it in a new way, such as `KVM: Mitigation`.
+            // A file that the catalog does not know may not start with the word, as in
+            // `KVM: Mitigation`.
             let pattern =
                 if catalog::vulnerability(file).is_some() { "^Mitigation" } else { "Mitigation" };
             if is_paid || self.says(file, pattern) {
@@ -94,7 +99,8 @@ impl State {
                 unnamed.retain(|id| !shown.contains(id));
             }
         }
-        // No file shows PTI on a CPU that Meltdown spares, or what a thread has inherited.
+        // No file shows PTI on a CPU that Meltdown does not affect, or the controls that a thread
+        // inherited.
         found.extend(unnamed.into_iter().map(str::to_owned));
         let is_nosmt = matches!(self.smt.as_deref(), Some("off" | "forceoff"));
         found.extend(is_nosmt.then(|| "nosmt".to_owned()));

@@ -5,27 +5,29 @@ use std::path::Path;
 use super::kernel_files::CPUS;
 use crate::base::input::read_value;
 
-/// A pod has a host name of its own, and a scheduler its own name for a node. `SPECTAX_HOSTNAME`
-/// gives the one that results should carry.
+/// The host name to record in results. `SPECTAX_HOSTNAME` overrides it, because a pod has a host
+/// name of its own, and a job scheduler may have another name for a node.
 pub fn host_name() -> Option<String> {
     let given = std::env::var("SPECTAX_HOSTNAME").ok().filter(|name| !name.is_empty());
     let own = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     Some(given.unwrap_or_else(own)).filter(|name| !name.is_empty() && name != "(none)")
 }
 
-/// Empty where sysfs does not say.
+/// The online CPUs. The list is empty if sysfs does not report them.
 #[cfg(target_os = "linux")]
 pub fn online_cpus() -> Vec<u32> {
     super::kernel_files::cpu_list(&read_value(format!("{CPUS}/online")).unwrap_or_default())
 }
 
-/// Labels that the CPUs of one core share, and those of one socket.
+/// Two labels for `cpu`. The first is equal for CPUs of the same core, and the second for CPUs of
+/// the same socket.
 pub fn core_and_socket(cpu: usize) -> Option<(String, String)> {
     let read = |name| read_value(format!("{CPUS}/cpu{cpu}/topology/{name}"));
     read("thread_siblings_list").zip(read("physical_package_id"))
 }
 
-/// The online threads of `cpu`'s core, itself included. Empty where sysfs does not say.
+/// The online hardware threads of `cpu`'s core, including `cpu`. The list is empty if sysfs does
+/// not report them.
 pub fn siblings(cpu: usize) -> Vec<usize> {
     let list = read_value(format!("{CPUS}/cpu{cpu}/topology/thread_siblings_list"));
     let threads = super::kernel_files::cpu_list(&list.unwrap_or_default());
@@ -36,7 +38,8 @@ pub fn clock_source() -> Option<String> {
     read_value("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 }
 
-/// With the closed ones that still hold a port.
+/// The number of IPv4 TCP connections to `port`, including closed ones that still hold a local
+/// port.
 pub fn connections_to(port: u16) -> usize {
     rows_to(&read_value("/proc/net/tcp").unwrap_or_default(), port)
 }
@@ -60,7 +63,8 @@ pub fn file_system(path: &Path) -> String {
     volume.f_fstypename.iter().take_while(|&&c| c != 0).map(|&c| c as u8 as char).collect()
 }
 
-/// Of the mounts above `path` the deepest counts, and of equally deep ones the last.
+/// The file system type of the deepest mount that holds `path`. Of equally deep mounts, the last
+/// one counts.
 #[cfg(target_os = "linux")]
 fn mounted_at(mounts: &str, path: &Path) -> Option<String> {
     let above = mounts.lines().filter_map(|line| {

@@ -5,7 +5,8 @@ fn words(line: &str) -> Vec<String> {
     cmdline::words(line).into_iter().map(String::from).collect()
 }
 
-/// One line for each state: what is paid for, and every file that is short of mitigated.
+/// Summarizes each state on one line: the mechanisms that it pays for, and every file that is not
+/// fully mitigated.
 fn meanings(states: &[(String, State)]) -> String {
     let line = |(name, state): &(String, State)| {
         let with = |wanted| {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::input::read_value;
 
-/// The kernel's own words. `None` where this kernel does not say.
+/// The speculation controls and seccomp state of a thread, in the kernel's own words. A value is
+/// missing if the kernel does not report it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ThreadState {
@@ -34,7 +35,7 @@ impl ThreadState {
         state
     }
 
-    /// Of the calling thread.
+    /// Reads the state of the calling thread.
     pub fn current() -> Self {
         let state = read_value("/proc/thread-self/status").as_deref().map(Self::parse);
         // Linux before 3.17 has no `thread-self`.
@@ -44,7 +45,7 @@ impl ThreadState {
         state.unwrap_or_default()
     }
 
-    /// Of a process's main thread, or of a thread by its id.
+    /// Reads the state of the thread `id`. A process id gives the state of its main thread.
     pub fn of(id: u32) -> Option<Self> {
         read_value(format!("/proc/{id}/status")).as_deref().map(Self::parse)
     }

@@ -32,8 +32,8 @@ impl Tracepoint {
     }
 }
 
-/// Containers and small guests leave tracefs and debugfs unmounted. This mount is attached nowhere,
-/// so that nobody else sees it, and it ends with its descriptor.
+/// Mounts tracefs or debugfs, which containers and small guests leave unmounted. The mount is not
+/// attached to any path, so no other process sees it, and it ends when its descriptor is closed.
 pub(super) fn private_mount(kind: &str) -> io::Result<OwnedFd> {
     let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
     fsconfig_create(&context)?;

@@ -1,4 +1,5 @@
-//! The kernel's running totals for the machine and for a process, which need no privilege.
+//! Reads the kernel's resource counters for the machine and for a process, which needs no
+//! privilege.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use super::process::{numbered, proc_number, threads_in};
 use super::stat::seconds;
 use crate::base::input::read_value;
 
-/// Times are in seconds.
+/// The resources that a process or the whole machine has used. Times are in seconds.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Usage {
     pub user: f64,
@@ -22,13 +23,14 @@ pub struct Usage {
     pub interrupts: u64,
     /// Not a total: the machine's online CPUs, or 0 for a process.
     pub cpus: usize,
-    /// `None` for the machine, and for somebody else's process.
+    /// The I/O counters. They are `None` for the whole machine, and for another user's process.
     pub io: Option<Io>,
-    /// Not a total: the resident memory at that moment.
+    /// The resident memory in bytes at the time of the reading. Unlike the counters, it does not
+    /// accumulate.
     pub resident: u64,
 }
 
-/// Calls of the `read` and `write` families.
+/// Counts of the system calls in the `read` and `write` families, and of the bytes read.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Io {
     pub reads: u64,
@@ -43,7 +45,8 @@ impl Io {
         Some(Self { reads: reads?, writes: writes?, bytes_read: bytes? })
     }
 
-    /// Of the children that this process has waited for, and of its other threads.
+    /// The I/O of the children that this process has waited for. It includes the I/O of this
+    /// process's other threads.
     pub fn of_own_children() -> Option<Self> {
         let (all, own) = Self::of("self").zip(Self::of("thread-self"))?;
         Some(all.merge(own, u64::saturating_sub))
@@ -112,7 +115,7 @@ impl Usage {
 pub struct ProcessUsage {
     pub name: String,
     pub parent: u32,
-    /// In seconds since the machine booted.
+    /// The time when the process started, in seconds since the machine booted.
     pub started: f64,
     /// Includes the children that it has waited for. It has no context switches, which the kernel
     /// shows only for each thread.
@@ -173,13 +176,14 @@ pub fn all_processes() -> Vec<u32> {
     numbered("/proc")
 }
 
-/// Whether any thread of it still runs. The main thread can end before the others do.
+/// Whether any thread of the process is still running. The main thread can exit before the others.
 pub fn is_running(pid: u32) -> bool {
     let stat = Stat::from_file(format!("/proc/{pid}/stat"));
     stat.is_ok_and(|stat| !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1)
 }
 
-/// What a process's descriptor stands for: `file`, `device`, `pipe`, `event`, `tcp`, `udp` or `unix`.
+/// The kind of a process's file descriptor: `file`, `device`, `pipe`, `event`, `tcp`, `udp` or
+/// `unix`.
 pub fn descriptor_kind(pid: u32, descriptor: u32) -> Option<&'static str> {
     let link = format!("/proc/{pid}/fd/{descriptor}");
     let target = std::fs::read_link(&link).ok()?;

@@ -1,4 +1,4 @@
-//! Boot parameters against a state: whether they took effect, and what they would give up.
+//! Checks whether boot parameters took effect, and works out what protection they would give up.
 
 use std::collections::BTreeSet;
 
@@ -9,11 +9,12 @@ use super::catalog::{
 use super::{Finding, State, cmdline};
 use crate::base::error::nearest;
 
-/// Whether a kernel booted with `params` shows all that they ask for.
+/// Checks that the `observed` state of a kernel shows the effect of every one of `params`.
 pub fn verify_boot(params: &[String], observed: &State) -> Finding {
     let words = cmdline::unquoted(&params.join(" "));
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    // The machine's own parameters are not judged, but they outrank `mitigations=` like any other.
+    // The machine's own parameters are not checked, but like any others they override
+    // `mitigations=`.
     let booted = observed.mitigation_params();
     let all: Vec<&str> = words.iter().copied().chain(booted.iter().map(String::as_str)).collect();
     let (mut contradicted, mut unseen) = (Vec::new(), Vec::new());
@@ -36,7 +37,8 @@ pub fn verify_boot(params: &[String], observed: &State) -> Finding {
 }
 
 fn verify_word(word: &str, all: &[&str], state: &State) -> Finding {
-    // The recorded line has its secrets masked, and a value with spaces is one word.
+    // Compare the masked forms, since the recorded line has its secrets masked. The quotes keep a
+    // value with spaces together as one word.
     let bare = |word: &str| cmdline::masked(&format!("\"{word}\"")).replace('"', "");
     if let Some(line) = &state.cmdline
         && !cmdline::unquoted(line).iter().any(|booted| bare(booted) == bare(word))
@@ -76,14 +78,15 @@ pub(super) fn lookup(word: &str) -> Option<(&'static str, &'static Parameter)> {
     parameters().find(|(_, parameter)| parameter.words.contains(&word.as_str()))
 }
 
-/// The listed words that have the name of `word`, each with its file.
+/// The catalog's parameters with the same name as `word`, each with the name of its sysfs file.
 fn spellings(word: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     let name = parameter_name(word);
     let all = parameters().flat_map(|(file, known)| known.words.iter().map(move |w| (file, *w)));
     all.filter(move |(_, known)| parameter_name(known) == name)
 }
 
-/// Distributions and newer kernels take values that the catalog lacks.
+/// The finding for a known parameter with an unknown value. That is not an error, since
+/// distributions and newer kernels accept values that the catalog lacks.
 fn unlisted(word: &str, choices: &str) -> Finding {
     Finding::Unseen(format!("`{word}` cannot be checked: spectax knows only {choices}"))
 }
@@ -101,7 +104,8 @@ pub(super) fn unknown(word: &str) -> Finding {
     let name = parameter_name(word);
     let known = || parameters().flat_map(|(_, parameter)| parameter.words).copied();
     let same_name: Vec<&str> = spellings(word).map(|(_, known)| known).collect();
-    // Short values, such as `kpti=y` and `kpti=0`, are all one letter apart.
+    // Only a long value can be judged a typo. Short ones, such as `kpti=y` and `kpti=0`, are all
+    // one letter apart.
     let is_slip = |known: &&&str| {
         known.len() > name.len() + 4 && strsim::damerau_levenshtein(word, known) == 1
     };
@@ -115,12 +119,13 @@ pub(super) fn unknown(word: &str) -> Finding {
     let names = known().filter_map(|word| word.split('=').next()).chain(["mitigations"]);
     let hint = nearest(&name, names).map(|meant| format!(" (did you mean `{meant}`?)"));
     Finding::Unseen(format!(
-        "`{name}` is no mitigation parameter that spectax knows, so its effect cannot be checked{}",
+        "`{name}` is not a mitigation parameter that spectax knows, so its effect \
+         cannot be checked{}",
         hint.unwrap_or_default()
     ))
 }
 
-/// The usual cause of a parameter's failing.
+/// The usual reason why `word` has no effect, to be appended to the message. It may be empty.
 fn hint(word: &str, all: &[&str]) -> &'static str {
     let verw =
         ["mds=off", "tsx_async_abort=off", "mmio_stale_data=off", "reg_file_data_sampling=off"];
@@ -137,7 +142,8 @@ fn hint(word: &str, all: &[&str]) -> &'static str {
     }
 }
 
-/// The files whose mitigation `mitigations=VALUE` ends. `None` for a value that no kernel takes.
+/// The sysfs files whose mitigation `mitigations=VALUE` turns off, or `None` if the value is not
+/// valid.
 pub(super) fn ended_by(value: &str) -> Option<Vec<&'static str>> {
     let mut parts = value.split(',').peekable();
     let mode = parts.next().filter(|mode| matches!(*mode, "off" | "auto" | ""))?;
@@ -148,7 +154,8 @@ pub(super) fn ended_by(value: &str) -> Option<Vec<&'static str>> {
     (!value.is_empty()).then(|| ended.map(|known| known.file).collect())
 }
 
-/// What `mitigations=VALUE` must show, leaving out the files that another parameter decides.
+/// What each sysfs file must show under `mitigations=VALUE`. Files that another parameter controls
+/// are left out.
 fn global(value: &str, all: &[&str], state: &State) -> Option<Vec<(&'static str, Expect)>> {
     let about_file = |expect: &Expect| {
         use Expect::{Field, Forced, Off, Pti, Says};
@@ -165,12 +172,13 @@ fn global(value: &str, all: &[&str], state: &State) -> Option<Vec<(&'static str,
     }
     let ended = ended_by(value)?;
     let expect = |file: &str| match (file, ended.contains(&file)) {
-        // Firmware has the last word here, and no parameter can do better.
+        // The firmware has locked this mitigation on, so no parameter can turn it off.
         (_, true) if state.says(file, "locked$") => None,
-        // IBPB and STIBP are in the same file and follow other vectors.
+        // Only the status is checked, since IBPB and STIBP in the same file depend on other attack
+        // vectors.
         ("spectre_v2", true) if value != "off" => Some(Expect::Says("^Vulnerable")),
         (_, true) => Some(Expect::Off),
-        // Any x86 kernel that mitigates at all has these fences.
+        // Any x86 kernel that mitigates at all has the Spectre v1 fences.
         ("spectre_v1", false) => Some(Expect::Says("^Mitigation")),
         ("mds" | "l1tf", false) if value.contains("nosmt") && state.says(file, "") => {
             Some(Expect::Says("!SMT vulnerable"))
@@ -219,7 +227,9 @@ fn check(expect: Expect, file: &str, state: &State) -> Finding {
             "no thread's controls were read",
         ),
         Expect::Offers(key) if state.thread.has(key) => Finding::Holds,
-        Expect::Offers(key) => Finding::Unseen(format!("it shows only with `{key}`")),
+        Expect::Offers(key) => {
+            Finding::Unseen(format!("its effect shows only with the `{key}` switch"))
+        }
     }
 }
 
@@ -230,12 +240,13 @@ fn check_file(expect: Expect, file: &str, state: &State) -> Finding {
     let Some(text) = state.vulnerabilities.get(file) else {
         return match expect {
             Expect::Off => Finding::Holds,
-            _ => Finding::Contradicted(format!("this kernel knows nothing of {file}")),
+            _ => Finding::Contradicted(format!("this kernel does not report {file}")),
         };
     };
     let protection = state.protection(file);
     let holds = match expect {
-        // "Unknown: Dependent on hypervisor status": this kernel has no say in it.
+        // A status such as "Unknown: Dependent on hypervisor status" is accepted below, because
+        // this kernel does not control that mitigation.
         Expect::Off if protection == Protection::Unknown && !state.says(file, "^Unknown") => {
             return Finding::Unseen(format!("{file} reads `{text}`, which spectax does not know"));
         }
@@ -246,16 +257,17 @@ fn check_file(expect: Expect, file: &str, state: &State) -> Finding {
     if holds { Finding::Holds } else { Finding::Contradicted(format!("{file} reads `{text}`")) }
 }
 
-/// The protection that a machine now in `state` may lose when booted with `params`, a sentence
-/// for each vulnerability. It errs towards naming too many.
+/// Describes the protection that a machine in `state` may lose when it is booted with `params`, in
+/// one sentence for each vulnerability. When in doubt, it names too many rather than too few.
 pub fn protection_lost(params: &[String], state: &State) -> Vec<String> {
     let mut files = BTreeSet::new();
     for word in &cmdline::unquoted(&params.join(" ")) {
-        // A newer kernel may act on a value that is unknown here.
+        // Treat an unknown value like `off`, since a newer kernel may act on it.
         let ended = |value| ended_by(value).or_else(|| ended_by("off"));
         files.extend(word.strip_prefix("mitigations=").and_then(ended).unwrap_or_default());
         if word.starts_with("mitigations=") && word.contains("no_") {
-            // These weaken in steps, before their last vector goes.
+            // These mitigations get weaker with each vector that is dropped, before they are turned
+            // off.
             files.extend(["spectre_v2", "spec_rstack_overflow", "tsa"]);
         }
         let Some((file, parameter)) = lookup(word) else {

@@ -1,7 +1,7 @@
 //! Matches the kernel's status strings however a tool has rewritten them.
 //!
-//! `lscpu` drops colons and wraps in mid-word. Phoronix drops commas and the word "CPU", and
-//! abbreviates. Only letters and digits survive them all, so only those are compared.
+//! `lscpu` drops colons and wraps in the middle of a word. Phoronix drops commas and the word
+//! "CPU", and abbreviates. Only letters and digits survive all of that, so only those are compared.
 
 /// A status string, reduced to what every spelling of it shares.
 #[derive(Debug, PartialEq)]
@@ -18,9 +18,10 @@ impl Wording {
         )
     }
 
-    /// A pattern is phrases joined by ` & `, which must all be there. `^` ties a phrase to the
-    /// start and `$` to the end, and `!` asks for its absence. The empty pattern matches all.
-    /// Of several patterns joined by ` | `, one must match.
+    /// Whether the status matches any of `patterns`, which are joined by ` | `. A pattern consists
+    /// of phrases joined by ` & `, all of which must be present. `^` anchors a phrase to the start,
+    /// `$` anchors it to the end, and `!` requires it to be absent. The empty pattern matches
+    /// everything.
     pub fn matches(&self, patterns: &str) -> bool {
         patterns.split(" | ").any(|pattern| self.matches_all(pattern))
     }

@@ -65,7 +65,7 @@ fn a_container_is_measured_and_told_what_takes_its_host() {
     let setup = "mount -n -t tmpfs none /run; touch /run/.containerenv";
     let (status, report) = (disguised(setup, "status"), disguised(setup, RUN));
     assert!(status["state"]["container"].is_string());
-    assert_warns(&status, "take a run on the host");
+    assert_warns(&status, "running spectax on the host");
     assert_eq!(row(&report, "configs", &[("name", "seccomp")])["check"], "verified");
 }
 
@@ -235,7 +235,7 @@ fn bad_input_is_named() {
     sandbox.write("torn", "{\"lscpu\": [");
     sandbox.write("two", "meltdown:Mitigation: PTI\nmeltdown:Vulnerable\n");
     sandbox.run("status --from empty").exits(2).says("names no vulnerability");
-    sandbox.run("status --from torn").exits(2).says("not whole JSON");
+    sandbox.run("status --from torn").exits(2).says("not valid JSON");
     sandbox.run("status --from two").exits(2).says("one machine's state at a time");
     sandbox.run("status --from missing").exits(2).says("cannot read missing");
     sandbox.run("status --pid 4194305").exits(2).says("no process 4194305");

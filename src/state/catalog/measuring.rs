@@ -2,19 +2,20 @@
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Measuring {
-    /// `--configs auto` switches off the unit that holds it.
+    /// `--configs auto` measures it, by switching off the unit that it belongs to.
     ByUnit,
-    /// These arguments of `spectax run` do.
+    /// These arguments of `spectax run` measure it.
     With(&'static str),
     Never(&'static str),
 }
 
-/// A mitigation that is no [`super::Mechanism`], since the kernel's files bill it to no process.
+/// A mitigation that is not a [`super::Mechanism`], because the kernel's files do not show any
+/// process paying for it.
 #[derive(Debug)]
 pub struct Other {
     pub id: &'static str,
     pub name: &'static str,
-    /// Sysfs files.
+    /// The vulnerabilities that it mitigates, by their sysfs file names.
     pub against: &'static [&'static str],
     pub measuring: Measuring,
 }
@@ -55,6 +56,6 @@ pub const OTHERS: &[Other] = &[
     },
     Other {
         id: "microcode", name: "microcode updates", against: &["spec_rstack_overflow", "old_microcode"],
-        measuring: Measuring::Never("no parameter undoes one: `spectax compare` runs from before and after"),
+        measuring: Measuring::Never("no parameter undoes an update: use `spectax compare` on runs from before and after it"),
     },
 ];

@@ -1,7 +1,7 @@
 //! Everything that spectax knows about mitigations, as data.
 //!
-//! A vulnerability is one entry in a file of `entries/`; `tests.rs` has a short one to copy.
-//! Patterns over status strings are those of [`super::wording`].
+//! Each vulnerability is one entry in a file of `entries/`, and `tests.rs` has a short example to
+//! copy. [`super::wording`] describes the patterns that match the kernel's status strings.
 
 mod choices;
 mod cpus;
@@ -31,7 +31,7 @@ const MECHANISM_ORDER: &str = "pti ibrs eibrs retpoline lfence verw bhb-clear bh
     l1d-flush verw-vm bhb-clear-vm pbrsb ibpb-vmexit ibpb-vmm reduced-speculation nx-huge-pages \
     ssbd-opt-in ssbd-seccomp";
 
-/// Likewise for the units and the variants in a plan.
+/// Plans list these units and variants first, in this order. Any others follow.
 const PLAN_ORDER: &str = "pti spectre-v2 retbleed bhi bhb its spectre-v2-user verw returns swapgs \
     ssbd gds srbds l1tf nx-huge-pages retbleed-stuff its-stuff its-vm-only bhi-vm-only \
     bhi-retpoline retpoline retbleed-ibpb retbleed-unret srso-ibpb srso-vm-only srso-microcode \
@@ -73,7 +73,8 @@ pub fn units() -> Vec<&'static Unit> {
 }
 
 impl Unit {
-    /// Each a file, a pattern, and the parameter that is needed when the file matches it.
+    /// The boot parameters that switch this unit off. Each item is a sysfs file name, a pattern,
+    /// and the parameter that is needed when that file matches the pattern.
     pub fn off_parameters(&self) -> impl Iterator<Item = [&'static str; 3]> {
         vulnerabilities().flat_map(move |entry| {
             let own = entry.off.iter().filter(move |off| off.unit == *self);
@@ -82,19 +83,20 @@ impl Unit {
     }
 }
 
-/// Each with the file that its pattern is about.
+/// Every variant, with the name of the sysfs file that its pattern applies to.
 pub fn variants() -> Vec<(&'static str, &'static Variant)> {
     let all = vulnerabilities().flat_map(|entry| entry.variants.iter().map(|v| (entry.file, v)));
     sorted(all, PLAN_ORDER, |(_, variant)| variant.name)
 }
 
-/// Each with the file that its expectations are about. `mitigations=` is not here: its meaning
-/// follows from the entries' vectors.
+/// Every known boot parameter, with the name of the sysfs file that shows its effect.
+/// `mitigations=` is not included, because its meaning follows from the entries' attack vectors.
 pub fn parameters() -> impl Iterator<Item = (&'static str, &'static Parameter)> {
     vulnerabilities().flat_map(|entry| entry.parameters.iter().map(|found| (entry.file, found)))
 }
 
-/// `mds` of `mds=off`. The kernel takes `-` in a name for `_`, and a word may be in quotes.
+/// The name of a boot parameter: `mds=off` gives `mds`. As in the kernel, `-` in a name is the same
+/// as `_`, and the word may be in quotes.
 pub fn parameter_name(word: &str) -> String {
     word.split('=').next().unwrap_or_default().trim_matches('"').replace('-', "_")
 }

@@ -1,4 +1,4 @@
-//! What an entry of the catalog holds, and the short forms that entries are written in.
+//! The types of a catalog entry, and the constructors that keep entries short.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -7,23 +7,25 @@ use super::pricing::{IN_USER_CODE, NO_FIGURE, Pricing, Term};
 use super::{Arch, Decision, Measuring};
 use crate::state::State;
 
-/// One file in `/sys/devices/system/cpu/vulnerabilities`.
+/// A catalog entry, which describes one file in `/sys/devices/system/cpu/vulnerabilities`.
 #[derive(Debug)]
 pub struct Vulnerability {
     pub file: &'static str,
     pub name: &'static str,
     pub cves: &'static [&'static str],
-    /// Who can do what to whom when it is not mitigated.
+    /// What an attacker can do when the vulnerability is not mitigated.
     pub attack: &'static str,
-    /// `mitigations=auto,no_<vector>` ends its mitigation when all of these are named.
+    /// The attack vectors of the vulnerability. `mitigations=auto,no_<vector>` turns its mitigation
+    /// off when it names all of them.
     pub vectors: &'static [&'static str],
-    /// It also works between the threads of a core, unless SMT is off.
+    /// True if the attack also works between the SMT siblings of a core.
     pub siblings: bool,
-    /// The mechanisms that came with it. Any entry may name them.
+    /// The mechanisms that were introduced for this vulnerability. Any entry may refer to them.
     pub mechanisms: &'static [Mechanism],
-    /// How the file can start. The first that matches counts.
+    /// The statuses that the sysfs file can start with. Only the first one that matches applies.
     pub statuses: &'static [Reading],
-    /// What can follow. All that match count, and a partial one makes a mitigation partial.
+    /// The fields that can follow the status. Every one that matches applies, and a partial one
+    /// makes the whole mitigation partial.
     pub fields: &'static [Reading],
     pub parameters: &'static [Parameter],
     pub off: &'static [OffParameter],
@@ -40,7 +42,8 @@ pub struct Vulnerability {
 }
 
 impl Vulnerability {
-    /// Whether its mitigation ends when the attack vectors `trusted` need none.
+    /// Whether the kernel turns this mitigation off when the attack vectors in `trusted` are not to
+    /// be mitigated.
     pub fn ends_without(&self, trusted: &[&str]) -> bool {
         !self.vectors.is_empty() && self.vectors.iter().all(|vector| trusted.contains(vector))
     }
@@ -57,7 +60,7 @@ pub const GUEST_HOST: &[&str] = &["guest_host"];
 pub const GUEST_GUEST: &[&str] = &["guest_guest"];
 pub const CROSS_THREAD: &[&str] = &["cross_thread"];
 
-/// What an entry leaves out.
+/// The defaults for the fields that an entry leaves out.
 #[rustfmt::skip]
 pub const EMPTY: Vulnerability = Vulnerability {
     file: "", name: "", cves: &[], attack: "", vectors: &[], siblings: false, mechanisms: &[],
@@ -65,7 +68,7 @@ pub const EMPTY: Vulnerability = Vulnerability {
     affects: &[], affects_guests: None, boot: &[], symbols: &[],
 };
 
-/// Something that a kernel or a CPU does to mitigate.
+/// A technique by which a kernel or a CPU mitigates a vulnerability, such as retpolines.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Mechanism {
     pub id: &'static str,
@@ -110,7 +113,7 @@ impl Mechanism {
         Self { gives_way_to: Some(other), ..self }
     }
 
-    /// By these arguments of `spectax run`.
+    /// Names the arguments of `spectax run` that measure this mechanism.
     pub const fn measured(self, arguments: Text) -> Self {
         Self { measuring: Measuring::With(arguments), ..self }
     }
@@ -120,7 +123,7 @@ impl Mechanism {
     }
 }
 
-/// Where a cost falls.
+/// Where the overhead of a mechanism is incurred.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Paid {
@@ -128,9 +131,9 @@ pub enum Paid {
     KernelCode,
     ContextSwitch,
     UserCode,
-    /// Only while the machine runs guests.
+    /// The overhead is incurred only while the machine runs guests.
     VmExit,
-    /// Only by threads that ask for the mitigation.
+    /// The overhead is incurred only by threads that ask for the mitigation.
     OnRequest,
 }
 
@@ -150,7 +153,8 @@ impl Paid {
         !matches!(self, Self::VmExit | Self::OnRequest)
     }
 
-    /// By every process, or with `runs_guests` by one that does.
+    /// Whether a process incurs this overhead. `runs_guests` says whether the process runs KVM
+    /// guests.
     pub fn by_process(self, runs_guests: bool) -> bool {
         self.by_every_process() || (runs_guests && self == Self::VmExit)
     }
@@ -169,30 +173,31 @@ pub enum Protection {
 /// How well an attack vector is covered, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
-    /// Something runs, and the kernel or the CPU's maker calls it insufficient.
+    /// A mitigation runs, but the kernel or the CPU's vendor calls it insufficient.
     Attempted,
     OnRequest,
-    /// On request, and under a seccomp filter.
+    /// Threads are covered if they ask for it, or if they have a seccomp filter.
     Seccomp,
     Full,
 }
 
-/// What a file means when it matches a pattern.
+/// What a vulnerability's sysfs file means when it matches a pattern.
 #[derive(Debug)]
 pub struct Reading {
     pub pattern: Text,
-    /// What else must hold, where the kernel prints one string for several states.
+    /// A further condition, for when the kernel prints the same string in several states.
     pub provided: fn(&State) -> bool,
     pub protection: Protection,
-    /// The mechanisms that run.
+    /// The ids of the mechanisms that run.
     pub runs: List,
-    /// The attack vectors that it covers. Unless it says, a status covers all of its entry's, and a
-    /// field none.
+    /// The attack vectors that are covered. If this is `None`, a status covers all the vectors of
+    /// its entry, and a field covers none.
     pub covers: Option<List>,
-    /// The attack that it covers them against, if that is not the file's main one.
+    /// The attack that the vectors are covered against, such as BHI, if it is not the file's main
+    /// one.
     pub against: Option<Text>,
     pub level: Level,
-    /// The vectors that it shows to be open after all.
+    /// The attack vectors that this reading shows to be open, even if the status covers them.
     pub opens: List,
 }
 
@@ -240,19 +245,19 @@ impl Reading {
     }
 }
 
-/// The x86 lines of `spectre_v2` that come without its fields.
+/// Matches the x86 statuses of `spectre_v2` that the kernel prints without any of the usual fields.
 pub const UNPRIVILEGED_EBPF: &str = "^Vulnerable: eIBRS & unprivileged eBPF";
 
 pub const SMT_GAP: Reading = partial("SMT vulnerable", &[]).opens(CROSS_THREAD);
 
-/// A request on the kernel command line.
+/// A boot parameter with its value, and the effect that it should have.
 #[derive(Debug)]
 pub struct Parameter {
-    /// Its spellings.
+    /// The equivalent ways to write the parameter, such as `pti=off` and `nopti`.
     pub words: List,
     pub expect: &'static [Expect],
-    /// Files whose protection it can lower, besides its own by [`Expect::Off`], each with the
-    /// pattern that the file has to match beforehand.
+    /// The sysfs files whose protection the parameter can lower, each with the pattern that the
+    /// file has to match beforehand. [`Expect::Off`] already implies the parameter's own file.
     pub lowers: &'static [(Text, Text)],
 }
 
@@ -266,14 +271,14 @@ impl Parameter {
     }
 }
 
-/// Something to be seen once the kernel has obeyed a parameter.
+/// What the machine's state must show if the kernel has obeyed a parameter.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Expect {
     /// The file shows no mechanism.
     Off,
     /// The file matches the pattern, unless the CPU is not affected.
     Says(Text),
-    /// As `Says`, about one of the fields that unprivileged eBPF hides.
+    /// Like `Says`, but for a field that the kernel hides while unprivileged eBPF is enabled.
     Field(Text),
     /// The file matches the pattern on any CPU.
     Forced(Text),
@@ -284,23 +289,23 @@ pub enum Expect {
     Switch(Text, List),
     /// arm64 runs every thread under SSBD.
     ForcedSsbd,
-    /// It shows only in a thread that has taken this process switch.
+    /// The effect shows only in a thread that has turned on the process switch with this key.
     Offers(Text),
 }
 
 /// Mechanisms that can only be switched off together. Several entries may share one.
 #[derive(Debug, PartialEq)]
 pub struct Unit {
-    /// The stem of its configurations' names.
+    /// The name that the names of the unit's configurations are built from.
     pub name: Text,
     pub arch: Arch,
-    /// It is there to be switched when any of these runs.
+    /// The unit's mechanisms. There is something to switch off if any of them runs.
     pub mechanisms: List,
-    /// It runs only while this other unit does.
+    /// The name of another unit that must be on for this one to run.
     pub within: Option<Text>,
-    /// RHEL 7's run-time switches for it, which 0 turns off.
+    /// RHEL 7's run-time switches for the unit. Writing 0 turns them off.
     pub debugfs: List,
-    /// `KEY=VALUE` of the run-time switch that turns it off in any kernel that has that switch.
+    /// The run-time switch that turns the unit off in any kernel that has it, as `KEY=VALUE`.
     pub switch: Option<Text>,
     /// What switching it off does, where the names of its mechanisms do not say enough.
     pub summary: Option<Text>,
@@ -344,7 +349,7 @@ impl Unit {
     }
 }
 
-/// A parameter that it takes to switch a unit off, when the file matches a pattern.
+/// A boot parameter that is needed to switch a unit off when the sysfs file matches `when`.
 #[derive(Debug)]
 pub struct OffParameter {
     pub unit: Unit,
@@ -355,16 +360,16 @@ pub struct OffParameter {
 pub const ALWAYS: &str = "";
 pub const AFFECTED: &str = "!Not affected";
 
-/// Another way to mitigate the same thing, on x86.
+/// An alternative way to mitigate the same vulnerability, on x86.
 #[derive(Debug)]
 pub struct Variant {
     pub name: Text,
-    /// The mechanism that it stands in for.
+    /// The id of the mechanism that the variant replaces.
     pub replaces: Text,
-    /// It applies when the file matches this pattern.
+    /// The variant applies when the sysfs file matches this pattern.
     pub when: Text,
     pub params: List,
-    /// A CPU flag that it needs.
+    /// A CPU flag that the variant needs.
     pub flag: Option<Text>,
     /// What it does, as a sentence for `spectax list`.
     pub summary: Text,

@@ -1,18 +1,19 @@
-//! The files that switch something for a whole machine while it runs.
+//! Run-time switches: the kernel files that change a mitigation for the whole machine without a
+//! reboot.
 
 #[derive(Debug)]
 pub struct Switch {
-    /// Its key in a configuration.
+    /// The switch's key in a configuration.
     pub key: &'static str,
     pub file: &'static str,
-    /// What the file shows for off and for on, and then its other values.
+    /// The values that the file can show: first off, then on, and then any others.
     pub values: &'static [&'static str],
-    /// Why a kernel may lack it.
+    /// The explanation to give when a kernel does not have the file.
     pub needs: &'static str,
 }
 
 impl Switch {
-    /// Whether a file that reads `value` takes no other until the next boot.
+    /// Whether a switch that reads `value` cannot be changed until the next boot.
     pub fn is_stuck(&self, value: &str) -> bool {
         let stuck =
             ["forceoff", "notsupported", "notimplemented", "not required", "EPT disabled", "never"];

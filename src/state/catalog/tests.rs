@@ -7,7 +7,7 @@ use crate::report::Format;
 use crate::report::pages::status::Status;
 use crate::state::{Finding, State, protection_lost, samples, verify_boot};
 
-/// In the catalog of the unit tests only.
+/// A made-up vulnerability, which is in the catalog only during unit tests.
 #[rustfmt::skip]
 pub const MADE_UP: Vulnerability = Vulnerability {
     file: "made_up", name: "Made Up", cves: &["CVE-2099-0001"],

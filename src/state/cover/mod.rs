@@ -1,4 +1,4 @@
-//! Which attack vectors a state covers, and which of them another gives up.
+//! Works out which attack vectors a state covers, and which of them are lost in another state.
 
 #[cfg(test)]
 mod tests;
@@ -15,30 +15,31 @@ use crate::base::text::listed;
 /// Protection that one state has and another lacks.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Exposure {
-    /// The sysfs file.
+    /// The name of the vulnerability's sysfs file.
     pub vulnerability: String,
     pub name: String,
     pub cves: &'static [&'static str],
-    /// Who can then do what to whom.
+    /// What an attacker can do without the protection.
     pub attack: &'static str,
     pub before: Protection,
     pub after: Protection,
     /// The attack vectors that are less covered, as `mitigations=` names them.
     pub vectors: Vec<&'static str>,
-    /// The loss, for people.
+    /// A description of the lost protection, for people to read.
     pub lost: String,
     /// False when the states differ in a way that spectax cannot judge.
     pub certain: bool,
 }
 
-/// By attack vector, and by attack where one file reports on several.
+/// The level of protection for each attack vector. Where one sysfs file reports on several attacks,
+/// the key also names the attack.
 type Cover = BTreeMap<(&'static str, Option<&'static str>), Level>;
 
 const CROSS_THREAD: &str = "cross_thread";
 
 impl State {
-    /// The protection that going from this state to `other` gives up, or may. A mitigation that
-    /// ends counts even where the kernel called it insufficient.
+    /// The protection that is lost, or may be lost, in going from this state to `other`. A
+    /// mitigation that is turned off counts even if the kernel called it insufficient.
     pub fn given_up(&self, other: &Self) -> Vec<Exposure> {
         let files = self.vulnerabilities.keys().map(String::as_str);
         let unknown = files.filter(|file| vulnerability(file).is_none());
@@ -127,7 +128,7 @@ impl State {
     }
 }
 
-/// What `vector` has lost, if anything: `user to kernel (BHI)`.
+/// Describes the protection that `vector` has lost, if any, as in `user to kernel (BHI)`.
 fn loss(vector: &str, had: &Cover, has: &Cover) -> Option<String> {
     let lost = had.iter().filter(|(key, level)| key.0 == vector && has.get(key) < Some(level));
     let lost: Vec<_> = lost.map(|(key, _)| key).collect();
@@ -135,7 +136,8 @@ fn loss(vector: &str, had: &Cover, has: &Cover) -> Option<String> {
         CROSS_THREAD => "across threads".to_owned(),
         _ => vector.replace('_', " to "),
     };
-    // The main attack sorts first, and stands for the others.
+    // The file's main attack sorts first. If protection against it is lost, the others are not
+    // named.
     let detail = match (lost.first()?.1, has.get(lost[0])) {
         (None, None) => return Some(words),
         (None, Some(Level::OnRequest)) => "now only on request".to_owned(),

@@ -7,7 +7,7 @@ fn state(facts: &str, file: &str, text: &str) -> State {
     parse_dump(&format!("{facts}\nmeltdown:Not affected\nvulnerabilities/{file}:{text}")).unwrap()
 }
 
-/// What is lost, with a `?` for a doubt.
+/// Summarizes the lost protection, with a `?` where the loss is not certain.
 fn lost(before: &State, after: &State) -> String {
     let lost = before.given_up(after).into_iter();
     lost.map(|lost| if lost.certain { lost.lost } else { "?".to_owned() }).collect()

@@ -7,7 +7,7 @@ use crate::state::catalog::vulnerabilities;
 pub const GAP: &str = "spectre-meltdown-checker quotes only the vulnerabilities that it knows, so \
                        this machine may pay for more. `lscpu` shows them all.";
 
-/// `None` unless `text` is that tool's.
+/// Extracts the fields from spectre-meltdown-checker's output. Returns `None` for any other text.
 pub fn fields(text: &str) -> Option<Vec<Field>> {
     let is_heading = |line: &str| line.starts_with("CVE-") && line.contains(" aka ");
     let lines: Vec<&str> = text.lines().map(str::trim).collect();
@@ -33,7 +33,8 @@ pub fn fields(text: &str) -> Option<Vec<Field>> {
     Some(fields)
 }
 
-/// The kernel's words in one CVE's section. The verdict's are often the tool's own.
+/// Finds the kernel's status string in one CVE's section. The verdict line comes last, because it
+/// is often in the tool's own words.
 fn quoted(section: &[&str]) -> Option<String> {
     let goes_on = |_: &&str, next: &&str| {
         !(next.is_empty() || next.starts_with(['*', '>']) || next.starts_with("STATUS:"))
@@ -44,7 +45,7 @@ fn quoted(section: &[&str]) -> Option<String> {
     let from_sysfs = in_brackets("according to the /sys interface:")
         .or_else(|| after("from the /sys interface:"))
         .filter(|text| is_status(text));
-    // Early versions quote the file in the verdict alone.
+    // Early versions of the tool quote the sysfs file only in the verdict.
     let verdict = || in_brackets("STATUS:").filter(|text| text.starts_with("Mitigation: "));
     from_sysfs.or_else(verdict).map(str::to_owned)
 }

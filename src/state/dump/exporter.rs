@@ -7,12 +7,12 @@ use super::wrapped::is_status;
 
 const METRIC: &str = "node_cpu_vulnerabilities_info";
 
-/// `None` unless `text` has them.
+/// Extracts the fields from node_exporter's metrics. Returns `None` if `text` does not have them.
 pub fn fields(text: &str) -> Option<Vec<Field>> {
     if !text.contains(METRIC) {
         return None;
     }
-    // Quoted values may hold anything, and line breaks where a mail wrapped them.
+    // A quoted value may hold any character, including line breaks where an email wrapped it.
     let value = r#""((?:[^"\\]|\\.)*)""#;
     let series =
         Regex::new(&format!(r#"({METRIC}|node_uname_info)\{{((?:[^"}}]|{value})*)\}}"#)).ok()?;
@@ -36,7 +36,8 @@ pub fn fields(text: &str) -> Option<Vec<Field>> {
     Some(fields)
 }
 
-/// The exporter cuts the first word off the kernel's text, unless it does not know that word.
+/// Rebuilds the kernel's status string. The exporter moves its first word into the `state` label,
+/// unless it does not know that word.
 fn status(state: &str, rest: &str) -> String {
     let mut word = state.chars();
     let word: String = word.next().into_iter().flat_map(char::to_uppercase).chain(word).collect();

@@ -1,4 +1,4 @@
-//! Cuts a dump into labels and values, undoing a terminal's wrapping.
+//! Splits a state dump into labels and values, and rejoins the lines that a terminal has wrapped.
 
 use serde_json::Value;
 
@@ -8,7 +8,8 @@ use super::wrapped::continues;
 pub struct Field {
     pub label: String,
     pub value: String,
-    /// It stands under the heading `Vulnerabilities:`, or is a bare file name from `grep`.
+    /// True if the field is under the heading `Vulnerabilities:`, or its label is a bare file name
+    /// from `grep`.
     pub listed: bool,
 }
 
@@ -17,7 +18,7 @@ impl Field {
         Self { label: label.to_owned(), value: value.to_owned(), listed: false }
     }
 
-    /// A sysfs file, by its name.
+    /// Makes the field for the vulnerability file called `name`.
     pub fn file(name: &str, value: &str) -> Self {
         Self::new(&format!("vulnerabilities/{name}"), value)
     }
@@ -25,7 +26,7 @@ impl Field {
 
 const HEADING: &str = "Vulnerabilities";
 
-/// From `lscpu --json`, flat or nested.
+/// Extracts the fields from the output of `lscpu --json`, whether it is flat or nested.
 pub fn from_json(json: &Value) -> Vec<Field> {
     fn walk(list: &Value, listed: bool, fields: &mut Vec<Field>) {
         for entry in list.as_array().into_iter().flatten() {
@@ -42,21 +43,22 @@ pub fn from_json(json: &Value) -> Vec<Field> {
     fields
 }
 
-/// A field as it stands on the screen.
+/// A field as it is laid out on the screen, possibly over several lines.
 struct ScreenField<'a> {
     label: &'a str,
     indent: usize,
-    /// Where the value starts.
+    /// The column in which the value starts.
     column: usize,
-    /// The value, a piece for each line.
+    /// The value, in one piece for each line.
     pieces: Vec<&'a str>,
-    /// What follows on lines that are not indented.
+    /// The part of the value that continues on lines that are not indented.
     rest: String,
 }
 
 pub fn from_text(text: &str) -> Vec<Field> {
     let rows = rows(text);
-    // `lscpu` fills each line to the last column, so a shorter one ended in a space.
+    // `lscpu` fills each wrapped line to the last column, so a shorter line has lost a trailing
+    // space.
     let wrapped = rows.iter().flat_map(|row| row.pieces.split_last().map_or(&[][..], |p| p.1));
     let width = wrapped.map(|piece| piece.chars().count()).max().unwrap_or(0);
     let mut heading = None;
@@ -76,7 +78,8 @@ pub fn from_text(text: &str) -> Vec<Field> {
     rows.iter().map(field).collect()
 }
 
-/// `grep` puts no space after the name, as every other source does.
+/// Whether a field is a line of `grep`'s output. Unlike every other source, `grep` puts no space
+/// after the colon.
 fn is_from_grep(row: &ScreenField) -> bool {
     let name = row.label.trim_start_matches("./");
     row.column == row.indent + row.label.len() + 1
@@ -87,10 +90,10 @@ fn is_from_grep(row: &ScreenField) -> bool {
 
 fn rows(text: &str) -> Vec<ScreenField<'_>> {
     let widths = || text.lines().map(|line| line.trim_end().len());
-    // Nothing wraps text at much under 70 columns.
+    // No tool wraps text at much under 70 columns, so shorter lines were not wrapped.
     let width = widths().max().unwrap_or(0).max(66);
     let mut rows: Vec<ScreenField> = Vec::new();
-    // The files whose contents come next, a line each, last first.
+    // The files whose contents are on the next lines, one line for each, in reverse order.
     let mut files: Vec<&str> = Vec::new();
     let mut open = false;
     for (line, before) in text.lines().zip([0].into_iter().chain(widths())) {
@@ -137,7 +140,8 @@ fn without_colon(line: &str) -> Option<(&str, &str)> {
     line.rsplit_once("  ").filter(|(_, value)| value.trim().parse::<u32>().is_ok())
 }
 
-/// The files of one line each that a heading of `head`, or a pasted `cat`, announces. Last first.
+/// The one-line files that `line` names, if it is a heading of `head` or a pasted `cat` command.
+/// They are returned in reverse order.
 fn files_named(line: &str) -> Option<Vec<&str>> {
     if let Some(file) = line.strip_prefix("==> ").and_then(|rest| rest.strip_suffix(" <==")) {
         return Some(vec![file]);
@@ -150,7 +154,7 @@ fn files_named(line: &str) -> Option<Vec<&str>> {
         .then(|| paths.split_whitespace().rev().filter(|_| is_one_line).collect())
 }
 
-/// Without a terminal's colours, a mail's quoting, Markdown's fences and a web page's fixed spaces.
+/// Removes terminal colour codes, email quoting and Markdown fences, and replaces no-break spaces.
 pub fn undecorated(text: &str) -> String {
     let mut pieces = text.split("\x1b[");
     let mut plain = pieces.next().unwrap_or_default().to_owned();

@@ -1,4 +1,5 @@
-//! Reads a machine's state as people paste it.
+//! Reads a machine's state from a dump: pasted output of `lscpu`, of `grep` on sysfs, or of similar
+//! tools.
 
 mod checker;
 mod exporter;
@@ -44,7 +45,7 @@ pub fn read_dump(text: &str) -> Result<(State, Vec<String>)> {
     let mut notes = Vec::new();
     let mut fields = if text.trim_start().starts_with('{') {
         let json: serde_json::Value = serde_json::from_str(&text)
-            .map_err(|error| usage(format!("the dump is not whole JSON: {error}")))?;
+            .map_err(|error| usage(format!("the dump is not valid JSON: {error}")))?;
         if let Some(state) = json.get("state") {
             let state = serde_json::from_value(state.clone())
                 .map_err(|error| usage(format!("the dump's `state` is damaged: {error}")))?;
@@ -112,7 +113,8 @@ fn state_of(fields: &[Field]) -> Result<State> {
     let mut state = State::default();
     let mut status = String::new();
     for (at, field) in fields.iter().enumerate() {
-        // A file that is new to spectax stands among those that are not.
+        // A vulnerability that spectax does not know is recognized by being next to one that it
+        // knows.
         let mut near = fields.iter().take(at + 2).skip(at.saturating_sub(1));
         let is_new = is_status(&field.value) && near.any(|other| known_file(other).is_some());
         let new = || (field.listed || is_new).then(|| file_name(field)).flatten();
@@ -132,7 +134,8 @@ fn state_of(fields: &[Field]) -> Result<State> {
     Ok(state)
 }
 
-/// The label as a file's name. A line of the kernel log, such as `RETBleed: Vulnerable`, has none.
+/// Converts a field's label to a sysfs file name. Returns `None` for a line of the kernel log, such
+/// as `RETBleed: Vulnerable`.
 fn file_name(field: &Field) -> Option<String> {
     let name = field.label.trim_start_matches("./").to_lowercase().replace(' ', "_");
     (!name.starts_with('[') && name != "dmesg" && !name.contains('/')).then_some(name)
@@ -148,7 +151,7 @@ fn known_file(field: &Field) -> Option<String> {
     if let Some(file) = name.strip_prefix("vulnerability_") {
         return Some(file.to_owned());
     }
-    // Labels are translated, and the names in them and the values are not.
+    // `lscpu` translates its labels, but not the vulnerability names in them or the values.
     let is_in_label = |file: &str| {
         name.strip_suffix(file).is_some_and(|rest| rest.ends_with('_'))
             || name.strip_prefix(file).is_some_and(|rest| rest.starts_with('_'))
@@ -187,7 +190,7 @@ fn add_fact(state: &mut State, label: &str, value: &str) {
         "CPU(s)" => state.cpu.count = value.parse().ok(),
         // In several languages that label is `CPU`, which on POWER stands before the CPU's name.
         "CPU" if value.parse::<u32>().is_ok() => state.cpu.count = value.parse().ok(),
-        // A hybrid CPU lists each kind of core.
+        // A hybrid CPU has this line once for each kind of core.
         "Thread(s) per core" => {
             state.smt_active = state.smt_active.max(value.parse().ok().map(|count: u32| count > 1));
         }
@@ -201,7 +204,8 @@ fn add_fact(state: &mut State, label: &str, value: &str) {
             state.kpti_logged =
                 cpuinfo::kpti_in_log(state.kpti_logged, &format!("{label} {value}"));
         }
-        // These are known by their values, whatever the language of the label.
+        // The remaining facts are recognized by their values, so the language of the label does not
+        // matter.
         _ if ARCHITECTURES.contains(&value) => state.arch = text,
         _ if X86_VENDORS.contains(&value) => state.cpu.learn("vendor_id", value),
         _ if HYPERVISORS.contains(&value) && label.to_lowercase() != "vendor id" => {

@@ -1,4 +1,5 @@
-//! Tells the rest of a status string, which a mail or an issue put on the next line, from prose.
+//! Decides whether a line continues a status string that an email or an issue tracker has wrapped,
+//! or is unrelated prose.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -6,7 +7,7 @@ use std::sync::LazyLock;
 use crate::state::catalog::vulnerabilities;
 use crate::state::wording::Wording;
 
-/// Words of the kernel's strings that no pattern of the catalog needs.
+/// The words that occur in the kernel's status strings but in none of the catalog's patterns.
 const OTHER_WORDS: &str = "speculative store bypass automatic always on forced fw generic asm amd \
     affected unknown dependent hypervisor status no mitigations running under xen pv detected \
     required locked only enabled mitigated conditional ept flush necessary loaded non based uarch \
@@ -24,7 +25,7 @@ fn words(text: &str) -> impl Iterator<Item = String> {
         .map(str::to_lowercase)
 }
 
-/// Whether it starts as a vulnerability file does.
+/// Whether `text` starts like the contents of a vulnerability file.
 pub fn is_status(text: &str) -> bool {
     Wording::new(text).matches(
         "^Not affected | ^Mitigation | ^Vulnerable | ^Unknown | ^KVM: Mitigation | ^KVM: Vulnerable \
@@ -37,10 +38,10 @@ pub fn is_flags(value: &str) -> bool {
     value.starts_with("fpu ") || value.starts_with("fp asimd")
 }
 
-/// Whether `line` goes on with `value`. `was_full` says that its first word would not have fitted
-/// on the line before.
+/// Whether `line` is a continuation of `value`. `was_full` says that the first word of `line` would
+/// not have fitted on the line before.
 pub fn continues(value: &str, line: &str, was_full: bool) -> bool {
-    // No real value is this long, and a bound keeps the joining linear.
+    // No real value is this long, and the limit keeps joining lines from taking quadratic time.
     if line.is_empty() || value.len() > 8192 {
         return false;
     }
@@ -52,7 +53,7 @@ pub fn continues(value: &str, line: &str, was_full: bool) -> bool {
         return false;
     }
     let is_prompt = line.contains(['$', '#', '@', '`', '~', '=']);
-    // A terminal cuts in mid-word, so the first and the last may be parts of one.
+    // A terminal wraps in the middle of a word, so the first and last words may be fragments.
     let all: Vec<String> = words(line).collect();
     let is_known = |(at, word): (usize, &String)| {
         WORDS.contains(word)
@@ -63,7 +64,7 @@ pub fn continues(value: &str, line: &str, was_full: bool) -> bool {
     if is_prompt || known.is_empty() {
         return false;
     }
-    // A newer kernel has words of its own, so then the shape of the line has to tell.
+    // A newer kernel may use unknown words, so a line also counts if it has the shape of a status.
     let has_label = line.split_once(':').is_some_and(|(label, _)| !label.contains(';'));
     let in_mid_sentence = value.ends_with([';', ',']) || line.starts_with(char::is_lowercase);
     let has_the_shape = (known[0] && line.contains(';')) || (was_full && in_mid_sentence);

@@ -68,7 +68,7 @@ fn hypervisor(state: &State) -> Option<String> {
         };
         return Some(name.to_owned());
     }
-    // Elsewhere only the firmware tells.
+    // Without x86's CPUID, only sysfs and the firmware's product name reveal a hypervisor.
     let firmware = || {
         let product = read("/sys/class/dmi/id/product_name")
             .or_else(|| read("/proc/device-tree/compatible"))?;
@@ -78,7 +78,7 @@ fn hypervisor(state: &State) -> Option<String> {
     read("/sys/hypervisor/type").filter(|name| !name.is_empty()).or_else(firmware)
 }
 
-/// Empty where `dmesg_restrict` forbids it.
+/// Reads the kernel log. The result is empty if `dmesg_restrict` forbids that.
 fn kernel_log() -> String {
     const READ_ALL: libc::c_int = 3;
     let mut buffer = vec![0u8; 1 << 20];

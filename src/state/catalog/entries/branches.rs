@@ -1,4 +1,4 @@
-//! Later attacks on the prediction of branches and returns.
+//! The attacks on branch and return prediction that came after the first Spectre variants.
 
 use super::*;
 
@@ -7,14 +7,16 @@ const STEERS_RETURNS: &str =
     "a process or guest can steer the kernel's returns and read its memory";
 const NOT_USER_KERNEL: &[&str] = &["user_user", "guest_host", "guest_guest"];
 
-/// On Intel this is a swap: without Retbleed to cover, the kernel picks retpolines over IBRS.
+/// On Intel, turning Retbleed's mitigation off swaps one mechanism for another, because the kernel
+/// then picks retpolines instead of IBRS.
 const INTEL_RETBLEED: Unit = unit("retbleed", &["ibrs", "call-depth"])
     .means("Turns off Intel's Retbleed mitigation, so that retpolines take the place of IBRS")
     .within("spectre-v2");
-/// On Zen 1 and 2 both use the return thunk, so ending one leaves much of the cost.
+/// On Zen 1 and 2, the mitigations of Retbleed and SRSO both use the return thunk, so turning off
+/// only one of them leaves much of the cost.
 const RETURNS: Unit = unit("returns", &["return-thunk", "safe-ret", "ibpb-entry"])
     .means("Turns off AMD's mitigations of Retbleed and SRSO: the return thunk and Safe RET");
-/// The barrier on every exit stays while Retbleed's or SRSO's mitigation asks for it.
+/// The IBPB on every VM exit stays on as long as the mitigation of Retbleed or of SRSO asks for it.
 const VM_BARRIERS: Unit = unit("vm-barriers", &["ibpb-vmexit", "reduced-speculation"])
     .means("Turns off the barriers against SRSO and VMScape after each exit from a guest");
 
@@ -41,7 +43,8 @@ pub const ENTRIES: &[Vulnerability] = &[
         ],
         statuses: &[
             mitigated("^Mitigation: IBRS", &["ibrs"]),
-            // The Spectre v2 mitigation covers it, whatever `retbleed=` says.
+            // Enhanced IBRS is the Spectre v2 mitigation, and covers Retbleed whatever `retbleed=`
+            // says.
             mitigated("^Mitigation: Enhanced IBRS", &[]),
             mitigated("^Mitigation: Stuffing", &["call-depth"]),
             mitigated("^Mitigation: untrained return thunk", &["return-thunk"]),
@@ -138,7 +141,7 @@ pub const ENTRIES: &[Vulnerability] = &[
         ],
         fields: &[
             partial("no microcode", &[]).opens(BETWEEN_PEERS),
-            // These CPUs keep a process from steering the kernel's returns by themselves.
+            // Zen 5 and later keep a process from steering the kernel's returns in hardware.
             mitigated(AFFECTED, &[]).covers(USER_KERNEL).provided(|state| state.zen_5_or_later() == Some(true)),
         ],
         parameters: &[

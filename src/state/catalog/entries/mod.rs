@@ -1,4 +1,4 @@
-//! The entries, by family, and the words that they are written in.
+//! The catalog's entries, in one file for each family, and the names and constants that they share.
 
 mod branches;
 mod conditions;

@@ -1,4 +1,4 @@
-//! Files that are not about speculation.
+//! The vulnerabilities that sysfs lists but that are not about speculative execution.
 
 use super::*;
 
@@ -12,7 +12,8 @@ pub const ENTRIES: &[Vulnerability] = &[
         mechanisms: &[mechanism("nx-huge-pages", "split huge pages", VmExit, "guests' code, as TLB misses").unpriced(IN_GUEST_CODE)],
         statuses: &[
             mitigated("Mitigation: Split huge pages", &["nx-huge-pages"]).covers(GUEST_HOST),
-            // The kernel says this whenever no guest runs, however the next one will be treated.
+            // The kernel prints this whenever no guest is running, even if the next guest will not
+            // be mitigated.
             partial("Mitigation: VMX disabled", &[]).covers(&[])
                 .provided(|state| state.splits_huge_pages() == Some(false)),
             mitigated("Mitigation: VMX disabled", &[]).covers(GUEST_HOST),

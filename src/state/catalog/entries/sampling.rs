@@ -1,4 +1,4 @@
-//! Data that stays behind in a core's caches and buffers.
+//! The attacks that sample data which is left behind in a core's caches and buffers.
 
 use super::*;
 
@@ -8,7 +8,8 @@ const GDS: &str = "gather_data_sampling";
 const CLEARS: &str = "Clear CPU buffers";
 const L1TF_GUESTS: &[&str] = &["guest_host", "cross_thread"];
 
-/// While any of Intel's four keeps VERW, the kernel switches the others back on.
+/// Buffer clearing is switched off for all its vulnerabilities together. If any one of MDS, TAA,
+/// MMIO Stale Data and RFDS still uses VERW, the kernel turns the others' mitigations back on.
 const VERW: Unit = unit("verw", &["verw", "verw-vm"])
     .means("Turns off buffer clearing (VERW) against MDS, TAA, MMIO Stale Data, RFDS and TSA");
 
@@ -44,7 +45,7 @@ pub const ENTRIES: &[Vulnerability] = &[
             mitigated("VMX: cache flushes", &[]).against("leaks from a VM exit's own code", GUEST_HOST),
             partial("VMX: vulnerable", &[]).opens(L1TF_GUESTS),
             partial("L1D vulnerable", &[]).opens(L1TF_GUESTS),
-            // The flush does not show until kvm_intel is loaded.
+            // Sysfs does not show the state of the L1D flush until kvm_intel is loaded.
             mitigated("PTE Inversion$", &[]).opens(L1TF_GUESTS)
                 .provided(|state| state.flag("vmx") != Some(false) && state.was_told_to_end("l1tf")),
             SMT_GAP,
@@ -150,7 +151,8 @@ pub const ENTRIES: &[Vulnerability] = &[
     Vulnerability {
         file: "mmio_stale_data", name: "MMIO Stale Data",
         cves: &["CVE-2022-21123", "CVE-2022-21125", "CVE-2022-21166"],
-        // By itself it clears buffers only for guests. MDS or TAA bring the rest.
+        // This mitigation alone clears buffers only for guests. Clearing on the return to user
+        // space comes with MDS or TAA.
         statuses: &[
             mitigated("^Mitigation: Clear CPU buffers", &["verw-vm"]),
             vulnerable("^Vulnerable: Clear CPU buffers attempted", &["verw-vm"]),
@@ -189,7 +191,7 @@ pub const ENTRIES: &[Vulnerability] = &[
             partial("^Mitigation: Clear CPU buffers: VM", &["verw-vm"]).covers(&["guest_host", "guest_guest"]),
             partial("^Mitigation: Clear CPU buffers: user/kernel", &["verw"]).covers(&["user_kernel", "user_user"]),
             mitigated("^Mitigation: Clear CPU buffers", &["verw", "verw-vm"]),
-            // Only a guest attempts it, in case its host has the microcode.
+            // Only a guest's kernel attempts the clearing, in case its host has the microcode.
             vulnerable("^Vulnerable: Clear CPU buffers attempted", &["verw", "verw-vm"])
                 .provided(|state| state.hypervisor.is_some() || state.flag("hypervisor") != Some(false)),
         ],

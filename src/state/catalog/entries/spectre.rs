@@ -174,11 +174,13 @@ pub const ENTRIES: &[Vulnerability] = &[
             mitigated("^Mitigation: limited branch prediction", &["limited-prediction"]),
         ],
         fields: &[
-            // The status is about the kernel alone. Processes and guests have IBPB and STIBP.
+            // The status describes only the kernel's own protection. Processes and guests are
+            // protected from each other by IBPB and STIBP.
             mitigated(ALWAYS, &[]).opens(CROSS_THREAD),
-            // Unlike a retpoline, it also holds for returns and for code that was built without them.
+            // Unlike retpolines, enhanced IBRS also covers returns, and code that was built without
+            // retpolines.
             mitigated(EIBRS, &[]).against("branches without retpolines", INTO_KERNEL),
-            // Intel's includes STIBP, which is then not printed.
+            // Intel's enhanced IBRS includes STIBP, so the kernel prints no STIBP field.
             mitigated("^Mitigation: Enhanced & !STIBP | ^Vulnerable: eIBRS", &[]).covers(CROSS_THREAD),
             mitigated("IBPB: conditional", &["ibpb-opt-in"]).covers(USER_USER).level(Level::OnRequest),
             mitigated("IBPB: conditional", &[]).covers(USER_USER).provided(State::is_restricted),

@@ -1,11 +1,12 @@
-//! What cannot be seen or changed from where spectax runs: a container, WSL, an old kernel.
+//! Detects the environments that limit what spectax can see or change: a container, WSL2, or a
+//! kernel that does not report its vulnerabilities.
 
 use std::path::Path;
 
 use super::State;
 use crate::base::input::read_value;
 
-/// The kind of container whose files are under `root`.
+/// Detects a container from the files under `root`, and returns its kind, such as `docker`.
 pub fn container(root: &Path) -> Option<String> {
     let read = |path: &str| read_value(root.join(path));
     let marks = [
@@ -15,12 +16,12 @@ pub fn container(root: &Path) -> Option<String> {
         ("run/.containerenv", "podman"),
     ];
     let marked = marks.into_iter().find(|(path, _)| root.join(path).exists());
-    // A machine whose disk was made from a container's image still has the mark.
+    // A machine whose disk was made from a container image still has the marker file.
     let is_whole_machine = || {
         read("proc/2/comm").as_deref() == Some("kthreadd")
             && read("proc/1/mountinfo") == read("proc/self/mountinfo")
     };
-    // Podman leaves no mark on a read-only root, but sets this variable.
+    // Podman writes no marker file on a read-only root, but it sets this variable.
     let variable = || {
         let environment = read("proc/self/environ")?;
         environment.split('\0').any(|it| it == "container=podman").then(|| "podman".to_owned())
@@ -35,16 +36,17 @@ impl State {
         self.kernel.as_deref().is_some_and(|release| release.contains("microsoft-standard"))
     }
 
-    /// A sentence, if the kernel does not say what it mitigates.
+    /// A note for the user, if the kernel does not report its vulnerabilities.
     pub fn unreported(&self) -> Option<String> {
         self.vulnerabilities.is_empty().then(|| {
-            "This system does not report its vulnerabilities: that takes Linux 4.15 or a backport, \
-             with /sys mounted. Unreported does not mean free."
+            "This system does not report its vulnerabilities: that needs Linux 4.15 or a backport, \
+             with /sys mounted. Mitigations may still be on, and slow it down."
                 .to_owned()
         })
     }
 
-    /// A sentence, if the kernel is somebody else's to boot.
+    /// A note for the user, if the kernel cannot be rebooted from here, as in a container or in
+    /// WSL2.
     pub fn borrowed_kernel(&self) -> Option<String> {
         if self.is_wsl2() {
             return Some(
@@ -56,7 +58,7 @@ impl State {
         self.container.as_ref().map(|kind| {
             format!(
                 "This is a container ({kind}) on its host's kernel: boot parameters and run-time \
-                 switches take a run on the host."
+                 switches can be measured only by running spectax on the host."
             )
         })
     }
@@ -79,7 +81,7 @@ mod tests {
         assert_eq!(with("run/systemd/container", "wsl\n"), None);
         assert_eq!(with(".dockerenv", "").as_deref(), Some("docker"));
         assert_eq!(with("proc/2/comm", "kthreadd\n"), None);
-        // As with `docker run --pid=host`.
+        // The host's processes are visible, as with `docker run --pid=host`.
         assert_eq!(with("proc/1/mountinfo", "the host's").as_deref(), Some("docker"));
     }
 }
