@@ -1,4 +1,4 @@
-//! Which CPUs a thread may run on.
+//! Reads and sets the CPUs that a thread may run on.
 
 use anyhow::{Context, Result};
 use rustix::io::Errno;
@@ -6,7 +6,7 @@ use rustix::process::Pid;
 
 use crate::base::error::unavailable;
 
-/// The CPUs that the calling thread may use; empty where the system does not say.
+/// The CPUs that the calling thread may use. The list is empty if the system does not report them.
 pub fn allowed_cpus() -> Vec<usize> {
     allowed_cpus_of(None)
 }
@@ -19,7 +19,7 @@ pub(super) fn allowed_cpus_of(_task: Option<Pid>) -> Vec<usize> {
     Vec::new()
 }
 
-/// Where the calling thread is running.
+/// The CPU on which the calling thread is running.
 pub fn current_cpu() -> Option<usize> {
     #[cfg(target_os = "linux")]
     return Some(rustix::thread::sched_getcpu());
@@ -27,16 +27,16 @@ pub fn current_cpu() -> Option<usize> {
     None
 }
 
-/// Keeps the calling thread, and whatever it starts from now on, on one CPU.
+/// Pins the calling thread to one CPU. Threads and programs that it starts later inherit this.
 pub fn pin(cpu: usize) -> Result<()> {
     pin_task(None, cpu)
 }
 
-/// Moves the calling thread to `cpu` if it may run there, and leaves it as free as before.
+/// Moves the calling thread to `cpu` if it may run there, and then restores its affinity mask.
 pub fn move_to(cpu: usize) -> Result<()> {
     let allowed = allowed_cpus();
     if current_cpu() != Some(cpu) && allowed.contains(&cpu) && restrict(None, &[cpu]).is_ok() {
-        restrict(None, &allowed).context("cannot give spectax its CPUs back")?;
+        restrict(None, &allowed).context("cannot restore spectax's own CPU affinity")?;
     }
     Ok(())
 }

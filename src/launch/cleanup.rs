@@ -1,4 +1,5 @@
-//! The reaper process: it sleeps until spectax is gone, then does the cleanups still on the list.
+//! The reaper process, which sleeps until spectax has exited and then performs the cleanups that
+//! are still on its list.
 
 use std::fs::File;
 use std::io::Read;
@@ -15,7 +16,8 @@ use crate::base::reaper::{Cleanup, GRACE};
 use crate::base::{dirs, interrupt};
 use crate::state::process;
 
-/// Standard input is the pipe, and standard output is the list.
+/// Runs the reaper. Standard input is a pipe that closes when spectax exits, and standard output is
+/// the file that holds the list of cleanups.
 pub fn serve() -> Result<()> {
     // systemd signals the whole control group, and the reaper has to survive that.
     interrupt::install()?;
@@ -71,7 +73,7 @@ fn end_group(group: i32, signal: i32) {
 
 fn kill_marked(marks: &RangeInclusive<u64>) {
     let started = Instant::now();
-    // One may have forked since the scan.
+    // Scan until none is left, since a marked process may have forked after the previous scan.
     while started.elapsed() < GRACE {
         let marked = process::with_lock_limit(marks);
         if marked.is_empty() {

@@ -1,4 +1,5 @@
-//! Runs a program to its end, timed, in bounded time and memory.
+//! Runs a program to completion and times it, with a timeout and a bound on the output that is
+//! kept.
 
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
@@ -16,12 +17,13 @@ use crate::base::reaper;
 use crate::base::units;
 use crate::state::ThreadState;
 
-/// How a program is run. A bare timeout gives it no input, and accepts only status 0.
+/// How to run a program. Options made from a `Duration` alone give the program no input, and accept
+/// only exit status 0.
 #[derive(Debug)]
 pub struct RunOptions<'a> {
     pub timeout: Duration,
     pub input: Option<File>,
-    /// Exit statuses that count as success, beside 0.
+    /// Exit statuses other than 0 that count as success.
     pub accept_exit: &'a [u8],
 }
 
@@ -31,18 +33,18 @@ impl From<Duration> for RunOptions<'_> {
     }
 }
 
-/// A run that succeeded.
+/// The measurements of a program that ran successfully.
 #[derive(Debug, Clone)]
 pub struct Finished {
     pub started: Instant,
     pub wall: Duration,
     pub usage: ResourceUsage,
     pub inherited: ThreadState,
-    /// Why its time may be too long.
+    /// A warning for the user, if the measured time may be too long.
     pub warning: Option<String>,
 }
 
-/// What a program and the children that it waited for used.
+/// The resources used by a program and by the children that it waited for.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ResourceUsage {
     pub user: Duration,
@@ -53,9 +55,9 @@ pub struct ResourceUsage {
 }
 
 impl Launcher {
-    /// Runs `command`, and ends whatever it leaves in its process group. A failure or a timeout is
-    /// an error that ends with the tail of its standard error. Without a `reader`, standard output
-    /// is thrown away.
+    /// Runs `command`, and then kills whatever is left in its process group. If it fails or times
+    /// out, the error includes the last lines of its standard error. Without a `reader`, its
+    /// standard output is discarded.
     pub fn run<'a>(
         &self,
         mut command: Command,
@@ -69,7 +71,8 @@ impl Launcher {
         let (ended, ending) = std::io::pipe()?;
         let (tell_group, group) = mpsc::channel();
         let deadline = Instant::now() + options.timeout;
-        // Another thread waits and stops the clock, so that reading the output cannot delay that.
+        // A separate thread waits for the program and stops the clock, so that reading the output
+        // cannot delay that.
         let (in_time, ran) = std::thread::scope(|scope| {
             let command = &mut command;
             let waiter = scope.spawn(move || {
@@ -87,12 +90,14 @@ impl Launcher {
         conclude(&command, output, &options, in_time?, ran?)
     }
 
-    /// Like [`Launcher::run`] without a reader, and if possible without its thread. That changes
-    /// a short program's time, so configurations that are compared must all use the same one.
+    /// Like [`Launcher::run`] without a reader, but avoids the extra thread where it can. The
+    /// thread affects a short program's time, so configurations that are compared must all use the
+    /// same one of the two methods.
     pub fn run_directly(&self, mut command: Command, mut options: RunOptions) -> Result<Finished> {
         static HAS_EXITS: LazyLock<bool> = LazyLock::new(|| exit_of(std::process::id()).is_some());
         thread_local! {
-            /// Only a thread itself can change its state, and this one never does.
+            /// The state of this thread can be cached, because only a thread itself can change its
+            /// state, and this one never does.
             static INHERITED: ThreadState = read_back();
         }
         if !self.switches.is_empty() || !*HAS_EXITS {
@@ -102,8 +107,8 @@ impl Launcher {
         let mut output = Output::attach(&mut command, None)?;
         let (deadline, mut in_time) = (Instant::now() + options.timeout, Ok(true));
         let ran = time(&mut command, INHERITED.with(Clone::clone), |group| {
-            let exit =
-                exit_of(group.as_raw_pid().unsigned_abs()).context("cannot watch for its end");
+            let exit = exit_of(group.as_raw_pid().unsigned_abs())
+                .context("cannot open a pidfd to wait for the program");
             in_time = exit.and_then(|exit| output.read_until(exit.as_fd(), deadline));
             if !matches!(in_time, Ok(true)) {
                 let _ = kill_process_group(group, Signal::KILL);
@@ -121,7 +126,7 @@ impl Launcher {
     }
 }
 
-/// Becomes readable when the process ends, on Linux 5.3 and later.
+/// Opens a pidfd, which becomes readable when the process exits. This needs Linux 5.3 or later.
 pub fn exit_of(pid: u32) -> Option<OwnedFd> {
     #[cfg(target_os = "linux")]
     let exit = |pid| rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok();
@@ -158,7 +163,8 @@ pub(super) fn conclude(
     Ok(finished)
 }
 
-/// `meanwhile` is given the program's process group, and must not outlast the program.
+/// Starts `command`, waits for it and measures its wall time. `meanwhile` is called with the
+/// program's process group. It must return by the time the program exits, or it adds to the time.
 fn time(
     command: &mut Command,
     inherited: ThreadState,

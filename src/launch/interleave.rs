@@ -1,7 +1,7 @@
-//! Runs several programs by turns, a slice each, by stopping and continuing them.
+//! Interleaves several programs in short time slices, by stopping and continuing them with signals.
 //!
-//! A machine's speed changes within a second, so programs that run one after another meet
-//! different machines. In slices they meet the same one.
+//! A machine's speed can change within a second, so programs that run one after another see
+//! different conditions. Interleaved programs see the same conditions.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
@@ -20,25 +20,28 @@ use super::{Finished, Launcher, ResourceUsage, RunOptions, Running, exit_of};
 use crate::base::reaper::{self, Cleanup};
 use crate::state::process::Process;
 
-/// Long beside the time that caches and the scheduler take to settle, and short beside a
-/// neighbour's stay.
+/// The usual length of a slice. It is much longer than caches and the scheduler take to settle, and
+/// much shorter than a disturbance by a noisy neighbour lasts.
 pub const SLICE: Duration = Duration::from_millis(20);
-/// For a server or a small program, whose state refills the caches in a small part of this.
+/// The length of a slice for a server or a small program, which refills the caches in a small
+/// fraction of this time.
 pub const SHORT_SLICE: Duration = Duration::from_millis(4);
 
-/// By then a client has started its threads, and a server its workers.
+/// The number of rounds after which a client has started its threads, and a server its workers.
 const ROUNDS_TO_START: u32 = 4;
 
 pub struct Program<'a> {
     pub launcher: Launcher,
     pub command: Command,
-    /// The timeout counts its own slices only.
+    /// How to run the program. The timeout counts only the program's own slices.
     pub options: RunOptions<'a>,
-    /// Whether to keep what it prints.
+    /// Whether to keep the program's output.
     pub capture: bool,
-    /// Our own servers, which are stopped with it, and so are their descendants.
+    /// The process ids of the servers that spectax started for the program. They and their
+    /// descendants are stopped whenever the program is.
     pub servers: Vec<u32>,
-    /// Once it is under way it starts no threads, so its own and its servers' can be placed.
+    /// True if the program starts no more threads once it is under way. Its threads and those of
+    /// its servers can then be moved between CPUs: see [`Placement`].
     pub is_steady: bool,
 }
 
@@ -50,15 +53,15 @@ impl Program<'_> {
 }
 
 pub struct Interleaved {
-    /// Its wall time is the sum of its slices.
+    /// The program's measurements. The wall time is the sum of its slices.
     pub finished: Finished,
-    /// Standard output and standard error.
+    /// The program's standard output and standard error, if they were captured.
     pub output: String,
     pub slices: Slices,
 }
 
-/// Runs all of `programs` to their end, or fails as the first of them does. Now and then `inspect`
-/// gets the index of one that is stopped in the middle of its work.
+/// Runs all of `programs` to completion, interleaved, and fails if any of them fails. From time to
+/// time, `inspect` is called with the index of a program that is stopped in the middle of its work.
 pub fn interleave(
     programs: Vec<Program>,
     slice: Duration,
@@ -72,11 +75,13 @@ pub fn interleave(
     let (mut round, mut cpus) = (0_u32, Vec::new());
     while jobs.iter().any(|job| job.ended.is_none()) {
         round += 1;
-        // Lengths vary by the golden ratio, so that no timer always fires in one program's slices.
+        // The length varies from round to round, by the golden ratio, so that a periodic timer does
+        // not always fire in the same program's slices.
         let length = slice.mul_f64(0.5 + (f64::from(round) * 0.618_034).fract());
         for (index, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.ended.is_none()) {
             job.run_for(length, &cpus)?;
-            // Reading every process is slow, and most of a server's start in its first slices.
+            // Scanning all processes is slow, and a server starts most of its processes in its
+            // first slices. So the scans become rarer over time.
             if job.ended.is_none() && round.is_power_of_two() {
                 job.stop_new_processes()?;
                 inspect(index)?;
@@ -96,7 +101,7 @@ pub fn interleave(
 struct Job<'a, 'b> {
     program: Program<'a>,
     output: Output<'b>,
-    /// With the descriptor that shows its end.
+    /// The program once it has started, and the pidfd that becomes readable when it exits.
     running: Option<(Running, OwnedFd)>,
     servers: ServerProcesses,
     placement: Placement,
@@ -119,7 +124,8 @@ impl<'a, 'b> Job<'a, 'b> {
         let group = self.running.as_ref().map(|(running, _)| Pid::from_child(&running.child));
         let started = self.placement.starting_on(cpus, || {
             let started = Instant::now();
-            // The client comes last and stops first, so that its servers are never the ones missing.
+            // The client is continued last and stopped first, so that it never waits for a stopped
+            // server.
             self.servers.signal(Signal::CONT);
             group.map_or(Ok(()), |group| kill_process_group(group, Signal::CONT)).map(|()| started)
         })?;
@@ -146,10 +152,10 @@ impl<'a, 'b> Job<'a, 'b> {
     }
 
     fn stop_new_processes(&mut self) -> Result<()> {
-        let leader = self.running.as_ref().context("it has not started")?.0.child.id();
+        let leader = self.running.as_ref().context("the program has not started")?.0.child.id();
         ensure!(
             Process::family(leader).iter().all(|process| process.group.unsigned_abs() == leader),
-            "a child left its process group, and would run during the other's slices"
+            "a child left its process group, and would run during another configuration's slices"
         );
         self.servers.stop_new(&self.program.servers)
     }
@@ -160,7 +166,8 @@ impl<'a, 'b> Job<'a, 'b> {
     }
 
     fn conclude(self) -> Result<(Finished, Slices)> {
-        let ((running, _), (status, usage)) = self.running.zip(self.ended).context("no end")?;
+        let ((running, _), (status, usage)) =
+            self.running.zip(self.ended).context("the program has no exit status")?;
         let (Program { command, options, .. }, wall) = (&self.program, self.slices.total());
         let (started, inherited) = (self.slices.origin(), running.inherited.clone());
         let finished = Finished { started, wall, usage, inherited, warning: None };
@@ -169,10 +176,11 @@ impl<'a, 'b> Job<'a, 'b> {
     }
 }
 
-const NO_PIDFD: &str = "that needs Linux 5.3, and a file descriptor for each process";
+const NO_PIDFD: &str = "interleaving needs Linux 5.3, and a file descriptor for each process";
 
-/// Each is held by a descriptor, since PostgreSQL's leave their process group, and the id of one
-/// that has ended may go to somebody else's. They are continued when this is dropped.
+/// The processes of a program's servers, which are continued when this is dropped. Each is held by
+/// a pidfd, because PostgreSQL's processes leave their process group, and the id of one that has
+/// exited may be reused by an unrelated process.
 #[derive(Default)]
 struct ServerProcesses {
     known: BTreeMap<u32, OwnedFd>,

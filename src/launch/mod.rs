@@ -1,8 +1,8 @@
-//! Starts programs under a process configuration, and sees to it that they end.
+//! Starts programs under a process configuration, and makes sure that they end.
 //!
-//! Speculation controls and seccomp filters belong to a thread and pass to its children. So a
-//! short-lived thread takes them on, reads them back and starts the program: spectax itself stays
-//! as it was, and nothing has to run between `fork` and `exec`.
+//! Speculation controls and seccomp filters belong to a thread, and its children inherit them. So a
+//! short-lived thread applies them, reads them back and starts the program. This way spectax itself
+//! is unaffected, and no code has to run between `fork` and `exec`.
 
 pub mod affinity;
 pub mod cleanup;
@@ -33,22 +33,23 @@ pub use switches::{PROCESS_SWITCHES, ProcessSwitch, Switches, read_back, same_sw
 
 use crate::state::ThreadState;
 
-/// The part of a configuration that belongs to a process. The default changes nothing.
+/// The part of a configuration that applies to a process. The default changes nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Launcher {
     #[serde(flatten)]
     pub switches: Switches,
     pub env: BTreeMap<String, String>,
-    /// A command prefix.
+    /// A command prefix that every program is run under.
     pub wrap: Vec<String>,
-    /// `[ENGINE] [OPTIONS] IMAGE`. The runner starts it, and applies the rest inside.
+    /// The container to run in, as `[ENGINE] [OPTIONS] IMAGE`. The runner starts the container, and
+    /// applies the other fields inside it.
     pub container: Vec<String>,
 }
 
 impl Launcher {
-    /// `program` with this configuration's prefix and environment. The switches take effect only
-    /// through [`Launcher::spawn`] and [`Launcher::run`].
+    /// Builds the command for `program` with this configuration's prefix and environment. The
+    /// switches take effect only if it is started through [`Launcher::spawn`] or [`Launcher::run`].
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut words = self.wrap.iter().map(OsStr::new).chain([program.as_ref()]);
         let mut command = Command::new(words.next().unwrap_or_default());
@@ -64,25 +65,26 @@ impl Launcher {
         Ok(command)
     }
 
-    /// Replaces this process with `command`, under the switches.
+    /// Applies the switches, and replaces this process with `command`.
     pub fn exec(&self, mut command: Command) -> Result<()> {
         self.switches.apply()?;
         let error = command.exec();
         Err(cannot_start(&command, &error))
     }
 
-    /// The same, for a runner that is in the container already.
+    /// This configuration without its container, for a runner that is already inside the container.
     pub fn inside(&self) -> Self {
         Self { container: Vec::new(), ..self.clone() }
     }
 
-    /// Those of `allowed` that its programs may run on.
+    /// The CPUs among `allowed` on which this configuration's programs may run.
     pub fn usable_cpus(&self, allowed: &[usize]) -> Vec<usize> {
         let is_halved = self.switches.get(switches::siblings::ONE_THREAD_PER_CORE.key).is_some();
         if is_halved { one_of_each_core(allowed) } else { allowed.to_vec() }
     }
 
-    /// The state that a program would start in, or why this machine refuses the switches.
+    /// Tries the switches on a temporary thread. Returns the state that a program would start in,
+    /// or an error that says why this machine refuses them.
     pub fn try_switches(&self) -> Result<ThreadState> {
         self.on_switched_thread(Ok)
     }

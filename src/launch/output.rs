@@ -1,6 +1,7 @@
-//! Collects what a program prints, and gives it out line by line once the program has ended.
+//! Collects a program's output, and passes it to a reader line by line after the program has ended.
 //!
-//! A reader that matched lines as they came would fill the pipe, and slow the program it times.
+//! A reader that parsed lines as they arrived would let the pipe fill up, and so slow down the
+//! program that is being timed.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -17,15 +18,17 @@ use crate::base::{dirs, interrupt};
 
 /// A line longer than this reaches the reader in pieces.
 const LONGEST_LINE: usize = 1 << 20;
-/// Past this much, the output is given to the reader while the program still runs.
+/// Once this much output has been collected, it is passed to the reader while the program still
+/// runs.
 const LARGEST_SPOOL: usize = 256 << 20;
 const CHUNK: usize = 1 << 16;
-/// What an ordinary user may have by default.
+/// The largest pipe that an unprivileged user may have by default.
 const PIPE_BYTES: usize = 1 << 20;
-/// Waking a reader costs the writer, so output is left to gather in the pipe for this long.
+/// How long output is left to collect in the pipe between reads, because waking the reader costs
+/// the writing program time.
 const PAUSE: Duration = Duration::from_millis(1);
 
-/// Takes each line of a program's output.
+/// A function that is called with each line of a program's output.
 pub type LineReader<'a> = &'a mut dyn FnMut(Stream, &[u8]);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,7 +37,8 @@ pub enum Stream {
     Err,
 }
 
-/// A reader that adds up to 16 MiB to `text`, from `only` one stream or from both.
+/// Makes a reader that appends up to 16 MiB of output to `text`. It takes both streams, unless
+/// `only` names one.
 pub fn text_reader(text: &mut String, only: Option<Stream>) -> impl FnMut(Stream, &[u8]) {
     move |stream, line| {
         if only.is_none_or(|only| only == stream) && text.len() < 16 << 20 {
@@ -51,7 +55,7 @@ struct Pipe {
 
 pub(super) struct Output<'a> {
     pipes: Vec<Pipe>,
-    /// The pipes hold what a program can write during a [`PAUSE`].
+    /// True if the pipes are large enough for all that a program can write during a [`PAUSE`].
     can_pause: bool,
     spool: Option<Spool<'a>>,
     pub tail: Tail,
@@ -73,7 +77,7 @@ impl<'a> Output<'a> {
         Ok(Self { pipes, can_pause, spool, tail: Tail::default() })
     }
 
-    /// Reads until `ended` is readable, and says whether that came before the deadline.
+    /// Collects output until `ended` is readable. Returns false if the deadline passes first.
     pub fn read_until(&mut self, ended: BorrowedFd, deadline: Instant) -> Result<bool> {
         loop {
             let open = self.pipes.iter().filter(|pipe| pipe.open).map(|pipe| pipe.end.as_fd());
@@ -89,13 +93,15 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Gives the reader all the output. Says whether it had to have some of it earlier.
+    /// Passes the remaining output to the reader. Returns true if the output was so large that some
+    /// of it had to be passed on earlier.
     pub fn finish(&mut self) -> Result<bool> {
         self.drain()?;
         self.spool.take().map_or(Ok(false), Spool::finish)
     }
 
-    /// Takes one pipeful at most, since a daemon may have kept a pipe and go on writing.
+    /// Reads what is waiting in the pipes, and returns the number of bytes. It reads about one full
+    /// pipe at most, since a daemon may have inherited the pipe and go on writing.
     fn drain(&mut self) -> Result<usize> {
         let (mut buffer, mut total) = ([MaybeUninit::uninit(); CHUNK], 0);
         for pipe in &mut self.pipes {
@@ -127,12 +133,13 @@ fn enlarge(_pipe: &PipeReader) -> bool {
 }
 
 thread_local! {
-    /// The last spool's file. Writing to fresh pages is several times slower, and holds the program up.
+    /// The previous spool's file, kept for reuse. Writing to newly allocated pages is several times
+    /// slower, which would hold up the program.
     static SPARE_FILE: Cell<Option<File>> = const { Cell::new(None) };
 }
 
-/// Output that the reader has yet to see. It is kept in a file, because a program's peak memory
-/// can only be seen while it is above ours.
+/// Output that the reader has not seen yet. It is kept in a file rather than on the heap, because a
+/// child's peak memory can be measured only if it is above spectax's own.
 struct Spool<'a> {
     reader: LineReader<'a>,
     file: File,

@@ -1,14 +1,15 @@
-//! Starts each slice on the CPUs where the slice before it ended.
+//! Starts each interleaved slice on the CPUs where the previous slice ended.
 //!
-//! Threads stay where the scheduler first put them. Left alone, one side would keep the faster CPU,
-//! or the better pairing of client and server, for its whole trial.
+//! Threads tend to stay where the scheduler first put them. Without this, one configuration would
+//! keep the faster CPU, or the better placement of client and server, for its whole trial.
 
 use rustix::process::Pid;
 
 use super::affinity::{allowed_cpus_of, restrict};
 use crate::state::process::{self, LastCpu};
 
-/// With more, their places even out by themselves, and reading them all would take a slice.
+/// The most threads that are placed. With more, the differences between CPUs average out, and
+/// reading every thread's CPU would take as long as a slice.
 const MOST_THREADS: usize = 64;
 
 /// The threads of a program and its servers, in the order in which they started.
@@ -16,12 +17,13 @@ const MOST_THREADS: usize = 64;
 pub(super) struct Placement {
     ids: Vec<u32>,
     threads: Vec<LastCpu>,
-    /// Where each was when it was stopped. `None` once it has ended.
+    /// The CPU that each thread was on when it was stopped, or `None` if the thread has ended.
     pub cpus: Vec<Option<usize>>,
 }
 
 impl Placement {
-    /// Threads are moved only while no new ones turn up, since those would inherit the one CPU.
+    /// Lists the threads of `roots` and their descendants. They are moved only if the list has not
+    /// changed since the last call, because a new thread could inherit a mask of a single CPU.
     pub fn list(&mut self, roots: impl Iterator<Item = u32>) {
         let ids: Vec<u32> = roots.flat_map(process::thread_ids).map(|(_, id)| id).collect();
         let is_steady = ids == self.ids && ids.len() <= MOST_THREADS;
@@ -35,7 +37,8 @@ impl Placement {
         self.cpus = self.threads.iter().map(LastCpu::read).collect();
     }
 
-    /// Each thread that `wake` continues starts on its one of `cpus`, and is then as free as before.
+    /// Calls `wake`, which continues the threads, with each thread pinned to its entry in `cpus`.
+    /// The affinity masks are restored afterwards.
     pub fn starting_on<T>(&self, cpus: &[Option<usize>], wake: impl FnOnce() -> T) -> T {
         let hold = |(&id, (from, to)): (&u32, (&Option<usize>, &Option<usize>))| {
             let (task, to) =

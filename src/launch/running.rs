@@ -1,4 +1,4 @@
-//! A program that runs in the background: a server, a worker, QEMU.
+//! A program that runs in the background, such as a server, a probe worker or QEMU.
 
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
@@ -11,18 +11,20 @@ use super::{Launcher, cannot_start};
 use crate::base::reaper;
 use crate::state::ThreadState;
 
-/// Leads its own process group, which is ended when this is dropped or spectax is killed.
+/// A background program that leads its own process group. The group is ended when this is dropped,
+/// or when spectax is killed.
 #[derive(Debug)]
 pub struct Running {
     pub child: Child,
-    /// The speculation controls and filters that it started with.
+    /// The speculation controls and seccomp filters that the program started with.
     pub inherited: ThreadState,
     signal: Signal,
     cleanup: reaper::Registration,
 }
 
 impl Launcher {
-    /// Starts `command`. `signal` is what ends it, with SIGKILL after [`reaper::GRACE`].
+    /// Starts `command` in the background. It will be ended with `signal`, followed by SIGKILL
+    /// after [`reaper::GRACE`].
     pub fn spawn(&self, command: &mut Command, signal: Signal) -> Result<Running> {
         let cleanup = reaper::starting()?;
         self.on_switched_thread(|inherited| {
@@ -35,7 +37,7 @@ impl Launcher {
 }
 
 impl Running {
-    /// Its exit status, if it ends within `timeout`.
+    /// Waits up to `timeout` for the program to exit, and returns its exit status if it does.
     pub fn wait_for(&mut self, timeout: Duration) -> Option<ExitStatus> {
         let started = Instant::now();
         loop {

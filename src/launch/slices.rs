@@ -1,12 +1,13 @@
-//! When an interleaved program was running, to correct the times that it took itself.
+//! Records when an interleaved program was running, so that the pauses can be subtracted from the
+//! times that the program measured itself.
 
 use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime};
 
-/// Times are since the Unix epoch, as programs log them.
+/// The time slices of one program. Times count from the Unix epoch, as they do in programs' logs.
 pub struct Slices {
     origin: (Instant, Duration),
-    /// Each slice, in order, with the sum of those before it.
+    /// The start and end of each slice, in order, with the total length of the slices before it.
     all: Vec<(Range<Duration>, Duration)>,
 }
 
@@ -16,7 +17,7 @@ impl Slices {
         Self { origin: (Instant::now(), now), all: Vec::new() }
     }
 
-    /// From milliseconds since the epoch.
+    /// Builds slices from ranges of milliseconds since the epoch.
     #[cfg(test)]
     pub fn of(all: impl Iterator<Item = Range<u64>>) -> Self {
         let (start, ms) = (Instant::now(), Duration::from_millis);
@@ -46,13 +47,14 @@ impl Slices {
         begun.last().map_or(Duration::ZERO, sum)
     }
 
-    /// How much of the `length` that came before `end` the program was running for.
+    /// How long the program was running during the period of `length` that finishes at `end`.
     pub fn running(&self, length: Duration, end: Duration) -> Duration {
         self.running_until(end) - self.running_until(end.saturating_sub(length))
     }
 
-    /// A load generator's `rate` for so many `operations`, without the pauses. It took its own time
-    /// up to just before its end, and so left out connecting. The error is one slice at most.
+    /// Corrects the `rate` that a load generator reported for `operations`, by leaving out the
+    /// pauses. The generator's own timing leaves out connecting, and is taken to stop at the end of
+    /// its last slice. The error is at most one slice.
     pub fn rate(&self, rate: f64, operations: f64) -> f64 {
         let end = self.all.last().map_or(Duration::ZERO, |(slice, _)| slice.end);
         let length = Duration::try_from_secs_f64(operations / rate).unwrap_or(Duration::MAX);
@@ -71,7 +73,7 @@ mod tests {
         let running = |(length, end)| slices.running(ms(length), ms(end)).as_millis();
         assert_eq!([(5, 10), (35, 52), (10, 40), (95, 110)].map(running), [5, 5, 0, 35]);
         assert_eq!(slices.total(), ms(60));
-        // It took 10 ms to connect, and then 110 ms by its own clock.
+        // The program took 10 ms to connect, and then ran for 110 ms by its own clock.
         assert_eq!(slices.rate(500.0 / 0.11, 500.0).round(), 10_000.0);
     }
 }

@@ -1,7 +1,7 @@
 //! A process that runs a server and, on SIGTERM, ends everything that descends from it.
 //!
-//! A daemon leaves its process group, so a signal to the group misses it. The supervisor is a
-//! subreaper: every orphan becomes its child, and so can still be found.
+//! A daemon leaves its process group, so a signal to the group misses it. The supervisor is a child
+//! subreaper: every orphaned descendant becomes its child, and so can still be found.
 
 use std::io::Read;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -17,14 +17,16 @@ use super::cannot_start;
 use crate::base::{dirs, reaper};
 use crate::state::process::Process;
 
-/// The hidden verb that runs [`serve`].
+/// The hidden subcommand that runs [`serve`].
 pub const VERB: &str = "__supervise";
 
-/// Longer than the reaper takes to run a service's `stop`, which needs the server alive.
+/// How long the supervisor waits after spectax has gone before it ends the server. This is longer
+/// than the reaper takes to run a service's `stop` command, which needs the server alive.
 const AFTER_SPECTAX: Duration = Duration::from_secs(30);
 
-/// A supervisor for `server`, which writes the server's exit status to `status`. It waits for one
-/// byte on its input before it starts anything, so that the reaper can be told of it first.
+/// Builds the command that runs `server` under a supervisor, which writes the server's exit status
+/// to the file `status`. The supervisor starts nothing until it reads one byte of input, so that it
+/// can be registered with the reaper first.
 pub fn command(server: &Command, user: Option<(u32, u32)>, status: &Path) -> Result<Command> {
     let mut command = dirs::own_command()?;
     command.arg(VERB).arg(status).arg(serde_json::to_string(&user)?).stdin(Stdio::piped());
@@ -34,7 +36,7 @@ pub fn command(server: &Command, user: Option<(u32, u32)>, status: &Path) -> Res
     Ok(command)
 }
 
-/// How the server's first process ended, if it has.
+/// The exit status of the server's first process, or `None` if it has not exited.
 pub fn exit_status(status: &Path) -> Option<ExitStatus> {
     std::fs::read_to_string(status).ok()?.parse().ok().map(ExitStatus::from_raw)
 }
@@ -44,13 +46,14 @@ pub fn serve(status: &str, user: &str, argv: &[String]) -> Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     std::io::stdin().read_exact(&mut [0])?;
-    let mut server = Command::new(argv.first().context("no program")?);
+    let mut server =
+        Command::new(argv.first().context("the supervisor was given no program to run")?);
     server.args(&argv[1..]).stdin(Stdio::null());
     if let Some((uid, gid)) = serde_json::from_str(user)? {
         server.uid(uid).gid(gid);
     }
     let first = Pid::from_child(&server.spawn().map_err(|error| cannot_start(&server, &error))?);
-    // In case the reaper was killed along with spectax.
+    // End the server some time after spectax has gone, in case the reaper was killed too.
     std::thread::spawn(|| {
         let _ = std::io::stdin().read_to_end(&mut Vec::new());
         std::thread::sleep(AFTER_SPECTAX);
@@ -68,11 +71,12 @@ pub fn serve(status: &str, user: &str, argv: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// SIGTERM, and SIGKILL well before the supervisor's own time is up.
+/// Sends SIGTERM to all descendants. Those that remain get SIGKILL after half the grace period,
+/// well before the supervisor would be killed itself.
 fn end_descendants() {
     let started = Instant::now();
     signal_descendants(Signal::TERM);
-    // Waiting fails once no child is left, and so no descendant.
+    // `wait` fails once no child is left, which for a subreaper means that no descendant is left.
     while let Ok(collected) = wait(WaitOptions::NOHANG) {
         if collected.is_none() {
             std::thread::sleep(Duration::from_millis(5));

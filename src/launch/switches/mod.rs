@@ -1,4 +1,4 @@
-//! The switches that a thread can set for itself and its children, with no privilege.
+//! Process switches: the settings that an unprivileged thread can apply to itself and its children.
 
 mod prctl;
 mod seccomp;
@@ -16,7 +16,7 @@ use crate::base::error::unavailable;
 use crate::base::units::parse_flag;
 use crate::state::ThreadState;
 
-/// In the order in which they are listed and applied.
+/// Every process switch, in the order in which they are listed and applied.
 pub static PROCESS_SWITCHES: &[ProcessSwitch] = &[
     speculation::SSBD,
     speculation::INDIRECT_BRANCH,
@@ -26,25 +26,27 @@ pub static PROCESS_SWITCHES: &[ProcessSwitch] = &[
     seccomp::SWITCH,
 ];
 
-/// All that spectax knows of one switch.
+/// The definition of one process switch: its names, and how to apply it and read it back.
 pub struct ProcessSwitch {
-    /// Its key in `--config` and in plan files.
+    /// The switch's key in `--config` and in plan files.
     pub key: &'static str,
     pub help: &'static str,
-    /// Completes "KEY ..." in `spectax status`.
+    /// What the switch does, as the words that follow its key in `spectax status`.
     pub effect: &'static str,
-    /// Ids of the mechanisms that show, in a dump, that the machine offers it.
+    /// The ids of the mechanisms whose presence in a state dump shows that the machine offers the
+    /// switch.
     pub offered_with: &'static [&'static str],
     /// The name, value and summary of each preset.
     pub presets: &'static [(&'static str, &'static str, &'static str)],
-    /// Empty for `on` and `off`. Otherwise each way to turn it on, as typed and as result files
-    /// spell it; such a switch cannot be turned off once inherited.
+    /// The ways to turn the switch on, each as the user types it and as result files store it. This
+    /// is empty for a plain `on` or `off` switch. A switch with modes cannot be turned off once it
+    /// has been inherited.
     modes: &'static [(&'static str, &'static str)],
-    /// For a switch whose value may also be a file: refuses one that it could not apply.
+    /// Checks that a file can be applied, for a switch whose value may also be the path of a file.
     check_file: Option<fn(&str) -> Result<()>>,
-    /// Sets the calling thread to a value, or fails with `Unavailable` and the reason.
+    /// Applies a value to the calling thread, or fails with `Unavailable` and the reason.
     apply: fn(&str) -> Result<()>,
-    /// Adds what `/proc` does not show to the state of the calling thread.
+    /// Completes the calling thread's state with what `/proc` does not show about this switch.
     observe: fn(&mut ThreadState),
     is_on: fn(&ThreadState) -> Option<bool>,
 }
@@ -65,7 +67,7 @@ impl Switches {
         Self([(key.to_owned(), on_off(on).to_owned())].into())
     }
 
-    /// Takes a value as the user typed it.
+    /// Sets a switch to a value as the user typed it.
     pub fn set(&mut self, switch: &ProcessSwitch, value: &str) -> Result<()> {
         let is_mode = switch.modes.iter().any(|(typed, _)| *typed == value);
         let is_path = value.contains(['/', '.']) || Path::new(value).is_file();
@@ -92,7 +94,7 @@ impl Switches {
         self.0.remove(key);
     }
 
-    /// Some value is a file, which is read where the trials run.
+    /// Whether any value is the path of a file, which must be readable where the trials run.
     pub fn reads_a_file(&self) -> bool {
         self.0.values().any(|value| value.starts_with('/'))
     }
@@ -105,15 +107,21 @@ impl Switches {
         PROCESS_SWITCHES.iter().filter_map(|switch| Some((switch, self.get(switch.key)?)))
     }
 
-    /// Describes the first of these switches that `thread` contradicts.
+    /// Describes the first of these switches that did not take effect in `thread`.
     pub fn lacking(&self, thread: &ThreadState) -> Option<String> {
         self.iter().find_map(|(switch, value)| {
             let found = (switch.is_on)(thread).filter(|&on| on == (value == "off"))?;
-            Some(format!("{} was to be {} and reads {}", switch.key, on_off(!found), on_off(found)))
+            Some(format!(
+                "{} should be {}, but it is {}",
+                switch.key,
+                on_off(!found),
+                on_off(found)
+            ))
         })
     }
 
-    /// Sets them on the calling thread, for good, and reads the thread's state back.
+    /// Applies the switches to the calling thread, and reads the thread's state back. Some of them
+    /// cannot be undone.
     pub fn apply(&self) -> Result<ThreadState> {
         if let Some(key) = self.0.keys().find(|key| ProcessSwitch::find(key).is_none()) {
             return Err(unavailable(format!("this spectax has no switch `{key}`")));
@@ -126,14 +134,15 @@ impl Switches {
     }
 }
 
-/// The state of the calling thread, with every switch.
+/// Reads the state of the calling thread, including the switches that `/proc` does not show.
 pub fn read_back() -> ThreadState {
     let mut state = ThreadState::current();
     PROCESS_SWITCHES.iter().for_each(|switch| (switch.observe)(&mut state));
     state
 }
 
-/// Whether no switch tells two threads apart.
+/// Whether two threads have the same setting of every switch, and the same number of seccomp
+/// filters.
 pub fn same_switches(a: &ThreadState, b: &ThreadState) -> bool {
     a.seccomp_filters == b.seccomp_filters
         && PROCESS_SWITCHES.iter().all(|switch| (switch.is_on)(a) == (switch.is_on)(b))
@@ -143,7 +152,7 @@ fn on_off(on: bool) -> &'static str {
     if on { "on" } else { "off" }
 }
 
-/// In a result file, a switch is a key in snake case with a boolean, a mode or a path.
+/// In a result file, each switch is a key in snake case whose value is a boolean, a mode or a path.
 impl From<Switches> for Map<String, Value> {
     fn from(switches: Switches) -> Self {
         let entry = |switch: &ProcessSwitch| {
@@ -190,7 +199,7 @@ mod tests {
         let off = ThreadState::parse("Seccomp: 0\nSpeculation_Store_Bypass: thread vulnerable");
         for key in ["ssbd", "seccomp"] {
             let lacking = |thread| Switches::of(key, true).lacking(thread);
-            assert_eq!(lacking(&off), Some(format!("{key} was to be on and reads off")));
+            assert_eq!(lacking(&off), Some(format!("{key} should be on, but it is off")));
             assert_eq!((lacking(&on), lacking(&ThreadState::default())), (None, None));
         }
         assert!(Switches::of("ssbd", false).lacking(&on).is_some() && !same_switches(&on, &off));

@@ -1,4 +1,4 @@
-//! `prctl`, for the options that take only integers.
+//! A safe wrapper around `prctl`, for the options that take only integers.
 
 use std::io;
 

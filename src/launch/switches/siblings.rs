@@ -1,4 +1,4 @@
-//! The switches that are about the sibling threads of a core.
+//! The process switches that concern SMT siblings, the hardware threads that share a core.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -45,7 +45,8 @@ pub(super) fn has_siblings(cpus: &[usize]) -> bool {
     cpus.iter().any(|&cpu| siblings(cpu).len() > 1)
 }
 
-/// The last of each core's threads, in order: microbenchmarks default to the last CPU.
+/// Picks one of `cpus` from each core, in order. It picks the last thread of a core, because
+/// microbenchmarks run on the last CPU by default.
 pub fn one_of_each_core(cpus: &[usize]) -> Vec<usize> {
     let core = |cpu: usize| siblings(cpu).first().copied().unwrap_or(cpu);
     let by_core: BTreeMap<usize, usize> = cpus.iter().map(|&cpu| (core(cpu), cpu)).collect();
@@ -55,7 +56,7 @@ pub fn one_of_each_core(cpus: &[usize]) -> Vec<usize> {
 fn leave_siblings_idle() -> Result<()> {
     let cpus = allowed_cpus();
     if !has_siblings(&cpus) {
-        return Err(unavailable("no CPU on offer has a sibling thread online"));
+        return Err(unavailable("none of the allowed CPUs has a sibling thread online"));
     }
     restrict(None, &one_of_each_core(&cpus))
         .map_err(|error| unavailable(format!("cannot set the CPU affinity: {error}")))
@@ -67,19 +68,19 @@ fn take_own_cookie() -> Result<()> {
     match change().map_err(|error: io::Error| (error.raw_os_error(), error)) {
         Ok((before, (), after)) if after != 0 && after != before => Ok(()),
         Ok(_) => refuse("the kernel accepted the request and shows no new cookie"),
-        Err((Some(libc::EINVAL), _)) => refuse("it takes a kernel with CONFIG_SCHED_CORE"),
+        Err((Some(libc::EINVAL), _)) => refuse("it needs a kernel with CONFIG_SCHED_CORE"),
         Err((Some(libc::ENODEV), _)) => refuse("no core has a sibling thread online"),
         Err((_, error)) => refuse(&error.to_string()),
     }
 }
 
-/// That of the calling thread, hashed by the kernel; 0 for none.
+/// The calling thread's core scheduling cookie, as hashed by the kernel, or 0 if it has none.
 fn cookie() -> io::Result<u64> {
     let mut cookie = 0;
     sched_core(GET, Some(&mut cookie)).map(|()| cookie)
 }
 
-// From <linux/prctl.h>: libc lacks them on some targets.
+// These constants are from <linux/prctl.h>. The libc crate lacks them on some targets.
 const GET: libc::c_ulong = 0;
 const CREATE: libc::c_ulong = 1;
 

@@ -35,7 +35,7 @@ pub const INDIRECT_BRANCH: ProcessSwitch = ProcessSwitch {
     offered_with: &["ibpb-opt-in", "stibp-opt-in"],
     presets: &[
         ("indirect-branch", "on", "Indirect branches restricted (STIBP, IBPB)"),
-        ("indirect-branch-off", "off", "That restriction off, where it was inherited"),
+        ("indirect-branch-off", "off", "STIBP and IBPB off, where they were inherited"),
     ],
     modes: &[],
     check_file: None,
@@ -49,7 +49,7 @@ pub const L1D_FLUSH: ProcessSwitch = ProcessSwitch {
     help: "on or off: flush the L1 data cache whenever it leaves a CPU",
     effect: "flushes the L1 data cache whenever it leaves a CPU",
     offered_with: &[],
-    presets: &[("l1d-flush", "on", "The L1 data cache flushed at each switch away")],
+    presets: &[("l1d-flush", "on", "L1 data cache flushed when the program leaves a CPU")],
     modes: &[],
     check_file: None,
     apply: |value| set_flush(value == "on"),
@@ -57,7 +57,7 @@ pub const L1D_FLUSH: ProcessSwitch = ProcessSwitch {
     is_on: |thread| Some(thread.has(L1D_FLUSH.key)),
 };
 
-// From <linux/prctl.h>: libc lacks them on most targets.
+// These constants are from <linux/prctl.h>. The libc crate lacks them on most targets.
 const GET_SPECULATION_CTRL: c_int = 52;
 const SET_SPECULATION_CTRL: c_int = 53;
 const FLUSH_SELECTOR: c_ulong = 2;
@@ -78,7 +78,8 @@ const STORE_BYPASS: Control =
 const BRANCHES: Control =
     Control { selector: 1, name: "indirect-branch", parameter: "spectre_v2_user=prctl" };
 
-/// Linux 5.10 and older have the control but no line for it in /proc.
+/// Reads the indirect-branch control through `prctl` if `/proc` did not show it. Linux 5.10 and
+/// older have the control, but no line for it in `/proc`.
 fn observe_branches(state: &mut ThreadState) {
     let words = || match BRANCHES.get().ok()? ^ PER_THREAD {
         ENABLE => Some("conditional enabled".to_owned()),
@@ -89,7 +90,8 @@ fn observe_branches(state: &mut ThreadState) {
     state.indirect_branch = state.indirect_branch.take().or_else(words);
 }
 
-/// `None` where the kernel does not offer it. For this control, `ENABLE` is the mitigation.
+/// Whether the calling thread has the L1D flush on, or `None` if the kernel does not offer it.
+/// Unlike for the other controls, `ENABLE` here means that the mitigation is on.
 fn flushes() -> Option<bool> {
     let bits = prctl(GET_SPECULATION_CTRL, [FLUSH_SELECTOR, 0, 0, 0]).ok()?;
     (bits & PER_THREAD != 0).then_some(bits & ENABLE != 0)
@@ -105,7 +107,7 @@ fn set_flush(on: bool) -> Result<()> {
         );
     }
     if flushes().is_none() {
-        return refuse("it takes Linux 5.15, the CPU flag flush_l1d, and a boot with l1d_flush=on");
+        return refuse("it needs Linux 5.15, the CPU flag flush_l1d, and a boot with l1d_flush=on");
     }
     match prctl(SET_SPECULATION_CTRL, [FLUSH_SELECTOR, if on { ENABLE } else { DISABLE }, 0, 0]) {
         Err(error) => refuse(&error.to_string()),
@@ -119,7 +121,8 @@ impl Control {
         prctl(GET_SPECULATION_CTRL, [self.selector, 0, 0, 0])
     }
 
-    /// Disabling speculation is what turns the mitigation on.
+    /// Turns the mitigation on or off for the calling thread. In `prctl`'s terms, turning it on is
+    /// disabling speculation.
     fn set(&self, mitigate: bool) -> Result<()> {
         let Self { name, parameter, .. } = self;
         let mitigated = |bits: c_ulong| bits & (DISABLE | FORCE_DISABLE) != 0;
@@ -138,7 +141,7 @@ impl Control {
             Ok(_) => {
                 return refuse(format!(
                     "the kernel keeps it off for every process (the CPU, the hypervisor or the \
-                     boot parameters; it takes {parameter})"
+                     boot parameters; it needs {parameter})"
                 ));
             }
         }
@@ -146,7 +149,8 @@ impl Control {
         if let Err(error) = prctl(SET_SPECULATION_CTRL, [self.selector, request, 0, 0]) {
             return refuse(format!("a parent process or container has forced it ({error})"));
         }
-        // Some modes accept the request and change nothing.
+        // Read the control back, because in some modes the kernel accepts the request and changes
+        // nothing.
         match self.get() {
             Ok(bits) if mitigated(bits) == mitigate => Ok(()),
             _ => refuse("the kernel accepted the request and changed nothing".into()),
