@@ -1,6 +1,7 @@
-//! A container for one configuration, with a runner as its first process.
+//! Runs a configuration in a container, with a spectax runner as the container's first process.
 //!
-//! Programs are started and timed by that runner, so the engine's own work is in no figure.
+//! That runner starts and times the programs, so the container engine's own overhead is not
+//! measured.
 
 use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
@@ -24,11 +25,12 @@ const ENGINES: [&str; 2] = ["podman", "docker"];
 /// The folder inside the container that holds spectax, and its loader and libraries if it has any.
 const FOLDER: &str = "/.spectax/lib";
 
-/// Each by the words of its configuration.
+/// The running containers, keyed by the words of each one's `container` setting.
 pub type Containers = BTreeMap<Vec<String>, Container>;
 
 pub struct Container {
-    // In this order: the runner gets to end by itself before the container is removed.
+    // Fields are dropped in order, so the runner can exit by itself before the container is
+    // removed.
     pub runner: Client,
     instance: Instance,
     /// The words that start spectax inside.
@@ -45,7 +47,8 @@ struct Instance {
 }
 
 impl Container {
-    /// `words` are `[ENGINE] [OPTIONS] IMAGE`. `verb` makes spectax serve a runner.
+    /// Starts the container that `words` describe as `[ENGINE] [OPTIONS] IMAGE`. `verb` is the
+    /// subcommand that makes spectax serve as a runner inside it.
     pub fn start(words: &[String], verb: &str) -> Result<Self> {
         let (engines, words) = match words {
             [first, rest @ ..] if !rest.is_empty() && ENGINES.contains(&first.as_str()) => {
@@ -56,7 +59,8 @@ impl Container {
         let engine = engines.iter().find_map(|name| which::which(name).ok()).ok_or_else(|| {
             unavailable(format!("a container needs {}: install it", engines.join(" or ")))
         })?;
-        let (image, options) = words.split_last().context("no image")?;
+        let (image, options) =
+            words.split_last().context("the container setting names no image")?;
         let instance = Instance::new(engine)?;
         let mut run = Command::new(&instance.engine);
         run.args(["run", "--rm", "--interactive", "--pull=never", "--log-driver=none"]);
@@ -74,7 +78,8 @@ impl Container {
             let folder = folder.display();
             run.args([format!("--volume={folder}:{folder}"), format!("--workdir={folder}")]);
         }
-        // The last of an option counts, and the first process of a container ignores SIGTERM.
+        // These options follow the user's, so that they override them. The stop signal is SIGKILL
+        // because the first process of a container ignores SIGTERM.
         run.args(options).args(["--name", &instance.name, "--stop-signal=KILL"]);
         run.arg("--entrypoint").arg(&spectax[0]).arg(image).args(&spectax[1..]).arg(verb);
         let mut runner = Client::spawn("the container", &Launcher::default(), run, Signal::KILL)?;
@@ -86,7 +91,7 @@ impl Container {
         }
     }
 
-    /// Starts spectax once more inside.
+    /// Builds the command that starts another spectax process in the container.
     pub fn exec(&self, verb: &str) -> Command {
         let mut command = Command::new(&self.instance.engine);
         command.args(["exec", "--interactive", &self.instance.name]).args(&self.spectax).arg(verb);
@@ -97,7 +102,7 @@ impl Container {
 impl Instance {
     fn new(engine: PathBuf) -> Result<Self> {
         let scratch = Scratch::new()?;
-        // The folder's name is random, and so is taken by no other container.
+        // The scratch folder's name is random, so no other container has it.
         let name = scratch.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
         let script = shell_join([&*engine.to_string_lossy(), "rm", "--force", &name]);
         let cleanup =

@@ -1,4 +1,4 @@
-//! One trial of many copies of a microbenchmark: a worker for each, all running at once.
+//! Takes one trial of many copies of a microbenchmark, which all run at once in separate workers.
 
 use std::time::Duration;
 
@@ -14,16 +14,19 @@ use crate::state::KernelFiles;
 use crate::workload::copies::{THROUGHPUT, add_load, allow_descriptors, at_once, combined};
 use crate::workload::{Better, Context, Measured, Series};
 
-/// A worker reads the clock about this often.
+/// The target length of a batch of operations. A worker reads the clock between batches.
 const BATCH: Duration = Duration::from_millis(2);
 /// The workers run this long before they are timed, so that all of them are under way.
 const LEAD_IN: Duration = Duration::from_millis(100);
-/// Many time slices of the scheduler, since copies may have to share a CPU.
+/// The length of the timed window. It spans many scheduler time slices, since copies may have to
+/// share a CPU.
 const WINDOW: Duration = Duration::from_millis(400);
-/// Where a trial costs a boot, it gets more slices, and one more window for each so many.
+/// A trial is timed for one [`WINDOW`] for every so many slices that the job asks for. Jobs ask for
+/// more slices where each trial costs a boot.
 const SLICES_A_WINDOW: usize = 20;
 
-/// The configurations run one after another, since each needs the whole machine.
+/// Takes one trial of each configuration. They run one after another, since each needs the whole
+/// machine.
 pub fn measure(
     job: &Job,
     copies: u32,
@@ -64,13 +67,14 @@ fn trial(
     });
     let rate = operations?.iter().sum::<f64>() / (until - from).as_secs_f64();
     let mut all = combined(at_once(workers, super::slices::finish)?);
-    // A probe's own figures would count the time in which another copy had its CPU.
+    // Only the total throughput is kept, because a probe's own timings would include the time in
+    // which another copy had its CPU.
     all.metrics = vec![Series::single(THROUGHPUT, "op/s", Better::Higher, rate)];
     add_load(&mut all, busy, copies.min(cpus.len()), launcher);
     Ok(all)
 }
 
-/// As the scheduler would, this gives every core a copy before any gets two.
+/// Orders the CPUs so that every core gets one copy before any gets two, as the scheduler would.
 fn cores_first(mut cpus: Vec<usize>) -> Vec<usize> {
     let mut ordered = Vec::new();
     while !cpus.is_empty() {

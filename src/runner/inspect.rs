@@ -1,4 +1,5 @@
-//! Reads a process configuration back from a process that was really started with it.
+//! Checks a process configuration by starting a process with it and reading back that process's
+//! state.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,13 +13,14 @@ use crate::launch::Launcher;
 use crate::rpc::{Client, Server};
 use crate::state::{State, ThreadState};
 
-/// The hidden verb that runs [`serve`].
+/// The hidden subcommand that runs [`serve`].
 pub const VERB: &str = "__inspect";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ProcessState {
     pub thread: ThreadState,
-    /// Variables that were set and did not arrive.
+    /// The names of the environment variables that were set but did not reach the process
+    /// unchanged.
     pub lost_env: Vec<String>,
     /// The state inside its container, if that runs on a kernel other than the machine's.
     pub other_kernel: Option<Box<State>>,
@@ -34,10 +36,12 @@ pub fn inspect(launcher: &Launcher) -> Result<ProcessState> {
     let name =
         launcher.wrap.first().map_or("the worker".to_owned(), |program| format!("`{program}`"));
     let mut child = Client::spawn(&name, launcher, command, Signal::KILL)?;
-    // A prefix may have work to finish after its command.
+    // A command prefix may still have work to finish after the program under it has exited.
     child.grace = Duration::from_secs(2);
     child.send(&launcher.env);
-    child.receive(Duration::from_secs(60)).context("no program could be started under it")
+    child
+        .receive(Duration::from_secs(60))
+        .context("no program could be started in this configuration")
 }
 
 /// Reads a configuration back inside a container. Kata, gVisor and Docker Desktop give a container
@@ -52,8 +56,8 @@ pub fn inspect_container(runner: &mut Client, launcher: &Launcher) -> Result<Pro
     Ok(ProcessState { other_kernel, ..runner.inspect(launcher.inside())?? })
 }
 
-/// Reports this process's state once and exits, even if a prefix has closed its input. Only the
-/// names of variables are sent, never their values.
+/// Reports this process's state once and exits, even if a command prefix has closed its input. The
+/// report has only the names of environment variables, never their values.
 pub fn serve() -> Result<()> {
     let mut server = Server::on_stdio()?;
     let wanted: BTreeMap<String, String> = server.receive()?.unwrap_or_default();

@@ -19,13 +19,14 @@ use crate::workload::{App, Clock, Context, Measured, ProcessConfig, app, micro};
 pub struct LocalRunner {
     consent: bool,
     allowed_cpus: Vec<usize>,
-    /// The last performance core: the first CPU tends to take the most interrupts.
+    /// The CPU that microbenchmarks are pinned to by default. It is the last performance core,
+    /// since the first CPU tends to take the most interrupts.
     default_cpu: Option<usize>,
-    /// Where the runner was at first.
+    /// The CPU that the runner was on when it was created.
     own_cpu: Option<usize>,
-    /// Each by its workload's name.
+    /// The applications that have been opened, by workload name.
     apps: BTreeMap<String, Box<dyn App>>,
-    /// Why, for each workload that could not be interleaved.
+    /// The reason for each workload that could not be interleaved, by workload name.
     not_interleaved: BTreeMap<String, String>,
     containers: Containers,
     slice_counts: BTreeMap<String, u64>,
@@ -56,7 +57,7 @@ impl LocalRunner {
     fn context(&self, job: &Job) -> Result<Context> {
         if let Some(cpu) = job.pin.filter(|cpu| !self.allowed_cpus.contains(cpu)) {
             return Err(usage(format!(
-                "cannot pin to CPU {cpu}: the CPUs on offer are {:?}",
+                "cannot pin to CPU {cpu}: the allowed CPUs are {:?}",
                 self.allowed_cpus
             )));
         }
@@ -79,7 +80,7 @@ impl LocalRunner {
         })
     }
 
-    /// The runner in `launcher`'s container, if it has one. The first call starts it.
+    /// The runner inside `launcher`'s container, if it has a container. The first call starts it.
     fn runner_in(&mut self, launcher: &Launcher) -> Result<Option<&mut Client>> {
         let words = &launcher.container;
         if !words.is_empty() && !self.containers.contains_key(words) {
@@ -97,19 +98,24 @@ impl LocalRunner {
 
     fn app_trial(&mut self, job: &Job, process: &ProcessConfig) -> Result<Measured> {
         match self.runner_in(&process.launcher)? {
-            Some(runner) => {
-                Ok(runner.measure(job.inside(process))?.results.pop().context("no trial")??)
-            }
+            Some(runner) => Ok(runner
+                .measure(job.inside(process))?
+                .results
+                .pop()
+                .context("the container returned no trial")??),
             None => {
-                // A child starts on an idle CPU, and its parent then wakes there. Left alone, the
-                // two runs of a pair would always get different CPUs, whose speeds differ.
+                // A child starts on an idle CPU, and its parent later wakes up on that CPU. Unless
+                // the runner moves back, the two runs of a pair always get different CPUs, whose
+                // speeds can differ.
                 self.own_cpu.filter(|_| job.one_machine).map(affinity::move_to).transpose()?;
                 self.app(job)?.trial(process)
             }
         }
     }
 
-    /// If interleaving fails, trials one after another show whether a configuration is at fault.
+    /// Takes one trial of an application in each configuration, interleaved if possible. If that
+    /// fails, the trials are repeated one after another, which shows whether a configuration is at
+    /// fault.
     fn app_trials(&mut self, job: &Job) -> Result<Vec<Result<Measured>>> {
         let name = &job.workload.name;
         let mut failure = self.not_interleaved.get(name).cloned();
@@ -193,7 +199,8 @@ impl Runner for LocalRunner {
                 .collect::<Result<_>>()?,
             Err(fault) => vec![Err(fault); job.processes.len()],
         };
-        // A container's processes do not descend from ours, and would count as somebody else's.
+        // Noise is not reported with containers. Their processes do not descend from this one, and
+        // would be counted as other work.
         Ok(Measurements {
             results,
             noise: self.noise.read().filter(|_| self.containers.is_empty()),
@@ -209,13 +216,14 @@ fn unless_interrupted<T>(result: Result<T>) -> Result<Result<T, Fault>> {
     Ok(result.map_err(Fault::from))
 }
 
-/// JSON has no NaN, so one in a result file would make its line unreadable.
+/// Rejects a trial with an infinite or NaN value. JSON cannot hold those, so the trial's line in
+/// the result file would be unreadable.
 fn finite(measured: Measured) -> Result<Measured> {
     for series in &measured.metrics {
         let values = series.samples.iter().chain(series.histogram.iter().map(|(value, _)| value));
         ensure!(
             values.copied().all(f64::is_finite),
-            "the metric `{}` came out as no finite number",
+            "the metric `{}` has a value that is infinite or not a number",
             series.name
         );
     }

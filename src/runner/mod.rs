@@ -1,4 +1,5 @@
-//! Runs trials where the measuring happens: in this process, as a guest's init, or on a host.
+//! Runs trials on the machine that is measured: in this process, as a guest's init, or on a remote
+//! host.
 
 mod container;
 mod copies;
@@ -25,15 +26,15 @@ use crate::rpc::{self, Fault, Server};
 use crate::state::State;
 use crate::workload::{LaunchOverhead, Measured, ProcessConfig, Spec};
 
-/// The hidden verb that serves a [`LocalRunner`] on standard input and output.
+/// The hidden subcommand that serves a [`LocalRunner`] on standard input and output.
 pub const VERB: &str = "__runner";
 
 rpc::service! {
-    /// A running machine that takes trials. An error means that the machine is lost; a trial that
-    /// fails is a [`Fault`] inside the reply.
+    /// A running machine that takes trials. An outer error means that the machine can no longer be
+    /// reached. A failed trial is reported as a [`Fault`] inside the reply.
     pub trait Runner {
         fn observe(&mut self) -> Result<State>;
-        /// Starts a process this way, and reads back what it got.
+        /// Starts a process under `launcher`, and reads back the state that it really has.
         fn inspect(&mut self, launcher: Launcher) -> Result<Result<ProcessState, Fault>>;
         /// Does the untimed work that comes before the first trial.
         fn prepare(&mut self, job: Job) -> Result<Result<(), Fault>>;
@@ -41,24 +42,25 @@ rpc::service! {
     }
 }
 
-/// One trial of a workload for each of `processes`.
+/// A request for one trial of a workload in each of the configurations in `processes`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub workload: Spec,
     pub processes: Vec<ProcessConfig>,
     pub seed: u64,
-    /// How many slices make a trial of a microbenchmark.
+    /// The number of slices in one trial of a microbenchmark.
     pub slices: usize,
     pub timeout: Duration,
     pub pin: Option<usize>,
     pub cpus: Option<u64>,
     pub overhead: LaunchOverhead,
-    /// All configurations of the run share one state of the machine, so no CPU comes or goes.
+    /// True if all configurations of the run share one machine state, so that no CPU goes online or
+    /// offline between trials.
     pub one_machine: bool,
 }
 
 impl Job {
-    /// The part for `process`, as the runner in its container takes it.
+    /// The part of this job for `process` alone, to be sent to the runner inside its container.
     fn inside(&self, process: &ProcessConfig) -> Self {
         let process = ProcessConfig { launcher: process.launcher.inside(), ..process.clone() };
         Self { processes: vec![process], ..self.clone() }
@@ -67,12 +69,12 @@ impl Job {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Measurements {
-    /// In the order of [`Job::processes`].
+    /// The result for each configuration, in the order of [`Job::processes`].
     pub results: Vec<Result<Measured, Fault>>,
     pub noise: Option<Noise>,
 }
 
-/// Returns when the controller closes the connection.
+/// Answers calls with `runner` until the controller closes the connection.
 pub fn serve(mut server: Server, runner: &mut dyn Runner) -> Result<()> {
     server.heartbeats = true;
     server.serve(runner)

@@ -6,7 +6,8 @@ use crate::record::Noise;
 use crate::state::KernelFiles;
 use crate::state::process::Process;
 
-/// The counters move in ticks of 10 ms, so shorter spans say little.
+/// The shortest time between readings. The counters advance in ticks of 10 ms, which is too coarse
+/// for shorter spans.
 const SHORTEST: Duration = Duration::from_millis(250);
 
 pub struct NoiseMeter {
@@ -19,8 +20,8 @@ impl NoiseMeter {
         Self { since: Instant::now(), last: totals() }
     }
 
-    /// The noise since the last reading, once that is long enough ago. A child's time is counted
-    /// when it ends, so only the sum of all readings is exact.
+    /// The noise since the last reading, or `None` if that was too recent. A child's CPU time is
+    /// counted only when it ends, so one reading can be off, but the sum of all readings is exact.
     pub fn read(&mut self) -> Option<Noise> {
         if self.since.elapsed() < SHORTEST {
             return None;

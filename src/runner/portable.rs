@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-/// Starts the binary with our own libraries, where the C library is too old for it, or another.
+/// A script that starts the binary with its own loader and libraries, for a machine whose C library
+/// is too old or of another kind.
 pub const STARTER: &str = r#"#!/bin/sh
 export SPECTAX_SELF="$0"
 exec "${0%/*}/lib/loader" --library-path "${0%/*}/lib" "${0%/*}/lib/spectax" "$@"

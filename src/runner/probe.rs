@@ -1,4 +1,5 @@
-//! The process that times one microbenchmark under one configuration, a slice at a time.
+//! The probe worker: a process that times one microbenchmark in one configuration, a slice at a
+//! time.
 
 use std::fs::File;
 use std::process::Command;
@@ -12,9 +13,9 @@ use crate::launch::Launcher;
 use crate::rpc::{self, Server};
 use crate::workload::{Context, Measured, Probe, Spec, micro};
 
-/// The hidden verb that runs [`serve`].
+/// The hidden subcommand that runs [`serve`].
 pub const VERB: &str = "__probe";
-/// The hidden verb that runs [`launch`].
+/// The hidden subcommand that runs [`launch`].
 pub const LAUNCH_VERB: &str = "__launch_probe";
 
 rpc::service! {
@@ -22,11 +23,11 @@ rpc::service! {
         fn open(&mut self, spec: Spec, context: Context) -> Result<()>;
         /// Runs `count` operations that are not part of the trial.
         fn warm_up(&mut self, count: u64) -> Result<SliceTime>;
-        /// Times `count` operations, straight after `lead_in` untimed ones. A uniform probe times
-        /// them in up to so many `parts`.
+        /// Times `count` operations, straight after `lead_in` untimed ones. If the probe is
+        /// uniform, they are split into at most `parts` parts, which are timed separately.
         fn slice(&mut self, lead_in: u64, count: u64, parts: u64) -> Result<SliceTime>;
-        /// Runs batches of `count` from now on, and gives the operations done between two
-        /// readings of [`now`].
+        /// Runs batches of `count` operations from now on, and returns how many operations were
+        /// done between the times `from` and `until` on the clock of [`now`].
         fn run_between(&mut self, count: u64, from: Duration, until: Duration) -> Result<f64>;
         fn finish(&mut self) -> Result<Measured>;
     }
@@ -35,12 +36,12 @@ rpc::service! {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct SliceTime {
     pub timed: Duration,
-    /// The worker's CPU time, with whatever the probe does beside what it times.
+    /// The worker's CPU time, which includes any work that the probe does outside its timed part.
     pub busy: Duration,
 }
 
-/// A known slowdown, for checking accuracy: a worker that has this variable does that many
-/// percent more operations than it counts.
+/// The environment variable that injects a known slowdown, for checking spectax's accuracy. Its
+/// value is the percentage of extra operations that a worker does without counting them.
 const EXTRA_WORK: &str = "SPECTAX_EXTRA_WORK";
 
 pub fn command(launcher: &Launcher) -> Result<Command> {
@@ -49,15 +50,18 @@ pub fn command(launcher: &Launcher) -> Result<Command> {
     Ok(command)
 }
 
-/// Reads a configuration, and becomes a worker under it. A container's engine passes none on.
+/// Reads a configuration from standard input, applies it, and replaces this process with a worker.
+/// Containers need this step, because a container engine does not pass the configuration on.
 pub fn launch() -> Result<()> {
-    let launcher: Launcher = Server::on_stdio()?.receive()?.context("no configuration came")?;
+    let launcher: Launcher =
+        Server::on_stdio()?.receive()?.context("the worker received no configuration")?;
     launcher.exec(command(&launcher)?)
 }
 
 pub fn serve() -> Result<()> {
     let server = Server::on_stdio()?;
-    // Nothing that a probe starts may read our calls or write into our replies.
+    // Redirect standard input and output, so that a program that a probe starts cannot read the
+    // calls or write into the replies.
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     rustix::stdio::dup2_stdout(std::io::stderr())?;
     let percent = std::env::var(EXTRA_WORK).ok().and_then(|text| text.parse::<f64>().ok());
@@ -70,10 +74,11 @@ const NOT_OPEN: &str = "no probe is open";
 #[derive(Default)]
 struct OpenProbe {
     probe: Option<Box<dyn Probe>>,
-    /// Nanoseconds per operation.
+    /// The time of each slice so far, in nanoseconds per operation.
     slices: Vec<f64>,
     extra: f64,
-    /// As they were before the worker was pinned, which would pass for one thread of each core.
+    /// The switches that `/proc` does not show, as read before the worker was pinned. Afterwards,
+    /// being pinned would look like `one-thread-per-core`.
     other_switches: Vec<String>,
 }
 
@@ -100,7 +105,8 @@ impl ProbeWorker for OpenProbe {
         let mut part = |_| probe.run(with_extra).inspect(|&time| times.push(time));
         let took = timed(|| (0..parts).map(&mut part).sum())?;
         for time in times {
-            // Six digits are finer than any slice is timed, and keep the file short.
+            // Six significant digits are more than any slice is accurate to, and keep the result
+            // file small.
             self.slices.push(format!("{:.5e}", time.as_nanos() as f64 / each as f64).parse()?);
         }
         Ok(took)
@@ -111,7 +117,7 @@ impl ProbeWorker for OpenProbe {
         while end < until || self.slices.is_empty() {
             self.slice(0, count, 1)?;
             let start = std::mem::replace(&mut end, now());
-            // A batch that crosses an edge counts in proportion.
+            // A batch that is only partly inside the window counts in proportion.
             let inside = end.min(until).saturating_sub(start.max(from));
             let length = (end - start).max(Duration::from_nanos(1));
             operations += count as f64 * inside.div_duration_f64(length);
@@ -131,7 +137,7 @@ impl ProbeWorker for OpenProbe {
     }
 }
 
-/// A clock that all processes share.
+/// The time on the monotonic clock, which is the same in all processes.
 pub fn now() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
 }
@@ -152,7 +158,7 @@ pub fn open(spec: &Spec, context: &Context) -> Result<Box<dyn Probe>> {
 mod tests {
     use super::*;
 
-    /// An operation takes 100 ns, and an interrupt falls into every eighth batch.
+    /// A fake probe whose operation takes 100 ns, and where an interrupt hits every eighth batch.
     struct Interrupted {
         is_uniform: bool,
         batches: u64,

@@ -1,4 +1,5 @@
-//! One trial of a microbenchmark for each configuration: fresh workers that take turns on one CPU.
+//! Takes one trial of a microbenchmark in each configuration. Every configuration gets a new
+//! worker, and the workers are interleaved in short slices on one CPU.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -18,17 +19,19 @@ use crate::state::ThreadState;
 use crate::workload::{Context, Measured};
 
 const SLICE: Duration = Duration::from_millis(1);
-/// A slice lasts at least this many readings of the clock, so that the clock adds under 0.1%.
+/// A slice lasts at least as long as this many readings of the clock, so that the clock's overhead
+/// is under 0.1%.
 const READINGS: u32 = 1000;
-/// Interrupts come about once a slice. A trial of few slices is timed in this many parts, so that
-/// trimming can leave them out.
+/// A trial with few slices splits them, so that it has up to this many timed parts in all.
+/// Interrupts come about once a slice, and trimming can then discard the parts that they hit.
 const PARTS: usize = 64;
 static CLOCK_STEP: LazyLock<Duration> = LazyLock::new(clock_step);
 const FEWEST_SLICES: usize = 3;
 const MOST_TRIES: u32 = 6;
 
-/// `count` is the number of operations in a slice: the same for every process, kept from trial to
-/// trial, and 0 before the first.
+/// Takes one trial in each of the job's configurations. `count` is the number of operations in a
+/// slice. It is the same for every configuration, is kept from trial to trial, and must be 0 before
+/// the first trial so that it gets calibrated.
 pub fn measure(
     job: &Job,
     context: &Context,
@@ -43,7 +46,8 @@ pub fn measure(
         else {
             return results;
         };
-        // The calibration met a disturbance. Slices that are far too short timed mostly the clock.
+        // The slices had the wrong length, so the calibration was disturbed. If they were far too
+        // short, they measured mostly the clock, and the trial is repeated.
         *count = scaled(*count, length, target);
         tries += 1;
         if length > target / 8 {
@@ -57,7 +61,8 @@ pub fn measure(
     }
 }
 
-/// Each process's result, and the length of a typical slice of the slowest process.
+/// Runs the workers' slices in a shuffled order. Returns each worker's result, and the median
+/// length of a slice of the slowest worker.
 fn take_turns(
     job: &Job,
     context: &Context,
@@ -78,7 +83,8 @@ fn take_turns(
     for worker in &mut workers {
         attempt(worker, |worker| worker.warm_up(count.div_ceil(2)));
     }
-    // An engine relays each call through processes of its own, and may force IBPB on.
+    // In a container, a whole slice is run untimed first. The engine relays each call through its
+    // own processes, and may force IBPB on.
     let lead_in = match containers.is_empty() {
         true => lead_in(*count, workers.iter().flatten().map(Client::inherited)),
         false => *count,
@@ -90,7 +96,8 @@ fn take_turns(
     let mut lengths = vec![Vec::new(); workers.len()];
     let started = Instant::now();
     for slice in 0..job.slices {
-        // An operation that takes far longer than a slice gets fewer of them.
+        // If one operation takes far longer than a slice should, the trial stops after fewer
+        // slices.
         if slice >= FEWEST_SLICES
             && started.elapsed() > target * 4 * (job.slices * turns.len()) as u32
         {
@@ -111,15 +118,17 @@ fn take_turns(
     (workers.into_iter().map(|worker| finish(worker?)).collect(), length)
 }
 
-/// The untimed operations before a slice, which refill the caches and predictors that another
-/// worker has just had. Linux issues IBPB when either side of a switch asked for it, so one such
-/// worker empties the others' predictors too: then all get a whole slice to recover in.
+/// The number of untimed operations before a slice. They refill the caches and branch predictors
+/// that another worker has just used. Linux issues an IBPB if either side of a context switch asked
+/// for it, so one such worker flushes the others' predictors too. In that case every worker gets a
+/// whole slice to recover.
 fn lead_in<'a>(count: u64, mut workers: impl Iterator<Item = &'a ThreadState>) -> u64 {
     let restricted = workers.any(|thread| thread.indirect_branch_restricted() == Some(true));
     if restricted { count } else { count / 16 }
 }
 
-/// A worker that fails is out, and keeps its error.
+/// Calls `act` on a worker that has not failed. If the call fails, the error replaces the worker,
+/// which takes no further part in the trial.
 fn attempt<T>(
     worker: &mut Result<Client>,
     act: impl FnOnce(&mut Client) -> Result<T>,
@@ -127,7 +136,8 @@ fn attempt<T>(
     act(worker.as_mut().ok()?).map_err(|error| *worker = Err(error)).ok()
 }
 
-/// How many operations take about `target`. Each size is timed twice, since the first is cold.
+/// Finds how many operations take about `target`. The final count is timed twice, since the first
+/// run has cold caches.
 pub(super) fn calibrate(
     target: Duration,
     mut time: impl FnMut(u64) -> Result<Duration>,
@@ -140,7 +150,7 @@ pub(super) fn calibrate(
             return Ok(scaled(count, took, target));
         }
         if count >= 1 << 40 {
-            bail!("the operation takes no time that the clock can see");
+            bail!("the operation is too fast for the clock to measure");
         }
         count = scaled(count, took, target / 2).clamp(count * 2, count * 16);
     }
@@ -151,7 +161,8 @@ fn scaled(count: u64, took: Duration, target: Duration) -> u64 {
         .clamp(1.0, count as f64 * 64.0) as u64
 }
 
-/// The smallest difference between two readings: the clock's cost or its resolution.
+/// The smallest nonzero difference between two readings of the clock, which is either its overhead
+/// or its resolution.
 fn clock_step() -> Duration {
     let step = |_| {
         let start = Instant::now();
@@ -183,7 +194,8 @@ pub(super) fn start_worker(
     Ok(worker)
 }
 
-/// The length to size slices by: the timed part, unless a probe's untimed work dwarfs it.
+/// The length of a slice for the purpose of calibration. This is the timed part, unless the probe's
+/// untimed work takes far longer.
 fn length_of(slice: SliceTime) -> Duration {
     slice.timed.max(slice.busy / 8)
 }

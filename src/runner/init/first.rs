@@ -12,18 +12,20 @@ use super::share;
 use crate::rpc::Server;
 use crate::runner::{self, LocalRunner};
 
-/// The serial port that is not the console.
+/// The serial port that carries the protocol. The console is on another one.
 const DATA_PORT: &str = if cfg!(target_arch = "aarch64") { "/dev/ttyS0" } else { "/dev/ttyS1" };
 
-/// The kernel hands its init every parameter that it does not know, so arguments cannot tell.
-/// Nor can the process id alone, which spectax may also have in a container.
+/// Whether this process is a guest's init. The arguments cannot show that, because the kernel
+/// passes init every boot parameter that it does not know. The process id alone is not enough
+/// either, since spectax can also be process 1 in a container.
 pub fn is_init() -> bool {
     std::process::id() == 1
         && std::env::args_os().next().is_some_and(|name| name == "/init")
         && fs::metadata("/proc/self").is_err()
 }
 
-/// When this returns the kernel panics, which ends QEMU and leaves the error on the console.
+/// Runs as the guest's init. When this returns the kernel panics, which ends QEMU and leaves any
+/// error on the console.
 pub fn run() -> Result<()> {
     let mounts = [
         ("proc", "/proc"),
@@ -46,7 +48,8 @@ pub fn run() -> Result<()> {
     }
 }
 
-/// Orphans become the first process's children, and stay in the process table until it waits.
+/// Waits for children until `child` exits. Orphans become init's children, and would otherwise stay
+/// in the process table as zombies.
 fn reap_until(child: Option<Pid>) -> Result<()> {
     while wait(WaitOptions::empty())?.map(|(pid, _)| pid) != child {}
     Ok(())
@@ -64,6 +67,7 @@ fn serve() -> Result<()> {
     modes.control_modes |= ControlModes::CLOCAL;
     termios::tcsetattr(&port, OptionalActions::Now, &modes)?;
     crate::base::reaper::do_without()?;
-    // Nobody else uses this guest, so workloads need no consent.
+    // Nobody else uses this guest, so workloads may affect the whole machine without the user's
+    // consent.
     runner::serve(Server::new(port.try_clone()?.into(), port.into()), &mut LocalRunner::new(true))
 }

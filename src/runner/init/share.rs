@@ -1,7 +1,8 @@
-//! The guest's side of the view of the host: loads modules, and mounts the host's folders.
+//! The guest's side of sharing the host's files: loads kernel modules, and mounts the host's
+//! folders.
 //!
-//! There is no switch of root. Each folder of the host is bound over the initramfs, so this
-//! program, `/proc`, `/sys` and `/dev` stay where they are.
+//! The guest keeps the initramfs as its root. Each top-level folder of the host is bind-mounted
+//! into it, so this program, `/proc`, `/sys` and `/dev` stay where they are.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -13,30 +14,32 @@ pub use linux::enter;
 
 /// The folder of the initramfs that holds the manifest, the modules and our mounts.
 pub const FOLDER: &str = "spectax";
-/// The name under which the host's root is on offer.
+/// The virtiofs or 9p mount tag under which QEMU offers the host's root.
 pub const TAG: &str = "host";
 
-/// What the host tells the guest.
+/// The host's instructions to the guest, which it puts in the initramfs.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {
-    /// Files to load, in order.
+    /// The files of the kernel modules to load, in order.
     pub modules: Vec<String>,
     pub view: Option<View>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct View {
-    /// The first virtio disk is an empty ext4 file system.
+    /// True if the first virtio disk holds an empty ext4 file system for the guest to write to.
     pub disk: bool,
-    /// The host refuses `O_NOATIME` on files that are not the user's, which here are not root's.
+    /// True if the host refuses `O_NOATIME` on files that belong to other users. Those are the
+    /// files that do not belong to root in the guest.
     pub refuses_noatime: bool,
-    /// The user's working directory and variables.
+    /// The user's working directory on the host, which the guest enters with the variables in
+    /// `env`.
     pub folder: OsString,
     pub env: BTreeMap<String, String>,
 }
 
 impl Manifest {
-    /// Where it lies, from the root of the initramfs.
+    /// The path of the manifest, relative to the root of the initramfs.
     pub fn path() -> String {
         format!("{FOLDER}/share.json")
     }
@@ -57,21 +60,24 @@ mod linux {
 
     use super::{FOLDER, Manifest, TAG, View};
 
-    /// Folders at the top that are the guest's own.
+    /// The top-level folders that the guest keeps for itself instead of taking them from the host.
     const OWN: [&str; 5] = ["proc", "sys", "dev", "run", FOLDER];
 
-    /// In an ordinary user's view, a set-user-ID program of root's would become `nobody`.
+    /// Set-user-ID bits are ignored. When an unprivileged user shares the host's files, root's
+    /// appear to belong to `nobody`, and such a program would run as that user.
     const NO_SET_ID: MountFlags = MountFlags::NOSUID;
 
-    /// Call it once `/proc`, `/sys` and `/dev` are mounted, and before there is a second thread.
+    /// Brings up the network interfaces, loads the manifest's modules and mounts the host's files.
+    /// Call it after `/proc`, `/sys` and `/dev` are mounted, and before a second thread starts.
     pub fn enter() -> Result<()> {
-        // A kernel with no networking still runs every workload that needs none.
+        // A failure is ignored, so that a kernel without networking can still run the other
+        // workloads.
         let _ = link_up("lo");
         let Ok(bytes) = fs::read(Path::new("/").join(Manifest::path())) else { return Ok(()) };
         let Manifest { modules, view } = serde_json::from_slice(&bytes)?;
-        // Some are only wanted where they work, such as one vendor's KVM.
+        // A module may fail to load without harm, such as the KVM module for the other CPU vendor.
         let refused: String = modules.iter().filter_map(|path| load(path).err()).collect();
-        // The cards that `virtio-net` times, if there are any.
+        // These interfaces exist only for the `virtio-net` microbenchmark.
         let _ = link_up("eth0").and_then(|()| link_up("eth1"));
         view.map_or(Ok(()), |view| mount_view(&view)).map_err(|error| anyhow!("{error:#}{refused}"))
     }
@@ -101,7 +107,8 @@ mod linux {
         let at = |name| folder(Path::new("/").join(FOLDER).join(name), 0o755);
         let (host, disk, merged) = (at("host")?, at("disk")?, at("view")?);
         let read_only = MountFlags::RDONLY | NO_SET_ID;
-        // Cached for good, so that a warm program never waits for the host.
+        // `cache=loose` caches files indefinitely, so that a warmed-up program never waits for the
+        // host.
         let nine_p = c"trans=virtio,version=9p2000.L,cache=loose,msize=262144";
         mount(TAG, &host, "virtiofs", read_only, None)
             .or_else(|_| mount(TAG, &host, "9p", read_only, nine_p))
@@ -109,7 +116,8 @@ mod linux {
         if !view.disk || attach("/dev/vda", &disk, "ext4", c"noinit_itable").is_err() {
             attach("tmpfs", &disk, "tmpfs", c"size=75%")?;
         }
-        // Writes anywhere land on the guest's disk. Without overlayfs they fail, outside TMPDIR.
+        // The overlay sends all writes to the guest's disk. Without overlayfs, only TMPDIR is
+        // writable.
         let (upper, work) = (folder(disk.join("upper"), 0o755)?, folder(disk.join("work"), 0o700)?);
         let [lower, upper, work] = [&host, &upper, &work].map(|path| path.display());
         let layers = CString::new(format!("lowerdir={lower},upperdir={upper},workdir={work}"))?;
@@ -117,7 +125,8 @@ mod linux {
         bind_top_level(&root)?;
         populate_dev()?;
 
-        // The working directory and PATH may lie in folders that are the guest's own.
+        // The working directory and the entries of PATH may be under a folder that was not taken
+        // from the host, such as `/run`.
         let search = std::env::split_paths(view.env.get("PATH").map_or("", String::as_str));
         for path in search.chain([PathBuf::from(&view.folder)]).filter(|path| !path.exists()) {
             let source = root.join(path.strip_prefix("/").unwrap_or(&path));
@@ -147,7 +156,8 @@ mod linux {
             .with_context(|| format!("cannot mount {kind} on {}", target.display()))
     }
 
-    /// Overlayfs opens lower files with `O_NOATIME` whenever the one who mounted it may.
+    /// Mounts the overlay, without `CAP_FOWNER` if the host refuses `O_NOATIME`. Overlayfs opens
+    /// lower files with that flag whenever the process that mounted it was allowed to.
     fn overlay(target: &Path, layers: &CStr, view: &View) -> Result<()> {
         let all = capabilities(None)?;
         let mut fewer = all;
@@ -161,7 +171,7 @@ mod linux {
     fn bind_top_level(root: &Path) -> Result<()> {
         let mut entries: Vec<_> = fs::read_dir(root)?.collect::<Result<_, _>>()?;
         entries.retain(|entry| !OWN.iter().any(|own| entry.file_name() == *own));
-        // Links last: they may lead into the folders.
+        // Symbolic links are made last, since they may point into the folders.
         entries.sort_by_key(|entry| entry.path().is_symlink());
         for entry in entries {
             let (source, target) = (entry.path(), Path::new("/").join(entry.file_name()));
@@ -172,14 +182,14 @@ mod linux {
                     .with_context(|| format!("cannot bind {}", target.display()))?;
             }
         }
-        // Servers that give up root have to reach their files.
+        // Servers that drop root privileges must still be able to reach their files.
         for own in ["/", "/run", &format!("/{FOLDER}")] {
             folder(own.into(), 0o755)?;
         }
         Ok(())
     }
 
-    /// What programs expect in `/dev` beside devices.
+    /// Adds what programs expect in `/dev` besides devices: `pts`, `fd` and the standard streams.
     fn populate_dev() -> Result<()> {
         let _ = attach("devpts", &folder("/dev/pts".into(), 0o755)?, "devpts", c"");
         for (name, link) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
