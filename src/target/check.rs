@@ -10,19 +10,19 @@ pub struct Check {
     pub topic: Topic,
     pub status: Status,
     pub detail: String,
-    /// The command or the step that mends it.
+    /// The command or the step that fixes the problem.
     pub fix: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Topic {
-    /// What can be measured.
+    /// Checks of what the machine can measure.
     Measuring,
-    /// What would disturb the figures.
+    /// Checks for anything that would disturb the measurements.
     Noise,
     Guests,
-    /// What would make a reboot unsafe.
+    /// Checks for anything that would make a reboot unsafe.
     Reboots,
 }
 
@@ -34,7 +34,7 @@ pub enum Status {
     Blocked,
 }
 
-/// A check's result, before it has a name.
+/// The status, detail and fix of a check, before [`Topic::checks`] gives it a name.
 #[derive(Debug)]
 pub struct Outcome(Status, String, Option<String>);
 
@@ -51,16 +51,18 @@ pub fn blocked(detail: impl Into<String>, fix: impl Into<String>) -> Outcome {
 }
 
 error_kind! {
-    /// The next step, as the cause of a [`refusal`].
+    /// The step that fixes a problem. It is carried as the cause of an error, such as a
+    /// [`refusal`].
     Fix
 }
 
-/// An error that reads `why: fix`, and that a check can take apart again.
+/// Builds an error that prints as `why: fix`, and that can be turned into an [`Outcome`] with both
+/// parts.
 pub fn with_fix(why: String, fix: String) -> anyhow::Error {
     anyhow::Error::new(Fix(fix)).context(why)
 }
 
-/// The same as a usage error.
+/// Like [`with_fix`], but the result is a usage error.
 pub fn refusal(why: impl Into<String>, fix: impl Into<String>) -> anyhow::Error {
     anyhow::Error::new(Fix(fix.into())).context(Usage(why.into()))
 }
@@ -75,7 +77,8 @@ impl From<anyhow::Error> for Outcome {
 }
 
 impl Topic {
-    /// The checks that have an outcome. Those without do not apply to the machine.
+    /// Turns named outcomes into checks of this topic. An outcome of `None` is left out, because
+    /// that check does not apply to the machine.
     pub fn checks<'a>(
         self,
         outcomes: impl IntoIterator<Item = (&'a str, Option<Outcome>)>,
@@ -91,7 +94,7 @@ impl Topic {
 impl std::fmt::Display for Check {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}", self.detail)?;
-        self.fix.iter().try_for_each(|fix| write!(f, ". To mend it: {fix}"))
+        self.fix.iter().try_for_each(|fix| write!(f, ". To fix it: {fix}"))
     }
 }
 
@@ -100,7 +103,7 @@ pub fn blocking(checks: &[Check]) -> Vec<&Check> {
     checks.iter().filter(|check| check.status == Status::Blocked).collect()
 }
 
-/// The command that installs `packages` here.
+/// The command that installs `packages` with this machine's package manager.
 pub fn install(packages: &str) -> String {
     match ["apt-get", "dnf", "yum", "zypper"].into_iter().find(|tool| which::which(tool).is_ok()) {
         // Proxmox, and Debian with a root password, have no sudo.

@@ -18,12 +18,12 @@ use crate::workload::{Better, Measured, Series};
 pub const BOOT_TIME: Duration = Duration::from_secs(9);
 pub const TRIAL_TIME: Duration = Duration::from_secs(1);
 
-/// Is given the events so far, and decides whether the last one fails.
+/// A function that is given the events so far, and returns an error to make the last one fail.
 type Script = dyn Fn(&[String]) -> Result<()>;
 
 #[derive(Clone)]
 pub struct FakeTarget {
-    /// `begin`, `enter PARAMS`, `measure WORKLOAD` and `end`, in order.
+    /// The calls so far, in order, as `begin`, `enter PARAMS`, `measure WORKLOAD` and `end`.
     pub events: Rc<RefCell<Vec<String>>>,
     pub now: Rc<Cell<Instant>>,
     pub state: State,
@@ -60,7 +60,8 @@ impl Target for FakeTarget {
         self.event("begin".into(), Duration::ZERO)
     }
 
-    /// Kernel parameters take effect, and run-time switches do not.
+    /// In this fake, boot parameters appear on the command line, and run-time switches have no
+    /// effect.
     fn enter(&mut self, machine: &MachineConfig) -> Result<Session> {
         let params = machine.boot.params.join(" ");
         self.event(format!("enter {params}"), BOOT_TIME)?;
@@ -91,7 +92,7 @@ impl Runner for FakeTarget {
         Ok(Ok(()))
     }
 
-    /// The workload `false` fails.
+    /// Every workload takes one second, except that the one named `false` fails.
     fn measure(&mut self, job: Job) -> Result<Measurements> {
         self.event(format!("measure {}", job.workload.name), TRIAL_TIME)?;
         let result = match job.workload.name.as_str() {

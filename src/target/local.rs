@@ -1,4 +1,5 @@
-//! This machine as it is: only processes and guests are changed.
+//! The target for this machine without reboots, where configurations differ only in their processes
+//! and guests.
 
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use crate::runner::LocalRunner;
 use crate::state::State;
 
 struct LocalTarget {
-    /// For configurations that run in a guest.
+    /// The target for the configurations that run in a guest, if there are any.
     guests: Option<VmTarget>,
     consent: bool,
 }

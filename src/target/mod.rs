@@ -1,4 +1,5 @@
-//! Makes a configuration real, starts a runner there, and undoes it.
+//! Targets: the places where an experiment runs. A target puts a machine into a configuration,
+//! starts a runner there, and undoes its changes at the end.
 
 pub mod check;
 #[cfg(test)]
@@ -31,13 +32,14 @@ pub fn open(plan: &Plan) -> Result<Box<dyn Target>> {
     found.with_context(|| format!("nothing runs on {}", plan.on))?.1(plan)
 }
 
-/// [`Target::session_overhead`], or a guess where the target cannot be opened from here.
+/// The [`Target::session_overhead`] of the plan's target, or a guess if it cannot be opened from
+/// here.
 pub fn session_overhead(plan: &Plan) -> Duration {
     let guess = if plan.on.place.is_guest { 5 } else { 120 * u64::from(plan.boots()) };
     open(plan).map_or(Duration::from_secs(guess), |target| target.session_overhead())
 }
 
-/// What `spectax doctor` says of a place. Nothing is changed.
+/// Runs the checks of `spectax doctor` that apply to the place `on`. Nothing is changed.
 pub fn examine(on: &On, machine: &MachineOptions, guest: &GuestOptions) -> Result<Vec<Check>> {
     let mut topics = vec![Topic::Measuring, Topic::Noise, Topic::Guests, Topic::Reboots];
     if on.place.boots == Boots::Always {
@@ -61,7 +63,8 @@ fn host_name() -> String {
     crate::state::system::host_name().unwrap_or_else(|| "(none)".into())
 }
 
-/// The kind of figure that comes from a machine in `state`, or from its guest under `accel`.
+/// Whether results from a machine in `state`, or from its guest under `accel`, are measured on real
+/// hardware or emulated.
 fn source(state: &State, accel: Option<Accel>) -> Source {
     if state.is_emulated() || accel == Some(Accel::Tcg) {
         Source::Emulated
@@ -70,52 +73,59 @@ fn source(state: &State, accel: Option<Accel>) -> Source {
     }
 }
 
-/// The experiment calls `begin`, then `enter` for every session, then `end`, whatever happened.
+/// A place where an experiment runs. The experiment calls `begin`, then `enter` for every session,
+/// and finally `end`, even after a failure.
 pub trait Target {
     /// Whether [`Target::enter`] boots a machine each time, so that each block needs new sessions.
     fn boots(&self) -> bool;
 
-    /// What a session costs beside its workloads, roughly, for `--dry-run`.
+    /// The approximate time that a session takes apart from its workloads, for `--dry-run`.
     fn session_overhead(&self) -> Duration;
 
-    /// Whether its reboots end this process, so that a later one resumes the run.
+    /// Whether the target's reboots end this process, so that a later process has to resume the
+    /// run.
     fn restarts_controller(&self) -> bool {
         false
     }
 
-    /// The machine as it is, with nothing changed. A guest is booted with its defaults.
+    /// Reads the machine's state without changing anything. A guest is booted with its defaults for
+    /// this.
     fn observe(&mut self) -> Result<State>;
 
-    /// Before the first change: refuse what is not safe, show what will change, get consent.
+    /// Refuses a run that is not safe, shows what will change, and gets the user's consent. This is
+    /// called before the first change.
     fn begin(&mut self, pending: &PendingRun) -> Result<()>;
 
-    /// Says which sessions will follow the next one, so that they can be got ready with it.
+    /// Announces the sessions that will follow the next one, so that the target can prepare them
+    /// together.
     fn expect(&mut self, _later: &[&MachineConfig]) {}
 
-    /// Makes the configuration real. `Unavailable` means that it is refused, and
-    /// `BootFailed` that only this configuration is at fault; any other error ends the run.
+    /// Puts the machine into a configuration, and starts a runner there. `Unavailable` means that
+    /// the configuration is refused, and `BootFailed` that only this configuration failed. Any
+    /// other error ends the run.
     fn enter(&mut self, machine: &MachineConfig) -> Result<Session>;
 
-    /// Leaves the machine as it was found, and checks that. Called after errors and Ctrl-C too.
+    /// Restores the machine, and checks that it is as it was found. This is called after errors and
+    /// Ctrl-C too.
     fn end(&mut self) -> Result<()>;
 }
 
 /// What the run is about to do.
 pub struct PendingRun<'a> {
     pub plan: &'a Plan,
-    /// Where trials are recorded: `--resume` of it carries the run on.
+    /// The result file, from which `--resume` can continue the run.
     pub file: &'a Path,
-    /// The sessions still to come, and about how long they will take in all.
+    /// The number of sessions still to come. `length` is about how long they will take in all.
     pub sessions: usize,
     pub length: Duration,
-    /// The user gave `--yes`.
+    /// True if the user gave `--yes`.
     pub yes: bool,
 }
 
 /// A machine in one configuration. Dropping it ends the runner there.
 pub struct Session {
     pub runner: Box<dyn Runner>,
-    /// What reports call the machine.
+    /// The name of the machine in reports.
     pub name: String,
     pub source: Source,
     /// The state of the host, when the runner is a guest.

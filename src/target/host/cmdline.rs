@@ -1,4 +1,4 @@
-//! Kernel command lines: taking the running one apart, and making an experiment's from it.
+//! Parses the running kernel's command line, and builds an experiment's command line from it.
 
 use anyhow::Result;
 
@@ -7,16 +7,17 @@ use crate::base::text::regex;
 use crate::state::cmdline::unquoted;
 use crate::state::overrides;
 
-/// On every boot that an experiment asked for. The kernel takes a name with a dot for a module's
-/// parameter, and passes it to nobody.
+/// The parameter that marks every boot that an experiment requested. Its name has a dot, so the
+/// kernel treats it as a module's parameter and does not pass it to init.
 pub const MARKER: &str = "spectax.once=1";
-/// A boot that fails must end in another, of the default entry.
+/// Makes a kernel that panics reboot, which brings the machine back on its default entry.
 const REBOOT_ON_PANIC: &str = "panic=10";
 const REBOOT_IN_DRACUT: [&str; 2] = ["rd.shell=0", "rd.emergency=reboot"];
-/// x86 and arm64 cut a line at 2048 bytes, and boot loaders put the image's name in front.
+/// The longest command line that spectax builds. x86 and arm64 truncate it at 2048 bytes, and boot
+/// loaders put the image's name in front.
 const LONGEST: usize = 1900;
 
-/// GRUB adds backslashes to what its entry says, and would add them again.
+/// Removes the backslashes that GRUB adds to an entry's parameters, since it would add them again.
 fn unescaped(line: &str) -> String {
     if !line.starts_with("BOOT_IMAGE=") {
         return line.to_owned();
@@ -25,7 +26,7 @@ fn unescaped(line: &str) -> String {
     line.split(r"\\").map(unescape).collect::<Vec<_>>().join("\\")
 }
 
-/// The parameters of a running kernel, less those that its boot loader adds by itself.
+/// The parameters of a running kernel, without those that its boot loader adds by itself.
 pub fn words(line: &str) -> Vec<String> {
     let mut words = unquoted(&unescaped(line));
     words.retain(|word| !word.starts_with("BOOT_IMAGE=") && !word.starts_with("initrd="));
@@ -83,7 +84,8 @@ pub fn is_restored(running: &[String], original: &[String]) -> bool {
     running == original || [false, true].iter().any(|it| running == for_restoring(original, *it))
 }
 
-/// The words for one boot: `original` with `params` in place of those that they override.
+/// The parameters for one boot of an experiment. They are `original` with `params` in place of
+/// those that they override, between [`MARKER`] and the parameters that reboot after a failure.
 pub fn for_experiment(original: &[String], params: &[String], dracut: bool) -> Result<Vec<String>> {
     let params: Vec<String> = params.iter().map(|word| word.replace('"', "")).collect();
     if let Some(bad) = params.iter().find(|word| word.contains(char::is_control) || *word == "--") {
@@ -102,7 +104,8 @@ pub fn for_experiment(original: &[String], params: &[String], dracut: bool) -> R
     Ok(words)
 }
 
-/// `text` with the `original` parameters wherever it has those of [`for_experiment`], if it has.
+/// Replaces each command line from [`for_experiment`] in `text` with the `original` parameters.
+/// Returns `None` if `text` has none.
 pub fn without_experiment(text: &str, original: &str) -> Option<String> {
     let ours = regex!(r"spectax\.once=1 .*panic=10( rd\.shell=0 rd\.emergency=reboot)?");
     let for_kernel = Vec::from_iter(words(original).into_iter().take_while(|word| word != "--"));

@@ -16,39 +16,41 @@ use crate::plan::{MachineOptions, On};
 use crate::rpc::{Call, Client, Disconnected, Server, TimedOut, Transport};
 use crate::runner::{self, LocalRunner, Runner};
 
-/// sshd can take hours to notice a dead peer, so the host agent expects heartbeats.
+/// How often the controller sends the host agent a heartbeat. sshd alone can take hours to notice a
+/// dead peer.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(15);
-/// For any call to the host agent, beside the time that `--settle` allows.
+/// The timeout of any call to the host agent, in addition to the time that `--settle` allows.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 pub trait Connection {
     fn agent(&mut self) -> Result<&mut dyn HostAgent>;
 
-    /// A runner on the machine itself.
+    /// Starts a runner directly on the machine.
     fn runner(&mut self, consent: bool) -> Result<Box<dyn Runner>>;
 
-    /// The runner that spectax serves when it is started on the machine with `args`.
+    /// Starts spectax on the machine with `args`, and returns the runner that it serves.
     fn spawn_runner(&mut self, args: &[String]) -> Result<Box<dyn Runner>>;
 
-    /// Starts the boot that is armed, or else the default, and waits for a remote host to be back.
+    /// Reboots into the armed boot, or else into the default entry. For a remote host, it waits
+    /// until the host is back.
     fn reboot(&mut self) -> Result<()>;
 
-    /// Waits for a host whose connection has gone.
+    /// Waits until a host whose connection was lost can be reached again.
     fn reconnect(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// A reboot was ordered, and the host has not been seen since.
+    /// Whether a reboot was requested, and the host has not been reached since.
     fn is_rebooting(&self) -> bool {
         false
     }
 
-    /// The host had an experiment's journal when it was last reached.
+    /// Whether the host had an experiment's journal when it was last reached.
     fn is_taken(&self) -> bool {
         false
     }
 
-    /// Leaves the host's copy of spectax for this process's next connection.
+    /// Keeps the copy of spectax on the host, so that this process's next connection can reuse it.
     fn leave_copy(&mut self) {}
 }
 
@@ -69,7 +71,8 @@ pub fn is_lost(error: &anyhow::Error) -> bool {
     error.is::<Disconnected>() || error.is::<TimedOut>()
 }
 
-/// The host's end. It exits, which releases the controller lock, once the controller is gone.
+/// Serves the host agent on standard input and output. It exits once the controller is gone, which
+/// releases the controller lock.
 pub fn serve(mut agent: Agent) -> Result<()> {
     interrupt::install()?;
     let mut server = Server::on_stdio()?;
@@ -79,7 +82,7 @@ pub fn serve(mut agent: Agent) -> Result<()> {
 
 fn connect_runner(command: Command) -> Result<Client> {
     let mut client = Client::connect(command)?;
-    // When its input closes, a runner stops its servers and removes its files.
+    // Allow time for the runner to stop its servers and remove its files after its input closes.
     client.grace = Duration::from_secs(15);
     Ok(client)
 }
@@ -107,7 +110,7 @@ impl Connection for InProcess {
 }
 
 struct OverSsh {
-    /// Declared before `host`, so that the agent ends before its binary is removed.
+    /// This field is declared before `host`, so that the agent ends before its binary is removed.
     agent: Option<SharedClient>,
     host: SshHost,
     /// The ID of the host's boot when it was last reached.
@@ -191,8 +194,9 @@ impl Transport for SharedClient {
     }
 }
 
-/// Once the agent's connection has ended, the watchdog may restore the host at any moment. A
-/// reply that comes after that may have been measured in another configuration, so it is refused.
+/// A runner on a remote host, which rejects any reply that arrives after the agent's connection has
+/// ended. From then on the watchdog may restore the host at any moment, so the trial may have run
+/// in another configuration.
 struct RemoteRunner {
     client: Client,
     agent: Option<SharedClient>,

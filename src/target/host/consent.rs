@@ -1,4 +1,4 @@
-//! Shows what an experiment will do to a machine, and asks.
+//! Shows what an experiment will do to a machine, and asks the user to agree.
 
 use std::io::{IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -60,7 +60,7 @@ pub fn summary(
         }
         let lost = lost(&config.machine, &preflight.inherited, state);
         if lost.is_empty() {
-            text += "    No protection that the machine has now is known to go.\n";
+            text += "    This is not known to remove any protection that the machine has now.\n";
         }
         for loss in lost {
             text += &paragraph(&format!("Unprotected meanwhile: {loss}"), "    ", "      ");
@@ -69,7 +69,8 @@ pub fn summary(
     text
 }
 
-/// A container loses the journal and the watchdog when it ends.
+/// A warning for a run in a container, which takes the journal and the watchdog with it when it
+/// ends.
 fn host_at_risk(state: &State) -> Option<String> {
     state.container.as_ref().map(|kind| {
         format!(
@@ -99,7 +100,7 @@ fn lost(machine: &MachineConfig, inherited: &[String], state: &State) -> Vec<Str
     let mut others = Vec::new();
     for (key, value) in &machine.switches {
         let before = state.switches.get(key).map(String::as_str);
-        // The boot parameter that ends the same protection.
+        // Translate each switch into the boot parameter that turns off the same protection.
         match (key.as_str(), value.as_str()) {
             _ if before == Some(value) => {}
             ("pti_enabled", "0") => params.push("pti=off".into()),
@@ -112,7 +113,7 @@ fn lost(machine: &MachineConfig, inherited: &[String], state: &State) -> Vec<Str
             ("vmentry_l1d_flush", "never" | "cond") => params.push("l1tf=off".into()),
             ("nx_huge_pages", "N") => params.push("kvm.nx_huge_pages=off".into()),
             ("smt", value) if value != "off" => {
-                others.push("what SMT being off keeps from sibling threads".into());
+                others.push("attacks between sibling threads, which SMT being off prevents".into());
             }
             _ => {}
         }
@@ -137,7 +138,7 @@ pub fn ask(question: &str) -> Result<()> {
         return Err(usage("nothing was changed: with no terminal to ask on, add --yes to agree"));
     }
     let _ = write!(std::io::stderr(), "{question} [y/N] ");
-    // Reading at once would sleep through Ctrl-C.
+    // Wait for input first, because a blocking read would not return on Ctrl-C.
     while interrupt::readable(&[input.as_fd()], Instant::now() + Duration::from_secs(60))?
         .is_empty()
     {}

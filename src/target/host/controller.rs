@@ -22,9 +22,9 @@ use crate::target::{PendingRun, Session, Target, host_name, vm};
 pub struct Controller {
     plan: Plan,
     connection: Box<dyn Connection>,
-    /// Every session is a new boot of the machine.
+    /// True if every session needs a new boot of the machine.
     reboots: bool,
-    /// The experiment's ID, from just before the machine is first changed.
+    /// The experiment's ID, which is set just before the machine is first changed.
     claimed: Option<String>,
     refused: Vec<(MachineConfig, String)>,
     consent: bool,
@@ -32,7 +32,7 @@ pub struct Controller {
     file: String,
 }
 
-/// Whether the plan reboots the machine itself.
+/// Whether the plan reboots the real machine, rather than only guests or nothing.
 pub fn reboots(plan: &Plan) -> bool {
     match plan.on.place.boots {
         Boots::IfNeeded => plan.configs.iter().any(|config| config.machine.boot != Boot::default()),
@@ -64,7 +64,7 @@ impl Controller {
     fn lease(&self, pending: &PendingRun) -> Result<Lease> {
         let file = std::path::absolute(pending.file)?;
         let here = if self.is_remote() { format!(" on {}", host_name()) } else { String::new() };
-        // The plan is part of it, so that a file which was edited between boots is not run.
+        // The ID covers the plan, so that a plan which was edited between boots is not run.
         let mut digest = Sha256::new();
         digest.update(serde_json::to_vec(&StoredPlan::from(self.plan.clone()))?);
         digest.update(file.as_os_str().as_bytes());
@@ -105,8 +105,8 @@ impl Controller {
         self.refused.iter().find(|row| row.0 == *machine).map(|row| row.1.as_str())
     }
 
-    /// Returns once the machine runs a new boot of `boot`. With `--on reboot`, that is in a
-    /// later process.
+    /// Returns once the machine runs a new boot of `boot`. With `--on reboot`, this process exits
+    /// instead, and the call returns in the process that resumes the run.
     fn boot(&mut self, id: &str, boot: &Boot) -> Result<()> {
         let settle = self.plan.machine.settle();
         let mut status = self.connection.agent()?.confirm_boot(boot.clone(), settle)?;
@@ -114,7 +114,8 @@ impl Controller {
             self.connection.agent()?.arm(boot.clone())?;
             if !self.is_remote() {
                 note(&format!(
-                    "Rebooting. The run goes on by itself, and `spectax status` says until when.\n  \
+                    "Rebooting. The run continues by itself, and `spectax status` shows whether \
+                     it is still unfinished.\n  \
                      Progress: journalctl -u {UNIT}\n  Results:  spectax report {}",
                     self.file
                 ));
@@ -126,7 +127,7 @@ impl Controller {
             status = self.connection.agent()?.confirm_boot(boot.clone(), settle)?;
         }
         if status == BootStatus::NotRequested {
-            bail!("{} did not make the boot that was asked for", self.name());
+            bail!("{} did not boot the configuration that was requested", self.name());
         }
         if status == BootStatus::Busy {
             note("warning: the machine was not idle in time (--settle), and is measured as it is");
@@ -137,11 +138,13 @@ impl Controller {
     fn restore(&mut self, id: &str) -> Result<()> {
         let by = if self.is_remote() { RebootBy::Controller } else { RebootBy::Watchdog };
         let mut lost = self.connection.is_rebooting();
-        // Enough tries to reconnect, boot the default entry, boot the original kernel and check.
+        // Five tries are enough to reconnect, boot the default entry, boot the original kernel and
+        // check.
         for _ in 0..5 {
             if std::mem::take(&mut lost) {
                 note(&format!(
-                    "Waiting for {}, to restore it. Ctrl-C leaves that to it.",
+                    "Waiting for {} in order to restore it. After Ctrl-C, its watchdog restores \
+                     it instead.",
                     self.name()
                 ));
                 self.connection.reconnect()?;
@@ -149,7 +152,8 @@ impl Controller {
             match self.connection.agent().and_then(|agent| agent.release(id.into(), by)) {
                 Err(error) if is_lost(&error) => lost = true,
                 Err(error) => return Err(error),
-                // The watchdog reboots when this process has printed its report and gone.
+                // The watchdog reboots the machine once this process has printed its report and
+                // exited.
                 Ok(Restored::NeedsReboot) if !self.is_remote() => return Ok(()),
                 Ok(Restored::NeedsReboot) => {
                     note(&Restored::NeedsReboot.message());
@@ -163,7 +167,7 @@ impl Controller {
                 }
             }
         }
-        bail!("it does not settle on its original kernel and parameters")
+        bail!("the machine did not return to its original kernel and parameters")
     }
 }
 
@@ -220,7 +224,7 @@ impl Target for Controller {
         }
         match self.connection.agent()?.claim(lease.clone()) {
             Ok(()) => self.claimed = Some(lease.id),
-            // The claim may be half made, with no watchdog yet to undo it.
+            // The claim may have been only partly made, with no watchdog yet to undo it.
             Err(error) if is_lost(&error) => return self.restore(&lease.id).and(Err(error)),
             Err(error) => return Err(error),
         }
@@ -241,7 +245,7 @@ impl Target for Controller {
         if self.claimed.is_none() && self.connection.is_taken() {
             let name = self.name();
             bail!(Taken(format!(
-                "another experiment is changing {name}: wait, or `spectax restore` it"
+                "another experiment is changing {name}: wait, or end it with `spectax restore`"
             )));
         }
         let state = runner.observe()?;
@@ -262,7 +266,8 @@ impl Target for Controller {
         drop(runner);
         let runner =
             self.connection.spawn_runner(&vm::relay_args(&self.plan, boot)?).map_err(|error| {
-                // If the host is at fault, the next session finds out.
+                // Blame only this configuration. If the host is at fault, the next session will
+                // find that out.
                 if error.is::<Interrupted>() {
                     error
                 } else {
@@ -281,13 +286,15 @@ impl Target for Controller {
     }
 }
 
-/// Linux clears SPEC_CTRL at boot, but only ever sets Automatic IBRS, which is a bit of EFER.
+/// Whether Automatic IBRS may still be on after a kexec, although this kernel reports it off. Linux
+/// clears SPEC_CTRL at boot, but Automatic IBRS is a bit in EFER, which it only ever sets.
 fn may_keep_automatic_ibrs(state: &State) -> bool {
     let is_amd = matches!(state.cpu.vendor.as_deref(), Some("AuthenticAMD" | "HygonGenuine"));
     is_amd && state.flag("ibrs_enhanced") == Some(true) && !state.active().contains(&"eibrs")
 }
 
-/// Well above what the run should take. It only ends one that would reboot for ever.
+/// The limit on the number of boots. It is well above what the run should need, and only stops a
+/// run that would otherwise reboot for ever.
 fn max_boots(pending: &PendingRun) -> usize {
     let if_boots_are_quick = match pending.plan.stop {
         Stop::Budget { time, .. } => time.as_secs() as usize / 5,
@@ -296,7 +303,8 @@ fn max_boots(pending: &PendingRun) -> usize {
     pending.sessions + 2 * pending.plan.configs.len() + if_boots_are_quick
 }
 
-/// What the run needs in order to go on after a reboot.
+/// Collects what the run needs in order to resume after a reboot. Fails if the reboot could erase
+/// the result file or the working folder.
 fn resume_info(file: &Path, yes: bool) -> Result<ResumeInfo> {
     let folder = std::env::current_dir()?;
     for (path, what) in [(file.parent().unwrap_or(file), "results"), (&folder, "working folder")] {

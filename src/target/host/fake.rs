@@ -29,13 +29,13 @@ const MENU: &str = "menuentry 'Debian' {\n\tsavedefault\n\tinsmod ext2\n\tset ro
 
 pub struct FakeHost {
     tree: tempfile::TempDir,
-    /// The programs that may still run before all fail, as at a power cut.
+    /// How many more programs may run before all of them fail, which simulates a power cut.
     pub programs_left: Rc<Cell<usize>>,
 }
 
 impl FakeHost {
     pub fn with_grub() -> Self {
-        // In memory if possible, since every step is synced.
+        // Keep the tree in memory if possible, since every step is synced to disk.
         let tree = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let machine = Self { tree, programs_left: Rc::new(usize::MAX.into()) };
         for program in ["grub-editenv", "grub-probe", "bootctl", "kexec"] {
@@ -64,7 +64,8 @@ impl FakeHost {
         self.system_with(|_| Ok(()))
     }
 
-    /// `before` comes before each program and each write, and is told whether that takes space.
+    /// Like `system`, but calls `before` ahead of each program and each write. Its argument says
+    /// whether that step needs disk space.
     pub fn system_with(&self, before: impl Fn(bool) -> std::io::Result<()> + 'static) -> System {
         let (root, programs_left) = (self.tree.path().to_owned(), Rc::clone(&self.programs_left));
         let before = Rc::new(before);
@@ -99,7 +100,8 @@ impl FakeHost {
         self.system().text(path).unwrap().unwrap_or_default()
     }
 
-    /// Boots as GRUB would, or into the default entry when ours `fails`.
+    /// Simulates a boot through GRUB. With `fails`, the one-shot entry fails and the default entry
+    /// boots.
     pub fn boot(&self, fails: bool) {
         let id: u32 = self.get("/proc/sys/kernel/random/boot_id").parse().unwrap();
         self.put("/proc/sys/kernel/random/boot_id", (id + 1).to_string());
@@ -117,7 +119,7 @@ impl FakeHost {
         self.put("/proc/cmdline", line.replace('\'', ""));
     }
 
-    /// Every file that outlasts a boot, the switches, and the command line.
+    /// The contents of every file that outlasts a boot, of the switches, and of the command line.
     pub fn contents(&self) -> BTreeMap<PathBuf, String> {
         fn walk(path: PathBuf, found: &mut BTreeMap<PathBuf, String>) {
             match fs::read_dir(&path) {
@@ -154,7 +156,8 @@ pub fn arm_and_restore(cmdline: &str, files: &str) -> Result<()> {
     armed
 }
 
-/// A program with nothing to do here prints the file of its name under `/run/says`.
+/// Simulates a program. `grub-editenv` edits its file, and any other program prints the file under
+/// `/run/says` that is named after its first two words.
 fn run(root: &Path, words: &[&str]) -> Result<String> {
     if let ["grub-editenv", file, verb, what] = words {
         let file = root.join(&file[1..]);

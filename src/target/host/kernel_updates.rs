@@ -1,7 +1,7 @@
 //! Keeps a kernel update from making an experiment's parameters permanent.
 //!
-//! kernel-install, and the hooks of systemd-boot and of Red Hat's GRUB, give a new entry the
-//! running command line unless a file names another.
+//! kernel-install, and the hooks of systemd-boot and of Red Hat's GRUB, copy the running command
+//! line into a new boot entry unless a file such as `/etc/kernel/cmdline` gives another.
 
 use anyhow::{Context, Result};
 
@@ -11,12 +11,14 @@ use super::system::System;
 
 const FOLDER: &str = "/etc/kernel";
 const CMDLINE: &str = "/etc/kernel/cmdline";
-/// [`CMDLINE`] is a link to this, which is how we know that it is ours to remove.
+/// The file with the original command line. [`CMDLINE`] is made a link to it, which shows later
+/// that spectax created that link and may remove it.
 const PINNED: &str = "/var/lib/spectax/experiment/cmdline";
-/// Where boot loaders' partitions are mounted.
+/// The usual mount points of boot loaders' partitions.
 const PARTITIONS: [&str; 3] = ["/boot", "/efi", "/boot/efi"];
 
-/// Has new entries take the `original` command line, unless the machine already names one.
+/// Makes new boot entries take the `original` command line, unless the machine already has a file
+/// that gives them one.
 pub fn pin(system: &System, original: &str) -> Result<()> {
     if system.path(CMDLINE).is_symlink()
         || [CMDLINE, "/usr/lib/kernel/cmdline"].iter().any(|file| system.has(file))
@@ -34,8 +36,9 @@ pub fn unpin(system: &System) -> Result<()> {
     if is_ours { system.remove(CMDLINE) } else { Ok(()) }
 }
 
-/// Puts the `original` parameters back in those of [`plain_files`] that have an experiment's, and
-/// gives their names. One that cannot be mended is left for [`copies`] to find.
+/// Puts the `original` parameters back in each of [`plain_files`] that has an experiment's, and
+/// returns the names of those files. A file that cannot be repaired is left for [`copies`] to
+/// report.
 pub fn mend(system: &System, original: &str) -> Vec<String> {
     let mend = |file: &String| {
         let text = cmdline::without_experiment(&system.text(file).ok()??, original)?;
@@ -44,14 +47,15 @@ pub fn mend(system: &System, original: &str) -> Vec<String> {
     plain_files(system).into_iter().filter(|file| mend(file).is_some()).collect()
 }
 
-/// Every boot entry, and every source of future ones, that has an experiment's parameters.
+/// The files that have an experiment's parameters, among boot entries and the files that entries
+/// are generated from.
 pub fn copies(system: &System) -> Vec<String> {
     let mut found = copies_in_text(system);
     found.extend(marked(system, on_partitions(system, "EFI/Linux")));
     found
 }
 
-/// [`copies`] without unified kernel images, which are slow to read.
+/// Like [`copies`], but skips unified kernel images, which are slow to read.
 pub fn copies_in_text(system: &System) -> Vec<String> {
     let grub = ["/boot/grub".into(), "/boot/grub2".into()].into_iter();
     let grub = grub.chain(on_partitions(system, "EFI"));
@@ -75,7 +79,7 @@ pub fn describe(copies: &[String]) -> (String, String) {
     (detail, fix)
 }
 
-/// The files that hold a command line with no quoting of their own.
+/// The files that hold a command line without any extra quoting, and so can be repaired in place.
 fn plain_files(system: &System) -> Vec<String> {
     let mut files = on_partitions(system, "loader/entries");
     files.retain(|file| file.ends_with(".conf") && !file.ends_with(OWN_ENTRY));

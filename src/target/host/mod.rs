@@ -1,7 +1,8 @@
-//! Real machines: over SSH, across reboots, and through run-time switches.
+//! Runs experiments on real machines: over SSH, across reboots, and with run-time switches.
 //!
-//! The controller decides. The host agent, on the machine and as root, makes each change and keeps
-//! the journal. The watchdog, a unit on the machine, restores it when the controller is gone.
+//! The controller decides what to do. The host agent runs as root on the machine, makes each change
+//! and keeps the journal. The watchdog is a systemd unit on the machine, which restores it when the
+//! controller is gone.
 
 mod agent;
 mod cmdline;
@@ -37,7 +38,8 @@ pub use doctor::Examination;
 pub use fake::arm_and_restore;
 use system::System;
 
-/// The hidden verb that runs [`serve`], and its two arguments. Installed units name the watchdog's.
+/// The hidden subcommand that runs [`serve`]. Its argument is [`AGENT`] or [`WATCHDOG`], and
+/// installed units contain the latter.
 pub const VERB: &str = "__machine";
 const AGENT: &str = "agent";
 const WATCHDOG: &str = "guard";
@@ -70,7 +72,8 @@ pub fn unfinished() -> Option<String> {
     Some(format!("{what}: `spectax restore` ends it"))
 }
 
-/// Examines a host as root where that needs no password, and else as the login user.
+/// Runs the doctor's checks on a host: as root if that needs no password, and otherwise as the
+/// login user.
 pub fn examine(on: &On, options: &MachineOptions, asked: &Examination) -> Result<Vec<Check>> {
     let mut connection = connection::open(on, options, true, false)?;
     if connection.agent().is_err_and(|error| error.is::<ssh::NeedsRoot>()) {
@@ -87,7 +90,8 @@ pub(super) fn reboot_checks(method: Option<BootMethod>) -> Vec<Check> {
     doctor::examine(&system, &asked, system.has(agent::JOURNAL))
 }
 
-/// Undoes everything, and says how the machine now stands. False: it still needs a reboot.
+/// Undoes any experiment on the machine. Returns a message for the user, and false if they still
+/// have to reboot it.
 pub fn restore(
     on: &On,
     options: &MachineOptions,
@@ -103,7 +107,8 @@ pub fn restore(
             return Err(usage("an experiment has changed this machine, and undoing it needs root"));
         }
     }
-    // The experiment's consent covered its last reboot, but somebody at a terminal can choose.
+    // Agreeing to the experiment covered its last reboot, but a user at a terminal is still given
+    // the choice.
     let asks = reboot && !yes && std::io::stdin().is_terminal();
     let by = if on.place.is_remote { RebootBy::Controller } else { RebootBy::Watchdog };
     let mut restored =
@@ -133,6 +138,6 @@ pub fn serve(role: &str) -> Result<()> {
     match role {
         AGENT => connection::serve(agent),
         WATCHDOG => agent::watchdog::serve(agent),
-        _ => bail!("this verb is for spectax's own use"),
+        _ => bail!("this subcommand is for spectax's own use"),
     }
 }

@@ -1,4 +1,4 @@
-//! Reboots through systemd, with regard for programs that have asked it not to.
+//! Reboots through systemd, after waiting for programs that hold an inhibitor lock.
 
 use std::time::Duration;
 
@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::system::System;
 use crate::base::interrupt;
 
-/// Enough for a package manager to finish. After that, getting protection back comes first.
+/// How long to wait for an inhibitor lock, which is enough for a package manager to finish. After
+/// that, getting the machine protected again comes first.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
 /// The first lock that blocks a shutdown, as `systemd-inhibit` lists it.
@@ -28,10 +29,10 @@ pub fn await_no_inhibitor(system: &System) -> Result<()> {
 
 /// Starts `systemctl reboot` or `systemctl kexec`, and returns at once.
 pub fn start(system: &System, verb: &str) -> Result<()> {
-    // Since systemd 257, inhibitors hold for root too.
+    // Since systemd 257, inhibitor locks apply to root too.
     system.run(&["systemctl", verb, "--ignore-inhibitors"]).map(drop).or_else(|error| {
-        // The shutdown may signal systemctl, and us, before it has answered. If that were
-        // reported as a failure, the controller would disarm the boot.
+        // The shutdown may signal systemctl and this process before systemctl has answered. If that
+        // were reported as a failure, the controller would disarm the boot.
         std::thread::sleep(Duration::from_millis(500));
         if interrupt::check().is_err() { Ok(()) } else { Err(error) }
     })

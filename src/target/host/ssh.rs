@@ -30,18 +30,21 @@ const OPTIONS: [&str; 6] = [
     "ControlMaster=no",
 ];
 
-// Scripts stay on one line and free of `'`, `\` and `!`, so that any login shell passes them on.
+// These scripts stay on one line and avoid `'`, `\` and `!`, so that any login shell passes them on
+// unchanged.
 const DESCRIBE: &str = "echo; echo spectax: $(uname -s) $(uname -m) $(id -u) \
                     $(cat /proc/sys/kernel/random/boot_id 2>/dev/null || echo -) \
                     $(test -O \"$1\" && test -x \"$1/spectax\" && echo present || echo absent) \
                     $(test -e \"$2\" && echo taken || echo free)";
-/// /var/tmp outlasts a reboot, and servers that drop root can still read it. It may be `noexec`.
+/// Makes the folder for the copy of spectax. /var/tmp is tried first, because it outlasts a reboot
+/// and servers that drop root can still read it. If it is `noexec`, the home folder is used.
 const MAKE_FOLDER: &str = "for top in /var/tmp \"$HOME\"; do \
                            d=$(mktemp -d \"$top/spectax.XXXXXXXX\") || continue; \
                            echo : >\"$d/spectax\"; chmod 755 \"$d\" \"$d/spectax\"; \
                            \"$d/spectax\" 2>/dev/null && break; rm -r \"$d\"; done; \
                            rm \"$d/spectax\" && echo && echo \"spectax: $d\"";
-/// A copy that was cut short is not executable, and so counts as absent.
+/// Copies the binary from standard input. A truncated copy is not made executable, and so counts as
+/// absent.
 const COPY: &str = "cat >\"$1/spectax\" && test $(wc -c <\"$1/spectax\") -eq \"$2\" && \
                     chmod 755 \"$1/spectax\" && echo && echo spectax: -";
 const ADD_LIBRARY: &str = "mkdir -p \"$1/lib\" && cat >\"$1/lib/$2\" && echo && echo spectax: -";
@@ -51,13 +54,14 @@ const VERSION: &str = "find \"$1\" -exec sync {} + 2>/dev/null; \
                        v=$(\"$1/spectax\" --version) && echo && echo spectax: $v";
 const REMOVE: &str = "test -O \"$1\" && rm -rf \"$1/lib\" \"$1/spectax\" && rmdir \"$1\"";
 
-/// A copy that one [`SshHost`] has left for the next, by host name: a plan is settled against a host
-/// before it is run there. If nobody takes it, the reaper removes it.
+/// The copies that one [`SshHost`] has left for the next, by host name. spectax connects once to
+/// complete the plan from the host's state, and again to run it. The reaper removes a copy that is
+/// not reused.
 static SPARE_COPIES: Mutex<BTreeMap<String, (String, reaper::Registration)>> =
     Mutex::new(BTreeMap::new());
 
 error_kind! {
-    /// The login is not root's, and `sudo` wants a password or is missing.
+    /// The login user is not root, and `sudo` is missing or asks for a password.
     NeedsRoot
 }
 
@@ -68,11 +72,11 @@ pub struct SshHost {
     binary: Option<PathBuf>,
     copy: Option<(String, reaper::Registration)>,
     is_root: bool,
-    /// It had an experiment's journal when it was last reached.
+    /// True if the host had an experiment's journal when it was last reached.
     pub is_taken: bool,
 }
 
-/// What a host says of itself.
+/// What the [`DESCRIBE`] script reports about a host.
 struct Description {
     system: String,
     arch: String,
@@ -92,7 +96,8 @@ impl SshHost {
             let file = whole.map_err(|e| usage(format!("cannot read {}: {e}", file.display())))?;
             ssh.extend(["-F".into(), file.display().to_string()]);
         }
-        // A shared connection does not outlive a reboot, and hangs whoever tries it.
+        // A shared SSH connection does not survive a reboot, and a client that tries to reuse it
+        // hangs.
         let options_given = OPTIONS.into_iter().chain(reboots.then_some("ControlPath=none"));
         ssh.extend(options_given.map(|option| format!("-o{option}")));
         ssh.extend(user.iter().flat_map(|user| ["-l".into(), user.into()]));
@@ -102,7 +107,7 @@ impl SshHost {
         Ok(Self { name: host.into(), ssh, binary, copy: None, is_root: false, is_taken: false })
     }
 
-    /// Copies spectax there if need be, and gives the ID of the host's boot.
+    /// Copies spectax to the host unless it is already there, and returns the host's boot ID.
     pub fn connect(&mut self) -> Result<String> {
         let spare = || SPARE_COPIES.lock().ok()?.remove(&self.name);
         self.copy = self.copy.take().or_else(spare);
@@ -118,8 +123,8 @@ impl SshHost {
         }
     }
 
-    /// Like [`SshHost::connect`], for a host that is rebooting. It waits for a boot whose ID is not
-    /// `left`, or until the watchdog has restored the host without one.
+    /// Like [`SshHost::connect`], but for a host that is rebooting. It waits for a boot whose ID is
+    /// not `left`, or until the watchdog has restored the host without a reboot.
     pub fn await_boot(&mut self, left: Option<&str>, timeout: Duration) -> Result<String> {
         let deadline = Instant::now() + timeout;
         let mut was_taken = false;
@@ -144,14 +149,14 @@ impl SshHost {
                 let waited = units::rough_duration(timeout.as_secs_f64());
                 return Err(why.context(format!(
                     "{} is not back after {waited} (--boot-timeout). If it hangs, reset it: it \
-                     then boots its default",
+                     then boots its default entry",
                     self.name
                 )));
             }
         }
     }
 
-    /// The command that runs spectax there. Call [`SshHost::connect`] first.
+    /// Builds the command that runs spectax on the host. Call [`SshHost::connect`] first.
     pub fn spectax(&self, as_root: bool, args: &[impl AsRef<str>]) -> Command {
         let binary = format!("{}/spectax", self.folder());
         let sudo = ["sudo", "-n"].into_iter().filter(|_| as_root && !self.is_root);
@@ -178,12 +183,12 @@ impl SshHost {
         command
     }
 
-    /// Runs a script with our folder and `name` as its arguments and `input` as its input, and
-    /// gives the line of its output that starts with `spectax:`.
+    /// Runs a script on the host, with spectax's folder and `name` as its arguments and `input` as
+    /// its input. Returns the rest of the output line that starts with `spectax:`.
     fn script(&self, script: &str, name: &str, input: &[u8]) -> Result<String> {
         let output = run(self.command(["sh", "-c", script, "sh", self.folder(), name]), input)?;
         let line = output.lines().find_map(|line| line.strip_prefix("spectax: "));
-        line.map(String::from).context("the host did not run our command")
+        line.map(String::from).context("the host did not run the command that was sent over SSH")
     }
 
     fn describe(&mut self) -> Result<Description> {
@@ -206,7 +211,7 @@ impl SshHost {
             .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
         check_fit(&path, &bytes, &description.system, &description.arch)?;
         let failure = format!("cannot copy spectax to {}", self.name);
-        // The folder is on the reaper's list before the slow part begins.
+        // Register the folder with the reaper before the slow copy begins.
         let folder = self.script(MAKE_FOLDER, "", b"").context(failure.clone())?;
         let remove = shell_join(["sh", "-c", REMOVE, "sh", &folder]);
         let script = shell_join(self.ssh.iter().chain([&remove]));
@@ -228,7 +233,8 @@ impl SshHost {
         Ok(description.boot)
     }
 
-    /// For a binary that does not run with the host's libraries. Gives its version.
+    /// Copies this process's loader and libraries to a host whose own libraries cannot run the
+    /// binary. Returns the version that the binary then prints.
     fn add_libraries(&self, failure: anyhow::Error) -> Result<String> {
         let needs = own_files()?;
         let Some(loader) = needs.loader.filter(|_| self.binary.is_none()) else {
@@ -253,10 +259,11 @@ impl Drop for SshHost {
     }
 }
 
-/// Runs ssh to its end. Files take its output, so that a proxy that lingers holds nothing up.
-/// They have no names, so `kill -9` leaves none.
+/// Runs ssh to completion, and returns its output. The output goes to files rather than pipes, so
+/// that a proxy command that outlives ssh delays nothing. The files are unlinked, so `kill -9`
+/// leaves none behind.
 fn run(mut command: Command, input: &[u8]) -> Result<String> {
-    // Enough for a line of 10 kB a second.
+    // The timeout allows for a link as slow as 10 kB a second.
     let timeout = Duration::from_secs(90 + input.len() as u64 / 10_000);
     let source = tempfile::tempfile()?;
     source.write_all_at(input, 0)?;
@@ -278,14 +285,15 @@ fn run(mut command: Command, input: &[u8]) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Refuses a binary for another system or CPU than `uname` names.
+/// Refuses a binary that is built for another system or architecture than the host's `uname`
+/// reports.
 fn check_fit(path: &Path, bytes: &[u8], system: &str, arch: &str) -> Result<()> {
     let built_for = match (bytes.get(..4), bytes.get(4..8), bytes.get(18..20)) {
         (Some(b"\x7fELF"), _, Some([62, 0])) => ("Linux", "x86_64"),
         (Some(b"\x7fELF"), _, Some([183, 0])) => ("Linux", "aarch64"),
         (Some(b"\xcf\xfa\xed\xfe"), Some([7, 0, 0, 1]), _) => ("Darwin", "x86_64"),
         (Some(b"\xcf\xfa\xed\xfe"), Some([12, 0, 0, 1]), _) => ("Darwin", "arm64"),
-        // Running it will tell.
+        // The architecture is not recognized, so running the binary will show whether it fits.
         (Some(b"\x7fELF" | b"\xca\xfe\xba\xbe"), ..) => return Ok(()),
         _ => return Err(usage(format!("{} is not a spectax binary", path.display()))),
     };

@@ -1,4 +1,4 @@
-//! Run-time switches: write, read everything back, and put back.
+//! Writes run-time switches, reads them back, and restores their earlier values.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,8 @@ use crate::base::error::unavailable;
 use crate::state::catalog::{Switch, switch};
 use crate::state::kernel_files::CPUS;
 
-/// Writing one of RHEL 7's switches moves others, so one pass may not be enough.
+/// How many times the switches are written. Writing one of RHEL 7's switches can change others, so
+/// one pass may not be enough.
 const PASSES: usize = 3;
 
 pub type Values = BTreeMap<String, String>;
@@ -19,11 +20,12 @@ fn file(key: &str) -> &'static str {
     switch(key).map_or("", |switch| switch.file)
 }
 
-/// Every switch that the running kernel has.
+/// The values of all the run-time switches that the running kernel has, at one moment.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub values: Values,
-    /// Switching SMT on brings up every sibling, also one that somebody had taken offline.
+    /// The CPUs that were offline. They are recorded because switching SMT on brings up every
+    /// sibling, even one that an administrator had taken offline.
     offline: Vec<String>,
 }
 
@@ -32,14 +34,17 @@ impl Snapshot {
         Self { values: system.kernel().switches(), offline: system.kernel().offline_cpus() }
     }
 
-    /// Makes the switches read like this again. One whose module has gone is left out.
+    /// Restores the switches to the values in this snapshot. A switch whose module has been
+    /// unloaded is skipped.
     pub fn put_back(&self, system: &System) -> Result<()> {
         let smt_moved = self.moved(system).iter().any(|(key, _)| *key == "smt");
         for pass in 1..=PASSES {
             for (key, value) in self.moved(system) {
-                // Where Retbleed applies, 1 selects IBRS, and only 2 brings retpolines back.
+                // On a CPU that Retbleed affects, writing 1 selects IBRS, and only 2 brings
+                // retpolines back.
                 let forced = (key, value, pass) == ("retp_enabled", "1", PASSES);
-                // Some only follow the others and refuse writes: reading back is the test.
+                // Some switches only follow others and refuse writes, so success is judged by
+                // reading back.
                 let _ = system.write_kernel_file(file(key), if forced { "2" } else { value });
             }
         }
@@ -58,10 +63,11 @@ impl Snapshot {
         all.filter(|(key, value)| now.get(*key).is_some_and(|now| now != *value)).collect()
     }
 
-    /// Why a kernel with these switches cannot take `wanted`, if that shows without writing.
+    /// The reason why a kernel with these switches cannot be set to `wanted`, if that is known
+    /// without writing.
     pub fn refusal(&self, wanted: &Values) -> Option<String> {
         wanted.iter().find_map(|(key, value)| match (switch(key), self.values.get(key)) {
-            (None, _) => Some(format!("{key} is no run-time switch")),
+            (None, _) => Some(format!("{key} is not a run-time switch")),
             (Some(Switch { file, needs, .. }), None) => {
                 Some(format!("there is no {file}: {needs}"))
             }
@@ -71,7 +77,8 @@ impl Snapshot {
     }
 }
 
-/// Writes `wanted`. Whether the values hold is for the caller to observe.
+/// Writes the values in `wanted`. The caller must read the state back to check that they took
+/// effect.
 pub fn write(system: &System, wanted: &Values) -> Result<()> {
     if let Some(reason) = Snapshot::take(system).refusal(wanted) {
         return Err(unavailable(reason));

@@ -18,7 +18,7 @@ type RunProgram = Box<dyn Fn(&[&str]) -> Result<String>>;
 pub struct System {
     root: PathBuf,
     run: RunProgram,
-    /// Is called inside every write, which a test can fail or cut short there.
+    /// A hook that is called in the middle of every write, so that a test can fail or interrupt it.
     #[cfg(test)]
     pub on_write: std::rc::Rc<dyn Fn() -> std::io::Result<()>>,
 }
@@ -83,7 +83,7 @@ impl System {
         read_value(self.path(path))
     }
 
-    /// A file's exact text: `None` only if there is no such file.
+    /// Reads a file's exact text. Returns `None` only if the file does not exist.
     pub fn text(&self, path: &str) -> Result<Option<String>> {
         match fs::read_to_string(self.path(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -108,8 +108,8 @@ impl System {
             .write_all(value.as_bytes())
     }
 
-    /// Replaces a file so that a power cut leaves the old one or the new. A file that exists keeps
-    /// its mode, and a link stays a link.
+    /// Replaces a file atomically, so that a power cut leaves either the old or the new contents.
+    /// An existing file keeps its mode, and a symbolic link stays a link.
     pub fn replace(&self, path: &str, content: &[u8], mode: u32) -> Result<()> {
         let write = || {
             let target = self.target(path);
@@ -120,7 +120,7 @@ impl System {
             let _ = fs::remove_file(&temporary);
             let mut file =
                 File::options().write(true).create_new(true).mode(0o600).open(&temporary)?;
-            // FAT has no modes, and says so.
+            // An error is ignored, because FAT has no file modes and refuses to set them.
             let _ = file.set_permissions(kept.unwrap_or(fs::Permissions::from_mode(mode)));
             #[cfg(test)]
             (self.on_write)()?;
@@ -140,7 +140,8 @@ impl System {
         sync_folder_of(&self.path(path))
     }
 
-    /// Removes a file, and any half-written replacement, durably. One that is gone is no error.
+    /// Removes a file and any half-written replacement of it, durably. It is no error if the file
+    /// is already gone.
     pub fn remove(&self, path: &str) -> Result<()> {
         let file = self.path(path);
         let _ = fs::remove_file(temporary_for(&file));
@@ -154,7 +155,7 @@ impl System {
         .with_context(|| format!("cannot remove {path}"))
     }
 
-    /// Puts on disk what another program wrote to a file.
+    /// Flushes to disk what another program wrote to a file.
     pub fn sync(&self, path: &str) -> Result<()> {
         let target = self.target(path);
         let synced = File::open(&target).and_then(|file| file.sync_all());
@@ -174,8 +175,8 @@ impl System {
     }
 }
 
-/// Root's programs are looked for here alone: `su` and `ssh` often leave `sbin` out of PATH.
-/// The last folder is where NixOS has them.
+/// The only folders in which root's programs are looked for. PATH is not used, because `su` and
+/// `ssh` often leave `sbin` out of it. The last folder is where NixOS has them.
 const PROGRAM_FOLDERS: [&str; 7] = [
     "/usr/local/sbin",
     "/usr/local/bin",
@@ -192,7 +193,8 @@ fn run_program(words: &[&str]) -> Result<String> {
     command.args(args).env("PATH", PROGRAM_FOLDERS.join(":")).env("LC_ALL", "C");
     // SELinux keeps GRUB's programs out of home folders, and they fail if they start in one.
     command.current_dir("/");
-    // Otherwise `systemctl reboot` may skip the boot loader.
+    // Without these variables, `systemctl reboot` may do a kexec or a soft reboot, which skip the
+    // boot loader.
     command.env("SYSTEMCTL_SKIP_AUTO_KEXEC", "1").env("SYSTEMCTL_SKIP_AUTO_SOFT_REBOOT", "1");
     Ok(Launcher::default().capture(command, Duration::from_secs(300))?.1)
 }

@@ -1,5 +1,5 @@
-//! Faults at seeded random points. The experiment, the controller, the host agent and the
-//! watchdog are the real ones; the machine, its connection and its trials are fakes.
+//! Injects faults at seeded random points of an experiment. The controller, the host agent and the
+//! watchdog are the real ones. The machine, its connection and its trials are fakes.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -26,7 +26,7 @@ use crate::target::fake::FakeTarget;
 enum Fault {
     ControllerKilled,
     AgentKilled,
-    /// The controller first, so that the watchdog has work to be killed in.
+    /// The controller is killed first, so that the watchdog is killed in the middle of restoring.
     WatchdogKilled,
     PowerCut,
     /// The agent finishes its call, and the reply is lost.
@@ -50,7 +50,8 @@ const FAULTS: [Fault; 9] = [
     KernelUpdate,
 ];
 
-/// Unwinds like a `kill -9`: locks are released, and no code that handles errors runs.
+/// A panic payload that simulates `kill -9`: locks are released, and no code that handles errors
+/// runs.
 #[derive(PartialEq)]
 enum Killed {
     Agent,
@@ -61,10 +62,11 @@ struct World {
     machine: FakeHost,
     plan: Plan,
     fault: Fault,
-    /// The writes, programs and calls so far.
+    /// The number of writes, programs and calls so far, each of which is a point where the fault
+    /// can strike.
     points: Cell<usize>,
     strikes_at: Cell<usize>,
-    /// The fault has struck, and has yet to have its effect.
+    /// True if the fault has struck, but has not had its effect yet.
     pending: Cell<bool>,
     trials_finished: Cell<usize>,
 }
@@ -116,7 +118,7 @@ impl World {
         let _ = Agent::new(self.machine.system()).after_boot();
     }
 
-    /// Starts the run in `file`, or resumes it. `None`: the controller was killed.
+    /// Starts or resumes the run in `file`. Returns `None` if the controller was killed.
     fn control(self: &Rc<Self>, file: &Path) -> Option<Result<()>> {
         let mut recorder = match file.exists() {
             true => Recorder::open(file).and_then(|mut open| open.resume().map(|()| open)).unwrap(),
@@ -132,7 +134,8 @@ impl World {
         for _ in 0..6 {
             if self.machine.system().list("/etc/systemd/system/multi-user.target.wants").is_empty()
             {
-                // There is none, so only spectax's own files may be left, for `spectax restore`.
+                // There is no watchdog, so only spectax's own files may be left for
+                // `spectax restore` to remove.
                 assert_eq!(self.machine.get("/proc/cmdline"), CMDLINE);
                 assert!(!self.machine.system().has(CUSTOM));
                 Agent::new(self.machine.system()).force_restore(RebootBy::User).unwrap();
@@ -163,7 +166,7 @@ struct Link {
 }
 
 impl Link {
-    /// Something that the controller asks of the machine, with what can go wrong meanwhile.
+    /// Makes one of the controller's calls to the agent, and injects any fault that is due.
     fn ask<T>(&self, act: impl FnOnce(&mut Agent) -> Result<T>) -> Result<T> {
         let (world, lost) = (&self.world, || Disconnected("the connection is lost".into()));
         let mut agent = self.agent.take().ok_or_else(lost)?;
@@ -238,7 +241,7 @@ fn plan() -> Plan {
     options.or(PlanOptions::default()).resolve(&State::default()).unwrap()
 }
 
-/// Each trial was taken in its own configuration's boot, and none twice.
+/// Checks that each trial was taken in its own configuration's boot, and that none was taken twice.
 fn check_trials(run: &Run, expected: usize) -> Result<()> {
     let mut seen = Vec::new();
     for trial in &run.trials {

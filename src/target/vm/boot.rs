@@ -19,7 +19,8 @@ use crate::plan::{Accel, Boot};
 use crate::rpc::{Call, Client, TimedOut, Transport};
 use crate::state::State;
 
-/// A guest on a working KVM is up in a few seconds, nested or not.
+/// The timeout of the first boot on KVM. Where KVM works, a guest is up in a few seconds, even when
+/// nested.
 const KVM_TIMEOUT: Duration = Duration::from_secs(30);
 const BOOT_TIMEOUT: Duration = Duration::from_secs(180);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -35,8 +36,8 @@ pub struct Guest {
 }
 
 impl VmTarget {
-    /// Emulated guests that are expected next boot at the same time. All are up, and idle, before
-    /// any is measured.
+    /// Returns a running guest for `boot`. Under emulation, the guests that are expected next are
+    /// booted at the same time. All of them are up and idle before any is measured.
     pub(super) fn boot(&mut self, boot: &Boot) -> Result<Guest> {
         if let Some(place) = self.waiting.iter().position(|(other, _)| other == boot) {
             return self.waiting.remove(place).1;
@@ -54,7 +55,8 @@ impl VmTarget {
         first
     }
 
-    /// How many guests boot together. On KVM a boot is quick, and nothing may run beside a trial.
+    /// How many guests are booted at the same time. On KVM it is one, since a boot is quick and
+    /// nothing else may run during a trial.
     pub(super) fn at_once(&self) -> usize {
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let fit = (SHARED_MIB / self.memory_mib().max(1)) as usize;
@@ -66,7 +68,7 @@ impl VmTarget {
         self.spec.options.memory.map_or(default_mib, |bytes| bytes >> 20)
     }
 
-    /// The file that QEMU loads for `kernel`, which is unpacked once.
+    /// The file that QEMU loads for `kernel`. A kernel that needs unpacking is unpacked only once.
     fn loadable(&mut self, kernel: &Path) -> Result<PathBuf> {
         if let Some((path, _)) = self.kernels.get(kernel) {
             return Ok(path.clone());
@@ -130,13 +132,13 @@ impl VmTarget {
     }
 
     fn await_boot(&self, client: &mut Client) -> Result<()> {
-        // KVM inside an emulated machine is as slow as that.
+        // KVM inside an emulated machine is as slow as the emulation, so it gets the long timeout.
         let is_quick = self.kvm_is_untested() && !State::observe().is_emulated();
         let timeout = self.spec.timeout.min(if is_quick { KVM_TIMEOUT } else { BOOT_TIMEOUT });
         let started = Instant::now();
         loop {
             match client.handshake(POLL_INTERVAL) {
-                // QEMU stays alive after this, with its guest stopped for good.
+                // After an internal error, QEMU keeps running but its guest is stopped for good.
                 Err(_) if is_register_dump(&client.other_output()) => {
                     return Err(anyhow!("it stopped the guest with an internal error"));
                 }
@@ -173,7 +175,8 @@ fn is_register_dump(text: &str) -> bool {
     ["RIP=", "KVM internal error", "Code="].iter().any(|sign| text.contains(sign))
 }
 
-/// Emulation warns of every feature of the CPU model that it lacks, on every boot.
+/// Removes the warnings that QEMU's emulation prints on every boot for each CPU feature that it
+/// lacks.
 fn without_feature_warnings(text: &str) -> String {
     text.lines()
         .filter(|line| !line.contains("doesn't support requested feature"))
@@ -182,7 +185,7 @@ fn without_feature_warnings(text: &str) -> String {
 }
 
 fn with_console(cause: &str, console: &str) -> String {
-    // After a panic QEMU ends as if all were well, which says nothing.
+    // After a kernel panic QEMU exits with status 0, which would mislead the reader.
     let cause = cause.replace("QEMU ended with exit status: 0", "it panicked or powered off");
     if console.is_empty() {
         format!("{cause}; its console is empty")

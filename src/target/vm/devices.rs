@@ -2,7 +2,8 @@
 
 use crate::workload::micro::{CARD_ADDRESSES, DISK_SERIAL};
 
-/// QEMU's arguments for what `workload` needs. The cards' hub has no way out of QEMU.
+/// QEMU's arguments for the devices that `workload` needs. The network cards share a hub that has
+/// no connection outside QEMU.
 pub fn qemu_args(workload: &str) -> Vec<String> {
     let card = |(index, address): (usize, &&str)| {
         format!(

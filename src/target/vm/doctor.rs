@@ -1,4 +1,4 @@
-//! Whether guests can run here.
+//! Checks whether this machine can run guests.
 
 use std::time::Duration;
 
@@ -8,7 +8,8 @@ use crate::runner::Runner;
 use crate::state::State;
 use crate::target::check::{Check, Outcome, Topic, blocking, install, ok, warning};
 
-/// With `boot`, it also boots one, which is the only proof that KVM works.
+/// Checks for QEMU, KVM, a kernel and virtiofsd. With `boot`, it also boots a guest, which is the
+/// only proof that KVM works.
 pub fn checks(options: &GuestOptions, boot: bool) -> Vec<Check> {
     let found = |path: anyhow::Result<std::path::PathBuf>| {
         Some(path.map_or_else(Outcome::from, |path| ok(path.display().to_string())))
@@ -23,8 +24,9 @@ pub fn checks(options: &GuestOptions, boot: bool) -> Vec<Check> {
         Ok(()) => ok("/dev/kvm opens (`doctor --on vm` boots a guest on it)"),
     };
     let virtiofsd = share::daemon_program().map(|path| ok(path.display().to_string()));
-    let missing =
-        || warning("missing, so programs run only on kernels with 9p", install("virtiofsd"));
+    let missing = || {
+        warning("missing, so a guest needs 9p in its kernel to run programs", install("virtiofsd"))
+    };
     let mut checks = Topic::Guests.checks([
         ("qemu", found(qemu::find())),
         ("kvm", (options.accel != Some(Accel::Tcg)).then(kvm)),

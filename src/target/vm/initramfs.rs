@@ -10,7 +10,7 @@ use cpio::newc::{Builder, ModeFileType, trailer};
 
 use crate::runner;
 
-/// `extra` holds further files, by their path in the guest.
+/// Writes the initramfs to `path`. `extra` holds further files, each with its path in the guest.
 pub fn write(path: &Path, extra: &[(String, Vec<u8>)]) -> Result<()> {
     let own = runner::own_files()?;
     let mut archive = Archive {
@@ -22,7 +22,7 @@ pub fn write(path: &Path, extra: &[(String, Vec<u8>)]) -> Result<()> {
         std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
     };
     archive.file(Path::new("init"), &read(&own.binary)?)?;
-    // The cache tells the loader of libraries outside its default folders.
+    // The loader needs its cache to find libraries outside its default folders.
     let cache = own
         .loader
         .as_ref()
@@ -42,7 +42,8 @@ struct Archive {
 }
 
 impl Archive {
-    /// The kernel makes no folder that the archive does not list first.
+    /// Adds a file after its parent folders, since the kernel creates only the folders that the
+    /// archive lists.
     fn file(&mut self, path: &Path, content: &[u8]) -> Result<()> {
         let path = path.strip_prefix("/").unwrap_or(path);
         let folders: Vec<&Path> =

@@ -1,4 +1,4 @@
-//! A kernel booted in QEMU, with this binary as its init.
+//! The target that boots a kernel in QEMU for each configuration, with this binary as its init.
 
 mod boot;
 mod devices;
@@ -35,9 +35,10 @@ use crate::workload::{Spec, micro};
 #[derive(Default, Serialize, Deserialize)]
 pub struct GuestSpec {
     options: GuestOptions,
-    /// A workload or a prefix runs programs, which come from a view of the host's root.
+    /// True if a workload or a command prefix runs programs, for which the guest needs the host's
+    /// files.
     runs_programs: bool,
-    /// The kernel modules that probes need, and QEMU's arguments for their devices.
+    /// The kernel modules that the probes need. `devices` has QEMU's arguments for their devices.
     modules: Vec<String>,
     devices: Vec<String>,
     timeout: Duration,
@@ -63,9 +64,9 @@ impl GuestSpec {
 pub struct VmTarget {
     spec: GuestSpec,
     qemu: PathBuf,
-    /// A guest has come up, so the accelerator works.
+    /// True once a guest has booted, which proves that the accelerator works.
     has_booted: bool,
-    /// For each kernel, the file that QEMU loads, and the folder of that.
+    /// For each kernel, the file that QEMU loads, and the scratch folder for its unpacked copy.
     kernels: BTreeMap<PathBuf, (PathBuf, Scratch)>,
     expected: Vec<Boot>,
     /// Guests that were booted ahead of their turn.
@@ -115,17 +116,20 @@ impl VmTarget {
     }
 }
 
-/// The image that was `named`, or else the running kernel's, if it can be read.
+/// The kernel image that was `named`, or else the running kernel's. Fails if it cannot be read.
 fn kernel_image(named: Option<&Path>) -> Result<PathBuf> {
     let path = named.map_or_else(running_kernel, |path| Ok(path.to_owned()))?;
     let name = shell_join([path.to_string_lossy()]);
     match std::fs::File::open(&path).and_then(|file| file.metadata()) {
         Ok(meta) if meta.is_file() && meta.len() > 0 => Ok(path),
-        Ok(_) => Err(refusal(format!("{name} is no kernel image"), "give --kernel a vmlinuz file")),
+        Ok(_) => {
+            Err(refusal(format!("{name} is not a kernel image"), "give --kernel a vmlinuz file"))
+        }
         Err(error) => Err(refusal(
             format!("cannot read the kernel {name} ({error})"),
             match error.kind() {
-                // As on Ubuntu. The copy's header still leads to its modules.
+                // Ubuntu lets only root read its kernels. The modules of a copy are still found, by
+                // the release in its header.
                 std::io::ErrorKind::PermissionDenied => {
                     format!("run `sudo install -m 644 {name} vmlinuz`, and add --kernel vmlinuz")
                 }

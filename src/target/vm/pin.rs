@@ -23,7 +23,8 @@ pub fn vcpus(qemu: u32) -> Result<()> {
     pairs.try_for_each(|(thread, cpu)| pin_task(Pid::from_raw(thread.tid.cast_signed()), cpu))
 }
 
-/// From the last CPU down, as the first takes the most interrupts, and sibling threads at the end.
+/// Orders the host's CPUs for pinning. The last CPU comes first, since CPU 0 takes the most
+/// interrupts, and the second thread of each core comes at the end.
 fn best_first(mut cpus: Vec<usize>, core: impl Fn(usize) -> Option<String>) -> Vec<usize> {
     let mut taken = HashSet::new();
     cpus.reverse();

@@ -1,13 +1,14 @@
 //! Unpacks an x86 kernel on the host, for QEMU to start at its PVH entry point.
 //!
-//! An emulated CPU spends a third of a boot on that. The kernel's own unpacker also chooses its
-//! random address, so guests on KVM, whose figures count, keep it.
+//! An emulated CPU spends a third of a boot on unpacking the kernel. Guests on KVM, whose timings
+//! matter, still unpack it themselves, because the kernel's own unpacker also randomizes its
+//! address.
 
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-/// The first bytes of a compressed stream, and the program that reads it.
+/// The magic bytes of each compression format, and the program that unpacks it.
 const METHODS: [(&[u8], &str); 4] = [
     (b"\x28\xb5\x2f\xfd", "zstd"),
     (b"\xfd7zXZ", "xz"),
@@ -15,17 +16,19 @@ const METHODS: [(&[u8], &str); 4] = [
     (b"\x1f\x8b", "gzip"),
 ];
 const PT_NOTE: usize = 4;
-/// How an ELF note of type `XEN_ELFNOTE_PHYS32_ENTRY` goes on after its two lengths.
+/// The bytes of an ELF note of type `XEN_ELFNOTE_PHYS32_ENTRY` that follow its two length fields.
 const ENTRY_NOTE: &[u8] = b"\x12\0\0\0Xen\0";
 
-/// Writes the ELF file inside the bzImage `kernel` to `path`. `None` if there is none, if it has
-/// no such entry point, or if the program to unpack it is missing: the image then boots as it is.
+/// Writes the ELF file inside the bzImage `kernel` to `path`. Returns `None` if there is no such
+/// file, if it has no PVH entry point, or if the program to unpack it is missing. The caller then
+/// boots the image as it is.
 pub fn unpack(kernel: &Path, path: &Path) -> Option<()> {
     let image = fs::read(kernel).ok()?;
     let (payload, size) = payload(&image)?;
     let (_, program) = METHODS.iter().find(|(magic, _)| payload.starts_with(magic))?;
     let packed = path.with_extension("packed");
-    // The size follows the stream, except that gzip ends with it anyway.
+    // Drop the four bytes of unpacked size that follow the stream. In gzip they are part of the
+    // stream.
     fs::write(&packed, &payload[..payload.len() - if *program == "gzip" { 0 } else { 4 }]).ok()?;
     let mut command = Command::new(program);
     command.arg("-dc").stdin(File::open(&packed).ok()?).stdout(File::create(path).ok()?);
@@ -65,7 +68,7 @@ mod tests {
 
     use super::*;
 
-    /// An ELF file of one note, and a bzImage that holds it.
+    /// Builds an ELF file with one note, and a bzImage that holds it.
     fn kernel(note: &[u8]) -> (Vec<u8>, Vec<u8>) {
         let mut elf = [b"\x7fELF\x02", &[0; 115][..], note].concat();
         for (at, value) in [(32, 64), (56, 1), (64, PT_NOTE), (72, 120), (96, note.len())] {

@@ -1,4 +1,4 @@
-//! Boots a guest on a host that is itself the target, and passes the controller's calls on.
+//! Boots a guest on a remote or rebooted host, and relays the controller's calls to it.
 
 use anyhow::{Context, Result};
 
@@ -6,10 +6,11 @@ use super::{GuestSpec, VmTarget};
 use crate::plan::{Boot, Plan};
 use crate::rpc::Server;
 
-/// The hidden verb that runs [`relay`].
+/// The hidden subcommand that runs [`relay`].
 pub const VERB: &str = "__guest";
 
-/// The arguments that make spectax serve such a guest on its standard input and output.
+/// The arguments that make spectax boot a guest for `boot`, and serve its runner on standard input
+/// and output.
 pub fn relay_args(plan: &Plan, boot: &Boot) -> Result<[String; 2]> {
     Ok([VERB.to_owned(), serde_json::to_string(&(GuestSpec::of(plan), boot))?])
 }

@@ -20,10 +20,12 @@ use crate::launch::Launcher;
 use crate::runner::init::share::{FOLDER, Manifest, TAG, View};
 use crate::workload::app::{default_data_folder, program};
 
-/// The most that a guest's disk may grow to. It takes only the space that is written.
+/// The largest size of a guest's disk. The image is sparse, so it takes only the space that is
+/// written.
 const LARGEST_DISK: u64 = 1 << 40;
 
-/// Variables that name things of the host's session, which a guest does not have.
+/// The environment variables that are not passed to a guest, because they refer to the host's
+/// session.
 const HOST_ONLY: [&str; 6] = [
     "TMPDIR",
     "SPECTAX_SELF",
@@ -33,23 +35,26 @@ const HOST_ONLY: [&str; 6] = [
     "DBUS_SESSION_BUS_ADDRESS",
 ];
 
-/// What one boot needs. It must outlive QEMU.
+/// The QEMU arguments, files and daemon that share the host's files with one guest. This must
+/// outlive QEMU.
 #[derive(Default)]
 pub struct Share {
     pub qemu_args: Vec<OsString>,
-    /// Paths in the initramfs, and their content.
+    /// The files to add to the initramfs, each with its path and contents.
     pub files: Vec<(String, Vec<u8>)>,
     daemon: Option<virtiofs::Daemon>,
     scratch: Vec<Scratch>,
 }
 
 impl Share {
-    /// For a guest that runs none of the host's programs. Modules that `kernel` lacks are left out.
+    /// Prepares only kernel modules, for a guest that runs none of the host's programs. Modules
+    /// that `kernel` lacks are left out.
     pub fn modules_only(kernel: &Path, modules: &[&str]) -> Result<Self> {
         Self::default().pack(&Modules::of(kernel), modules, None)
     }
 
-    /// For a guest of `memory_mib` that boots `kernel`, and also loads `extra_modules`.
+    /// Shares the host's files with a guest that has `memory_mib` of memory and boots `kernel`. The
+    /// guest also loads `extra_modules`.
     pub fn start(kernel: &Path, memory_mib: u64, extra_modules: &[&str]) -> Result<Self> {
         let modules = Modules::of(kernel);
         let mut share = Self::default();
@@ -70,7 +75,8 @@ impl Share {
                 )));
             }
         }
-        // Of a kernel that came with no list, only the guest can tell which of the two it has.
+        // If the kernel has no list of its modules, offer both virtiofs and 9p, and let the guest
+        // use the one that it has.
         if share.daemon.is_none() || !modules.known() {
             share.offer_9p();
         }
@@ -105,14 +111,14 @@ impl Share {
     }
 
     fn offer_virtiofs(&mut self, memory_mib: u64, has_alternative: bool) -> Result<()> {
-        // A socket's path is short, and TMPDIR need not be.
+        // The length of a socket's path is limited, so /tmp is used if TMPDIR is too long.
         let temporary = Some(std::env::temp_dir()).filter(|path| path.as_os_str().len() < 60);
         let scratch = Scratch::inside(&temporary.unwrap_or_else(|| "/tmp".into()))?;
         let socket = scratch.path().join("root.sock");
         self.daemon = Some(virtiofs::serve(&socket, scratch.path(), has_alternative)?);
         self.add("-chardev", with_path("socket,id=host-root,path=", &socket));
         self.add("-device", format!("vhost-user-fs-pci,chardev=host-root,tag={TAG}"));
-        // The daemon reads and writes the guest's memory directly.
+        // The guest's memory must be shared, because the daemon reads and writes it directly.
         self.add("-object", format!("memory-backend-memfd,id=ram,size={memory_mib}M,share=on"));
         self.add("-machine", "memory-backend=ram");
         self.scratch.push(scratch);
@@ -125,7 +131,8 @@ impl Share {
         self.add("-device", format!("virtio-9p-pci,fsdev=host-9p,mount_tag={TAG}"));
     }
 
-    /// A new, sparse ext4 image, a little smaller than the host's free space.
+    /// Gives the guest a new, sparse ext4 image that is a little smaller than the host's free
+    /// space.
     fn offer_disk(&mut self) -> Result<()> {
         let mut format = Command::new(program("mke2fs", "e2fsprogs")?);
         let scratch = Scratch::inside(&default_data_folder())?;
@@ -143,7 +150,8 @@ impl Share {
     }
 }
 
-/// QEMU reads a doubled comma as part of a value.
+/// Appends `path` to a QEMU option string. Commas in the path are doubled, which is how QEMU
+/// escapes them.
 pub fn with_path(options: &str, path: &Path) -> OsString {
     let pieces: Vec<&[u8]> = path.as_os_str().as_bytes().split(|&byte| byte == b',').collect();
     OsString::from_vec([options.as_bytes(), &pieces.join(&b",,"[..])].concat())

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use crate::base::error::usage;
 use crate::workload::app::program;
 
-/// `kernel` itself, or the image inside it as a file in `folder`.
+/// Unpacks `kernel` into `folder` if it is a zboot image, and returns the path of the file to boot.
 pub fn unpacked(kernel: &Path, folder: &Path) -> Result<PathBuf> {
     let mut image = Vec::new();
     let mut file = File::open(kernel)?;
@@ -31,7 +31,8 @@ pub fn unpacked(kernel: &Path, folder: &Path) -> Result<PathBuf> {
     fs::write(&path, payload)?;
     let output =
         Command::new(program(name, package)?).arg("-dc").stdin(File::open(&path)?).output()?;
-    // Some kernels count the unpacked size, which follows the stream, as part of it.
+    // Some kernels include the unpacked size, which follows the stream, in the payload. The
+    // unpacker then fails on those bytes, although its output is complete.
     let is_whole = payload.ends_with(&(output.stdout.len() as u32).to_le_bytes());
     if output.stdout.is_empty() || !(output.status.success() || is_whole) {
         return Err(refused(String::from_utf8_lossy(&output.stderr).trim()));

@@ -1,4 +1,5 @@
-//! What an experiment has changed, or is about to, in a place that only root can write.
+//! The journal, which records what an experiment has changed on a machine or is about to change.
+//! Only root can write to it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -20,31 +21,34 @@ const PARENT: &str = "/var/lib/spectax";
 pub const FOLDER: &str = "/var/lib/spectax/experiment";
 pub const FILE: &str = "/var/lib/spectax/experiment/journal.json";
 
-/// A later release has to undo what an earlier one began, so the stored names never change.
+/// The state of an unfinished experiment. The stored field names must never change, because a later
+/// release has to be able to undo what an earlier one began.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Journal {
     #[serde(rename = "terms")]
     pub lease: Lease,
     #[serde(rename = "home")]
     pub original: OriginalState,
-    /// `None` in an experiment that never reboots.
+    /// The way to boot the machine, or `None` in an experiment that never reboots.
     pub loader: Option<Loader>,
-    /// The switches before the first write, and the ID of the boot that they were written in.
+    /// The ID of the boot in which run-time switches were written, and their values before the
+    /// first write.
     pub switched: Option<(String, Snapshot)>,
-    /// The boot that was asked for, until the controller has seen how it went.
+    /// The boot that was requested. It is cleared once the controller has checked how it went.
     pub attempt: Option<Attempt>,
     pub boots: usize,
     pub failed: Vec<(Boot, String)>,
-    /// The ID of the last boot that was told to reboot.
+    /// The ID of the most recent boot from which a reboot was requested.
     #[serde(rename = "leaving")]
     pub rebooting_from: Option<String>,
-    /// Set once the experiment is being undone.
+    /// Who will reboot the machine. This is set once restoring has begun.
     #[serde(rename = "returning")]
     pub restoring: Option<RebootBy>,
     /// The IDs of the boots from which a reboot into the original state was tried.
     #[serde(rename = "returns")]
     pub restore_boots: Vec<String>,
-    /// The boot entries that had copied an experiment's parameters, and were put right.
+    /// The boot entries that a kernel update gave the experiment's parameters, and that have been
+    /// repaired.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mended: Vec<String>,
     /// The folder that a remote controller has copied spectax into.
@@ -52,31 +56,32 @@ pub struct Journal {
     pub copy: Option<PathBuf>,
 }
 
-/// What the user agreed to.
+/// The terms of the experiment that the user agreed to.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Lease {
-    /// A digest of the plan and of where its results go.
+    /// The experiment's ID, which is a digest of the plan and of the result file's location.
     pub id: String,
-    /// Where the results go, in words.
+    /// The location of the result file, for messages.
     pub results: String,
-    /// The most boots that it may ask for. 0: it does not reboot.
+    /// The most boots that the experiment may request, or 0 if it does not reboot.
     #[serde(rename = "most_boots")]
     pub max_boots: usize,
     pub method: Option<BootMethod>,
-    /// The controller is on another machine, so losing it may be only a pause.
+    /// True if the controller is on another machine, so that it may come back after its connection
+    /// is lost.
     pub remote: bool,
     pub restore_after: Duration,
     #[serde(rename = "carry")]
     pub resume: Option<ResumeInfo>,
 }
 
-/// How `--on reboot` goes on after each boot.
+/// What is needed to resume an `--on reboot` run after each boot.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ResumeInfo {
     pub file: PathBuf,
     pub folder: PathBuf,
     pub env: BTreeMap<String, String>,
-    /// The user gave `--yes`. Agreeing at the prompt covers only what the prompt showed.
+    /// True if the user gave `--yes`. Agreeing at the prompt covers only what the prompt showed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub yes: bool,
 }
@@ -85,9 +90,9 @@ pub struct ResumeInfo {
 pub struct Attempt {
     pub boot: Boot,
     pub release: Option<String>,
-    /// The ID of the boot that asked for it.
+    /// The ID of the boot that was running when this one was requested.
     pub from: String,
-    /// It came up, but no controller reached it, so the watchdog rebooted.
+    /// True if the machine booted but no controller reached it, so the watchdog rebooted it.
     pub unreached: bool,
 }
 
@@ -98,11 +103,11 @@ pub enum RebootBy {
     Controller,
     #[serde(rename = "guard")]
     Watchdog,
-    /// The user, at a time of their choosing.
+    /// The user reboots it, at a time of their choosing.
     User,
 }
 
-/// The machine as it was found.
+/// The state of the machine before the experiment changed anything.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct OriginalState {
     pub release: String,
@@ -125,10 +130,10 @@ impl OriginalState {
         })
     }
 
-    /// How the boot of `now` differs from this one.
+    /// Describes how the kernel or the boot parameters of `now` differ from these, if they do.
     pub fn boot_difference(&self, now: &Self) -> Option<String> {
         if now.release != self.release {
-            Some(format!("it runs {} and not {}", now.release, self.release))
+            Some(format!("it runs kernel {} instead of {}", now.release, self.release))
         } else if !cmdline::is_restored(
             &cmdline::words(&now.cmdline),
             &cmdline::words(&self.cmdline),
@@ -157,7 +162,7 @@ impl Journal {
         for folder in [PARENT, FOLDER].into_iter().filter(|folder| !system.has(folder)) {
             fs::create_dir_all(system.path(folder))
                 .with_context(|| format!("cannot make {folder}"))?;
-            // Anybody may see that there is a journal, so that `status` can warn.
+            // Any user may see that a journal exists, so that `spectax status` can warn of it.
             fs::set_permissions(system.path(folder), fs::Permissions::from_mode(0o755))?;
             system.sync(folder)?;
         }
@@ -171,13 +176,14 @@ impl Journal {
             check_owner(system)?;
             fs::remove_dir_all(system.path(FOLDER))?;
         }
-        // Stays if anybody keeps other things there.
+        // The parent folder is left in place if it holds anything else.
         let _ = fs::remove_dir(system.path(PARENT));
         Ok(())
     }
 }
 
-/// Root runs what is in the folder, so nobody else may be able to put anything there.
+/// Fails unless only root can write to the journal's folders, because root runs the copy of spectax
+/// that is kept there.
 fn check_owner(system: &System) -> Result<()> {
     for folder in [PARENT, FOLDER] {
         let meta = fs::metadata(system.path(folder))?;

@@ -26,10 +26,11 @@ pub fn step(system: &System) -> Result<File> {
     Ok(file)
 }
 
-/// Take it during a step, so that [`controller`] never sees it without its process ID.
+/// Takes the controller lock, and writes this process's ID into it. Call this while holding the
+/// step lock, so that [`controller`] never sees the lock without the ID.
 pub fn take_controller(system: &System) -> Result<File> {
     let lock = open(system, CONTROLLER)?;
-    // The watchdog holds it for a moment whenever it finds it free.
+    // Retry for a while, since the watchdog briefly takes the lock whenever it becomes free.
     if !within(Duration::from_secs(2), || lock.try_lock().is_ok()) {
         let why =
             "an experiment is running on this machine: wait, or end it with `spectax restore`";
@@ -40,7 +41,7 @@ pub fn take_controller(system: &System) -> Result<File> {
     Ok(lock)
 }
 
-/// The controller that holds the lock now. Call it during a step.
+/// The process that holds the controller lock, if any. Call this while holding the step lock.
 pub fn controller(system: &System) -> Result<Option<Pid>> {
     let taken = open(system, CONTROLLER)?.try_lock_shared().is_err();
     Ok(last_controller(system).filter(|_| taken))
@@ -50,17 +51,18 @@ pub fn last_controller(system: &System) -> Option<Pid> {
     Pid::from_raw(system.value(CONTROLLER)?.parse().ok()?)
 }
 
-/// Sleeps in the kernel, so that nothing wakes up beside a trial.
+/// Blocks until the controller lock is free. It does not poll, so nothing wakes up during a trial.
 pub fn await_no_controller(system: &System) -> Result<()> {
     Ok(open(system, CONTROLLER)?.lock_shared()?)
 }
 
-/// Ends the controller, if there is one, with time to stop its workloads first.
+/// Ends the controller, if there is one. It gets SIGTERM first, and time to stop its workloads.
 pub fn stop_controller(system: &System) -> Result<()> {
     for signal in [Signal::TERM, Signal::KILL] {
         let step = step(system)?;
         let Some(pid) = controller(system)? else { return Ok(()) };
-        // A child of ours holds an earlier lock of ours until it has started its program.
+        // The holder may seem to be this process, because a child that it has forked keeps an
+        // earlier lock until it calls `exec`.
         if pid != rustix::process::getpid() {
             kill_process(pid, signal).context("cannot stop the experiment's controller")?;
         }

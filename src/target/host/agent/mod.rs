@@ -1,5 +1,5 @@
-//! The host agent: the part that runs on the machine, as root.
-//! Every step is in the journal before it is taken.
+//! The host agent, which runs as root on the machine that is being changed. It writes every step to
+//! the journal before taking it.
 
 mod journal;
 mod locks;
@@ -39,51 +39,56 @@ pub struct Agent {
     controller_lock: Option<File>,
 }
 
-/// What can be known before anything is changed.
+/// What the agent can tell the controller before anything is changed.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Preflight {
-    /// For each configuration, why the machine cannot take it.
+    /// For each configuration, the reason why the machine cannot run it, if there is one.
     pub refusals: Vec<Option<String>>,
-    /// How it would be booted.
+    /// A description of the boot method that would be used.
     pub method: Option<String>,
     /// The machine's own mitigation parameters.
     pub inherited: Vec<String>,
-    /// An earlier controller of this experiment has left it unfinished.
+    /// True if an earlier controller left this experiment unfinished.
     pub underway: bool,
-    /// What `spectax doctor` warns of.
+    /// The warnings from the checks of `spectax doctor`.
     pub warnings: Vec<Check>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum BootStatus {
-    /// The running boot is not a fresh one of this configuration.
+    /// The running boot is not a new one that was requested for this configuration.
     NotRequested,
     Idle,
     Busy,
 }
 
 rpc::service! {
-    /// What a controller asks of the machine that it changes.
+    /// The calls that a controller makes to the machine that it changes.
     pub trait HostAgent {
-        /// Changes nothing.
+        /// Runs the checks of `spectax doctor`, and changes nothing.
         fn examine(&mut self, asked: Examination) -> Result<Vec<Check>>;
-        /// Changes nothing, and fails if a reboot is not safe.
+        /// Checks whether the machine can run these configurations, and changes nothing. Fails if
+        /// the experiment needs reboots and they are not safe.
         fn preflight(&mut self, lease: Lease, machines: Vec<MachineConfig>) -> Result<Preflight>;
-        /// Starts an experiment, or takes up the same one after its controller was lost.
+        /// Starts an experiment, or continues the same one after its controller was lost.
         fn claim(&mut self, lease: Lease) -> Result<()>;
         /// Takes the controller lock again after a reboot.
         fn attach(&mut self, id: String) -> Result<()>;
-        /// Sets up the next boot, and only that one, to be `boot`.
+        /// Arranges for the next boot, and only that one, to be `boot`.
         fn arm(&mut self, boot: Boot) -> Result<()>;
-        /// Starts whatever boot is armed, or else the default, and returns at once.
+        /// Reboots into the armed boot, or else into the default entry, without waiting for the
+        /// reboot.
         fn reboot(&mut self) -> Result<()>;
-        /// Checks that this is the boot that was armed for `boot`, and waits for it to fall idle.
+        /// Checks that the running boot is the one armed for `boot`, and waits up to `settle` for
+        /// the machine to become idle.
         fn confirm_boot(&mut self, boot: Boot, settle: Duration) -> Result<BootStatus>;
-        /// Sets the run-time switches in `wanted`, and all others as this boot had them.
+        /// Sets the run-time switches in `wanted`, and returns all others to their earlier values
+        /// in this boot.
         fn switch(&mut self, wanted: Values) -> Result<()>;
         /// Undoes the experiment `id`, and leaves any other alone.
         fn release(&mut self, id: String, by: RebootBy) -> Result<Restored>;
-        /// Stops any controller, so that it measures nothing half undone, and undoes its work.
+        /// Undoes any experiment. Its controller is stopped first, so that it does not measure a
+        /// machine that is half restored.
         fn force_restore(&mut self, by: RebootBy) -> Result<Restored>;
     }
 }
@@ -102,7 +107,7 @@ impl HostAgent for Agent {
             let booted = journal.loader.as_ref().map(|_| self.prepare(&journal, &machine.boot));
             match booted {
                 Some(Err(error)) => Some(format!("{error:#}")),
-                // Another boot may have other switches.
+                // The switches cannot be checked yet, because another boot may have different ones.
                 _ if machine.boot != Boot::default() => None,
                 Some(_) => journal.original.switches.refusal(&machine.switches),
                 None => switches.refusal(&machine.switches),
@@ -119,7 +124,7 @@ impl HostAgent for Agent {
 
     fn claim(&mut self, lease: Lease) -> Result<()> {
         if lease.remote && self.journal()?.is_some_and(|journal| journal.lease.id == lease.id) {
-            // The far end of a dropped connection can linger.
+            // The agent of a dropped connection may still be running, and holding the lock.
             locks::stop_controller(&self.system)?;
         }
         let _step = locks::step(&self.system)?;
@@ -149,11 +154,14 @@ impl HostAgent for Agent {
                 return Err(BootFailed(why.clone()).into());
             }
             let most = journal.lease.max_boots;
-            ensure!(journal.boots < most, "the run has had {most} boots, and is still not done");
+            ensure!(
+                journal.boots < most,
+                "the run is not done, but has reached its limit of {most} boots"
+            );
             let (entry, words) = self.prepare(journal, &boot)?;
             ostree::check(&self.system, &words)?;
             let (release, from) = (entry.release.clone(), self.system.kernel().boot_id()?);
-            // If no other kernel was asked for, any other is a fault.
+            // Unless the configuration names a kernel, the original one must come up.
             let release = if boot.kernel.is_some() {
                 release
             } else {
@@ -163,7 +171,8 @@ impl HostAgent for Agent {
             journal.attempt = Some(Attempt { boot, release, from, unreached: false });
             journal.boots += 1;
             journal.save(&self.system)?;
-            // kexec would hand the next kernel CPUs that are still switched.
+            // Undo the switches first, or kexec would leave their settings in the CPUs for the next
+            // kernel.
             self.undo_switches(journal)?;
             kernel_updates::pin(&self.system, &journal.original.cmdline)?;
             loader(journal)?.arm(&self.system, &entry, &words)
@@ -241,7 +250,8 @@ impl Agent {
         Journal::load(&self.system)
     }
 
-    /// The journal of this experiment, or one that would start it.
+    /// Loads the journal of this experiment, or builds a new one without saving it. Fails if
+    /// another experiment has the machine.
     fn journal_for(&self, lease: &Lease) -> Result<Journal> {
         match self.journal()? {
             Some(journal) if journal.lease.id == lease.id => Ok(journal),
@@ -263,7 +273,8 @@ impl Agent {
         }
     }
 
-    /// Makes the doctor's checks, and gives its warnings unless something is blocked.
+    /// Runs the checks of `spectax doctor`. Fails if any is blocked, and otherwise returns the
+    /// warnings.
     fn check_before(&mut self, lease: &Lease) -> Result<Vec<Check>> {
         let topics =
             [Topic::Noise].into_iter().chain((lease.max_boots > 0).then_some(Topic::Reboots));
@@ -281,7 +292,8 @@ impl Agent {
         Ok(checks)
     }
 
-    /// One step of an experiment that is still going.
+    /// Calls `act` on the journal while holding the step lock. Fails if the experiment has been
+    /// undone, or is being undone.
     fn step<T>(&self, act: impl FnOnce(&mut Journal) -> Result<T>) -> Result<T> {
         let _step = locks::step(&self.system)?;
         let journal =
@@ -292,7 +304,8 @@ impl Agent {
     fn prepare(&self, journal: &Journal, boot: &Boot) -> Result<(BootEntry, Vec<String>)> {
         let original = cmdline::words(&journal.original.cmdline);
         let mut params = boot.params.clone();
-        // SMT may be off by hand, or for the sake of a mitigation that this boot goes without.
+        // Keep SMT off if it was off. It may have been turned off at run time, or by a mitigation
+        // that this boot drops.
         if journal.original.switches.values.get("smt").is_some_and(|smt| smt == "off")
             && !original.iter().chain(&params).any(|word| word.starts_with("nosmt"))
             && !cmdline::asks_for_smt(&original, &params)
@@ -332,7 +345,7 @@ impl Agent {
     fn boot_failure(&self, attempt: &Attempt) -> Result<Option<String>> {
         let running = self.system.kernel().release()?;
         Ok(if attempt.unreached {
-            Some("it booted, but could not be reached, and went back to its default".into())
+            Some("it booted, but could not be reached, and went back to its default entry".into())
         } else if !cmdline::is_experiment(&self.system.kernel().cmdline()?) {
             Some("it did not boot, and the machine came back on its default entry".into())
         } else {
@@ -355,7 +368,8 @@ fn loader(journal: &Journal) -> Result<&Loader> {
     journal.loader.as_ref().context("this experiment was not allowed to reboot")
 }
 
-/// On a host: the folder that a controller copied spectax into, if this process was started from one.
+/// The folder on this host that a remote controller copied spectax into, if this process was
+/// started from there.
 fn own_copy() -> Option<PathBuf> {
     let folder = crate::base::dirs::own_program().ok()?.parent()?.to_owned();
     regex!(r"^spectax\.[[:alnum:]]{8}$").is_match(folder.file_name()?.to_str()?).then_some(folder)

@@ -8,18 +8,20 @@ use super::journal::{Journal, OriginalState, RebootBy};
 use super::{Agent, loader, locks, unit};
 use crate::state::kernel_files::PANIC_TIMEOUT;
 
-/// The default entry gets one try, and a one-shot boot of the original kernel another.
+/// The most reboots that restoring may take: one into the default entry, and then a one-shot boot
+/// of the original kernel.
 const MAX_RESTORE_BOOTS: usize = 2;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Restored {
     /// There was no experiment.
     Untouched,
-    /// On the original kernel and parameters, with what else is not as it was.
+    /// The machine runs its original kernel and parameters. `notes` lists anything else that
+    /// differs.
     Done { notes: Vec<String> },
-    /// All is undone that can be without a reboot.
+    /// Everything that can be undone without a reboot has been undone.
     NeedsReboot,
-    /// The same, and the user has asked for no reboot.
+    /// A reboot is still needed, and the user has chosen to do it themselves.
     LeftToUser,
 }
 
@@ -49,13 +51,13 @@ impl Agent {
         }
         let step = locks::step(&self.system)?;
         if let Some(journal) = self.journal()? {
-            // A full disk must not stand in the way of undoing.
+            // A failure to save is ignored, so that a full disk does not prevent restoring.
             let _ = Journal { restoring: Some(by), ..journal }.save(&self.system);
         }
         drop(step);
         locks::stop_controller(&self.system)?;
         Ok(match self.restore(by)? {
-            // The controller restored the machine as it stopped.
+            // The controller restored the machine itself while it was stopping.
             Restored::Untouched => Restored::Done { notes: Vec::new() },
             restored => restored,
         })
@@ -66,7 +68,8 @@ impl Agent {
         self.restore_locked(by)
     }
 
-    /// A controller may come back to find that another experiment has begun.
+    /// Restores the machine unless it belongs to an experiment other than `id`. A controller that
+    /// reconnects may find that another experiment has begun.
     pub(super) fn restore_if_ours(&self, id: &str, by: RebootBy) -> Result<Restored> {
         let _step = locks::step(&self.system)?;
         match self.journal()? {
@@ -100,7 +103,8 @@ impl Agent {
         let (boot, ours) = (system.kernel().boot_id()?, cmdline::is_experiment(&now.cmdline));
         journal.restore_boots.retain(|earlier| *earlier != boot);
         match loader.disarm(system) {
-            // Protection comes first. What is left of the entry is removed after the reboot.
+            // Getting the machine protected again comes first. What is left of the one-shot entry
+            // is removed after the reboot.
             Err(_) if ours && journal.restore_boots.is_empty() && !loader.is_armed(system) => {}
             disarmed => disarmed?,
         }
@@ -113,7 +117,7 @@ impl Agent {
             notes.extend(put_back.err().map(|error| error.to_string()));
             notes.extend(self.leave_failsafe(&journal.original, &now));
             let mended =
-                |file| format!("{file} had copied the experiment's parameters, and was mended");
+                |file| format!("{file} had copied the experiment's parameters, and was repaired");
             notes.extend(journal.mended.iter().map(mended));
             self.uninstall()?;
             return self.check_entries().map(|()| Restored::Done { notes });
@@ -167,13 +171,14 @@ impl Agent {
             let _ = self.system.write_kernel_file(PANIC_TIMEOUT, seconds);
         }
         Some(
-            "its default entry is another, so this is a one-shot boot, whose command line also has \
-             `panic=10`"
+            "its default entry is a different one, so this is a one-shot boot, whose command line \
+             also has `panic=10`"
                 .into(),
         )
     }
 
-    /// The running boot says nothing about the next one.
+    /// Fails if a boot entry has an experiment's parameters. The running boot may be fine while the
+    /// next one would be unprotected.
     fn check_entries(&self) -> Result<()> {
         let copies = kernel_updates::copies(&self.system);
         let (detail, fix) = kernel_updates::describe(&copies);
@@ -188,7 +193,8 @@ impl Agent {
     }
 }
 
-/// New microcode, or a module that is not loaded yet, changes these with nothing being wrong.
+/// Describes the vulnerability files that read differently than before the experiment. These are
+/// notes and not errors, since new microcode or a module that is not loaded yet also changes them.
 fn changed_protection(original: &OriginalState, now: &OriginalState) -> Vec<String> {
     let changed = original.vulnerabilities.iter().filter_map(|(name, before)| {
         let after = now.vulnerabilities.get(name).filter(|after| *after != before)?;

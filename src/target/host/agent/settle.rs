@@ -1,4 +1,4 @@
-//! Waits until a machine that has just booted is done with booting.
+//! Waits until a machine that has just booted has finished starting its services and is idle.
 
 use std::time::{Duration, Instant};
 
@@ -9,11 +9,12 @@ use crate::base::interrupt;
 use crate::state::kernel_files::CpuTimes;
 
 const WINDOW: Duration = Duration::from_secs(2);
-/// Idle is less work than this many CPUs' worth, or than this share of them all.
+/// A machine is idle if it keeps fewer than this many CPUs busy, or less than [`IDLE_SHARE`] of all
+/// its CPUs.
 const IDLE_CPUS: f64 = 0.1;
 const IDLE_SHARE: f64 = 0.02;
 
-/// Whether the machine fell idle within `longest`.
+/// Waits up to `longest` for the machine to become idle, and returns whether it did.
 pub fn wait(system: &System, longest: Duration) -> Result<bool> {
     let deadline = Instant::now() + longest;
     let mut starting = true;
@@ -31,7 +32,8 @@ pub fn wait(system: &System, longest: Duration) -> Result<bool> {
     Ok(false)
 }
 
-/// Waiting for the disk counts as work, and time taken by a hypervisor does not.
+/// Whether the machine was idle between two readings. Waiting for the disk counts as work, and time
+/// stolen by a hypervisor does not.
 fn is_idle(before: &CpuTimes, after: &CpuTimes) -> bool {
     let available = (after.total - after.steal) - (before.total - before.steal);
     let share = 1.0 - (after.idle - before.idle) / available;

@@ -264,7 +264,7 @@ fn each_session_starts_from_the_original_switches() {
     assert_eq!(machine.get(PTI), "0");
     agent.switch(values(&[("ibrs_enabled", "1")])).unwrap();
     assert_eq!(machine.get(PTI), "1");
-    // As RHEL 7's kernel does when IBRS is switched on.
+    // RHEL 7's kernel turns retpolines off when IBRS is switched on.
     machine.put("/sys/kernel/debug/x86/retp_enabled", "0");
     assert_eq!(agent.restore(RebootBy::Watchdog).unwrap(), DONE);
     assert_eq!(machine.contents(), before);
@@ -343,7 +343,8 @@ fn what_the_first_release_left_on_a_host_is_restored() {
         machine.put("/var/lib/spectax/experiment/spectax", "binary");
         machine.put("/etc/systemd/system/spectax-experiment.service", "");
         machine.put("/etc/systemd/system/multi-user.target.wants/spectax-experiment.service", "");
-        // Its watchdog may still be running, and must be able to read what we save.
+        // The earlier release's watchdog may still be running, and must be able to read what this
+        // one saves.
         let saved = serde_json::to_value(Journal::load(&machine.system()).unwrap()).unwrap();
         assert_eq!(saved, journal.parse::<serde_json::Value>().unwrap());
         if has_rebooted {

@@ -34,8 +34,9 @@ pub fn install(system: &System, reboots: bool) -> Result<()> {
         watchdog.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         return watchdog.spawn().map(drop).context("cannot start the watchdog");
     }
-    // Through a shell, because SELinux does not let systemd itself run a file in /var/lib.
-    // If it stops that too, ExecStartPre fails the start, and so the run, before any change.
+    // The unit starts the binary through a shell, because SELinux does not let systemd itself run a
+    // file in /var/lib. If SELinux blocks that too, ExecStartPre fails, and the run stops before
+    // anything is changed.
     let unit = format!(
         "[Unit]\n\
          Description=spectax experiment (`spectax restore` ends it)\n\
@@ -63,7 +64,8 @@ pub fn install(system: &System, reboots: bool) -> Result<()> {
     started.map(drop).context("systemd cannot start the watchdog that would restore the machine")
 }
 
-/// Over SSH, spectax may be a script that starts the binary with libraries from `lib` beside it.
+/// Copies spectax into the journal's folder. Over SSH, spectax may be a script that starts the
+/// binary with the libraries in `lib` beside it, and then those are copied too.
 fn copy_self(system: &System) -> Result<()> {
     let starter = std::env::var("SPECTAX_SELF").ok();
     let copy = |from: &str, to: &str| {
@@ -79,14 +81,14 @@ fn copy_self(system: &System) -> Result<()> {
     copy(starter.as_deref().unwrap_or("/proc/self/exe"), BINARY)
 }
 
-/// The watchdog itself ends when it finds no journal.
+/// Removes the watchdog's unit. The watchdog process exits by itself when it finds no journal.
 pub fn remove(system: &System) -> Result<()> {
     system.remove(&link())?;
     let files = [LASTING, TRANSIENT].map(file);
     let was_installed = files.iter().any(|file| system.has(file));
     files.iter().try_for_each(|file| system.remove(file))?;
     if was_installed {
-        // Without it, systemd only remembers a unit that can no longer start.
+        // A failure is harmless: systemd would only remember a unit that can no longer start.
         let _ = system.run(&["systemctl", "daemon-reload"]);
     }
     Ok(())

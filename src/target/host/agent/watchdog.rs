@@ -1,4 +1,5 @@
-//! Runs on the machine for as long as it is changed, and restores it if the controller is gone.
+//! The watchdog, which runs on a machine for as long as an experiment has changed it, and restores
+//! the machine if the controller is gone.
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -11,10 +12,12 @@ use super::{Agent, HostAgent, JOURNAL, Restored, locks, unit};
 use crate::base::user::note;
 use crate::base::{dirs, interrupt};
 
-/// Set for the runs that the watchdog starts, which may continue an experiment but not begin one.
+/// The environment variable that marks a run which the watchdog started. Such a run may continue an
+/// experiment, but not begin one.
 pub const RESUMED: &str = "SPECTAX_CARRIED";
 
-/// A reboot that has not stopped the watchdog by then was never started.
+/// How long to wait for a requested reboot. If it has not stopped the watchdog by then, it was
+/// never started.
 pub(super) const REBOOT_BEGINS: Duration = Duration::from_secs(120);
 
 pub fn serve(mut agent: Agent) -> Result<()> {
@@ -26,7 +29,8 @@ pub fn serve(mut agent: Agent) -> Result<()> {
         locks::await_no_controller(&agent.system)?;
         let last = locks::last_controller(&agent.system);
         let Some(journal) = agent.journal()? else { return Ok(()) };
-        // Ending the wait early leaves no process on a machine that a controller has restored.
+        // Stop waiting as soon as a controller has restored the machine, so that no process is left
+        // behind.
         let is_over =
             || !agent.system.has(JOURNAL) || locks::last_controller(&agent.system) != last;
         interrupt::wait_until(agent.timeout(&journal)?, Duration::from_secs(1), is_over)?;
@@ -54,12 +58,15 @@ pub(super) fn resume_command(resume: &ResumeInfo) -> Command {
 
 fn resume_run(resume: ResumeInfo) -> Result<()> {
     let started = resume_command(&resume).stdin(Stdio::null()).status();
-    started.map(drop).with_context(|| format!("cannot go on in {}", resume.folder.display()))
+    started
+        .map(drop)
+        .with_context(|| format!("cannot resume the run in {}", resume.folder.display()))
 }
 
 impl Agent {
-    /// After a boot that was asked for: removes its entry, and says how to resume the run.
-    /// After any other, such as a power cut, the run is not resumed, or a crash would repeat.
+    /// After a boot that the experiment requested, removes the one-shot entry and returns how to
+    /// resume the run. After any other boot, such as one after a power cut, the run is not resumed,
+    /// because a crash could otherwise repeat for ever.
     pub fn after_boot(&self) -> Result<Option<ResumeInfo>> {
         let _step = locks::step(&self.system)?;
         let now = self.system.kernel().boot_id()?;
@@ -84,7 +91,8 @@ impl Agent {
         Ok(for_controller.max(if rebooting { REBOOT_BEGINS } else { Duration::ZERO }))
     }
 
-    /// Acts for a controller that is gone, and says whether to reboot.
+    /// Restores the machine in place of a controller that is gone, or sends an unreachable boot
+    /// back to the default entry. Returns whether the machine must reboot.
     pub fn take_over(&self) -> Result<bool> {
         let Some(mut journal) = self.journal()? else { return Ok(false) };
         let now = self.system.kernel().boot_id()?;
@@ -93,7 +101,8 @@ impl Agent {
             && let Some(attempt) =
                 journal.attempt.as_mut().filter(|a| a.from != now && !a.unreached)
         {
-            // These parameters may have broken the network, with the controller still waiting.
+            // This boot's parameters may have broken the network while the controller is still
+            // waiting.
             attempt.unreached = true;
             if journal.restoring.is_none() && journal.save(&self.system).is_ok() {
                 note("No controller has reached this boot: rebooting into the default.");
@@ -102,7 +111,7 @@ impl Agent {
         }
         let by = journal.restoring.filter(|by| *by == RebootBy::User).unwrap_or(RebootBy::Watchdog);
         let restored = self.restore_locked(by)?;
-        // A controller that died while the machine was down could not remove its copy.
+        // A controller that died while the machine was down could not remove its copy of spectax.
         if let (Restored::Done { .. }, Some(copy)) = (&restored, &journal.copy) {
             dirs::remove_tree(copy);
         }

@@ -1,4 +1,4 @@
-//! Whether the machine's encrypted volumes open at boot with nobody there.
+//! Checks whether the machine's encrypted volumes unlock at boot without a person at the console.
 
 use serde_json::Value;
 
@@ -7,14 +7,14 @@ use crate::state::kernel_files::EncryptedVolume;
 use crate::target::check::{Outcome, blocked, ok, warning};
 use crate::target::vm::doctor::instead_of_reboots;
 
-/// These measure the firmware and Secure Boot's keys. The others can move with the kernel, its
-/// command line or the boot loader's files.
+/// The TPM registers that measure the firmware and the Secure Boot keys. The others can change with
+/// the kernel, its command line or the boot loader's files.
 const STEADY_PCRS: [u64; 5] = [0, 1, 2, 3, 7];
 
 enum Unlock {
     Unattended,
     ByTpm,
-    /// Completes "The encrypted volume NAME ...".
+    /// The volume may not unlock by itself. The text completes "The encrypted volume NAME ...".
     Unsafe(String),
 }
 
@@ -39,7 +39,7 @@ pub fn check(system: &System) -> Outcome {
         match unlock(system, volume, line.get(2).copied(), &options) {
             Unlock::Unattended => {}
             Unlock::ByTpm => {
-                let detail = format!("{name} relies on the TPM, with PCRs that should not move");
+                let detail = format!("{name} relies on the TPM, with PCRs that should not change");
                 outcome = warning(detail, "keep its recovery key and a console at hand");
             }
             Unlock::Unsafe(why) => {
@@ -56,7 +56,8 @@ fn table(text: &str) -> Vec<Vec<&str>> {
     lines.filter(|fields| fields.first().is_some_and(|first| !first.starts_with('#'))).collect()
 }
 
-/// Whether a boot waits for something on the volume. If that cannot be told, it does.
+/// Whether booting waits for a file system on the volume. If that cannot be determined, it is
+/// assumed to.
 fn is_mounted_at_boot(system: &System, volume: &EncryptedVolume) -> bool {
     let Ok(points) = system.run(&["lsblk", "-nro", "MOUNTPOINT", &volume.device]) else {
         return true;
@@ -119,7 +120,7 @@ fn by_tpm(token: &Value) -> Unlock {
     })
 }
 
-/// GRUB and ZFS ask for passphrases of their own.
+/// Describes any passphrase that GRUB or ZFS asks for at boot, since neither uses `crypttab`.
 fn outside_cryptsetup(system: &System) -> Option<String> {
     let menus = ["/boot/grub/grub.cfg", "/boot/grub2/grub.cfg"].map(|path| system.value(path));
     let mut lines = menus.iter().flatten().flat_map(|menu| menu.lines());

@@ -1,4 +1,4 @@
-//! What this machine can measure.
+//! Checks what this machine can measure.
 
 use crate::launch::{Launcher, PROCESS_SWITCHES, Switches};
 use crate::state::State;

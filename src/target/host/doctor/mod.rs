@@ -1,4 +1,5 @@
-//! Checks of a real machine that change nothing: for `spectax doctor`, and before every consent.
+//! Checks a real machine without changing it. The checks run for `spectax doctor`, and before the
+//! user is asked to agree to an experiment.
 
 #[cfg(test)]
 mod distribution_tests;
@@ -17,7 +18,7 @@ use crate::plan::machine::BootMethod;
 use crate::target::check::{Check, Topic};
 use crate::target::vm;
 
-/// What to check.
+/// The topics to check, and the options that the checks depend on.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Examination {
     pub topics: Vec<Topic>,
@@ -26,7 +27,8 @@ pub struct Examination {
     pub boots_guest: bool,
 }
 
-/// `unfinished`: an experiment's journal is on the machine.
+/// Runs the checks that are `asked` for. `unfinished` says whether the machine has an experiment's
+/// journal.
 pub fn examine(system: &System, asked: &Examination, unfinished: bool) -> Vec<Check> {
     let state = system.state();
     let checks = |topic: &Topic| match topic {

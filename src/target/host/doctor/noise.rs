@@ -1,4 +1,4 @@
-//! What would disturb the figures.
+//! Checks for anything that would disturb the measurements.
 
 use std::time::Duration;
 
@@ -7,12 +7,12 @@ use crate::base::interrupt;
 use crate::state::State;
 use crate::target::check::{Check, Outcome, Topic, ok, warning};
 
-/// The share of all CPU time above which other work shows in the figures.
+/// The share of all CPU time above which other work affects the measurements.
 const BUSY: f64 = 0.15;
-/// They set governors and sysctls some time after a boot, and some go on changing them.
+/// Services that set CPU governors and sysctls some time after a boot. Some go on changing them.
 const TUNERS: [&str; 4] =
     ["tuned.service", "power-profiles-daemon.service", "tlp.service", "auto-cpufreq.service"];
-/// They catch up on missed runs soon after a boot.
+/// Units that install updates automatically. They catch up on missed runs soon after a boot.
 const UPDATERS: [&str; 4] = [
     "apt-daily-upgrade.timer",
     "dnf-automatic.timer",
@@ -47,14 +47,18 @@ fn load(system: &System) -> Option<Outcome> {
     let after = system.kernel().cpu_times()?;
     let share = 1.0 - (after.idle - before.idle) / (after.total - before.total);
     let detail = format!("other work takes {:.0}% of the CPU time", 100.0 * share.max(0.0));
-    Some(if share > BUSY { warning(detail, "stop it: `top` names it") } else { ok(detail) })
+    Some(if share > BUSY {
+        warning(detail, "find that work with `top`, and stop it")
+    } else {
+        ok(detail)
+    })
 }
 
 fn virtualization(state: &State) -> Option<Outcome> {
     let name = state.hypervisor.as_ref()?;
     Some(match state.is_emulated() {
         true => warning("the CPU is emulated, so timings show no real costs", "use a real CPU"),
-        false => ok(format!("a guest of {name}: the host's own mitigations stay unseen")),
+        false => ok(format!("a guest of {name}: the host's own mitigations cannot be seen")),
     })
 }
 

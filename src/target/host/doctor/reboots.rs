@@ -1,4 +1,4 @@
-//! What would make a reboot unsafe.
+//! Checks for anything that would make a reboot unsafe.
 
 use super::super::loader::Loader;
 use super::super::system::System;
@@ -9,7 +9,7 @@ use crate::state::State;
 use crate::target::check::{Check, Outcome, Topic, blocked, ok, warning};
 use crate::target::vm::doctor::instead_of_reboots;
 
-/// The watchdog's copy of spectax, the journal, and some results.
+/// The disk space needed for the watchdog's copy of spectax, the journal and some results.
 const SPACE_NEEDED: u64 = 100 << 20;
 
 pub fn checks(
@@ -76,7 +76,7 @@ fn boot_entries(system: &System) -> Outcome {
 
 fn inhibitors(system: &System) -> Outcome {
     match reboot::inhibitor(system) {
-        None => ok("nothing holds off a reboot"),
+        None => ok("no program blocks a reboot"),
         Some(lock) => blocked(
             format!("a program has asked that the machine not be rebooted ({lock})"),
             "wait for it, or end it: `systemd-inhibit --list` shows it",

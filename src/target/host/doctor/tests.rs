@@ -12,7 +12,8 @@ pub fn check(machine: &FakeHost, name: &str) -> Check {
     checks.into_iter().find(|check| check.name == name).unwrap()
 }
 
-/// The doctor blocks reboots with a fix, and a run is refused for the same reason.
+/// Asserts that the doctor blocks reboots and names a fix, and that a run is refused for the same
+/// reason.
 #[track_caller]
 pub fn assert_blocked(machine: &FakeHost, name: &str, why: &str) {
     let before = machine.contents();

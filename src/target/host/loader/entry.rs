@@ -1,4 +1,5 @@
-//! An installed kernel as its boot loader knows it, and the Boot Loader Specification's files.
+//! Describes an installed kernel as its boot loader sees it, and reads Boot Loader Specification
+//! (BLS) entry files.
 
 use anyhow::Result;
 
@@ -9,24 +10,25 @@ use crate::base::error::unavailable;
 pub struct BootEntry {
     /// The kernel's path, as the loader names it.
     pub image: String,
-    /// What `uname -r` will say, where the entry or the image's name tells.
+    /// The release that `uname -r` will print, if the entry or the image's name shows it.
     pub release: Option<String>,
-    /// The loader's own lines that go before and after the kernel's: finding the disk, the initrd.
+    /// The loader's lines before the one that loads the kernel, which find the disk. `after` has
+    /// those that follow it, which load the initrd.
     pub before: Vec<String>,
     pub after: Vec<String>,
-    /// The folder of the file that it came from, and that file's name.
+    /// The folder and the name of the file that the entry came from.
     pub source: Option<(String, String)>,
 }
 
 impl BootEntry {
     pub fn of_image(image: &str) -> Self {
         let release = file_name(image).split_once('-').map(|(_, release)| release);
-        // Arch's `vmlinuz-linux` names a package.
+        // Arch's `vmlinuz-linux` names a package rather than a release.
         let release = release.filter(|name| name.starts_with(|c: char| c.is_ascii_digit()));
         Self { image: image.into(), release: release.map(String::from), ..Self::default() }
     }
 
-    /// The first of `entries` that is the release or the image file called `name`.
+    /// Finds the first of `entries` whose kernel release or image file is `name`.
     pub fn choose(entries: &[Self], name: &str) -> Result<Self> {
         let by = |test: &dyn Fn(&Self) -> bool| entries.iter().find(|entry| test(entry)).cloned();
         let found = by(&|entry| entry.release.as_deref() == Some(name))
@@ -42,7 +44,8 @@ impl BootEntry {
         })
     }
 
-    /// The entries in a `loader/entries` folder. `after` holds their initrds and device trees.
+    /// Reads the entries in a `loader/entries` folder. Their initrds and device trees go into
+    /// `after`.
     pub fn in_folder(system: &System, folder: &str) -> Vec<Self> {
         let read = |name: String| {
             let text = system.value(&format!("{folder}/{name}"))?;
@@ -50,7 +53,8 @@ impl BootEntry {
             let fields: Vec<_> = lines.map(|(key, value)| (key, value.trim())).collect();
             let field = |key| fields.iter().find(|field| field.0 == key).map(|field| field.1);
             let mut entry = Self::of_image(field("linux")?);
-            // Distributions put all sorts of things in `version`: a release has modules.
+            // Distributions put all sorts of things in `version`, so it is taken as the release
+            // only if modules are installed under that name.
             let version = field("version").filter(|v| system.has(&format!("/lib/modules/{v}")));
             entry.release = version.map(String::from).or(entry.release);
             let extras = fields.iter().filter(|f| f.0 == "initrd" || f.0.starts_with("devicetree"));
@@ -62,8 +66,9 @@ impl BootEntry {
     }
 }
 
-/// A loader's paths start at its own partition: a mount point, or `(hd0,gpt2)` from GRUB. A file
-/// of the same name anywhere else is another kernel.
+/// Whether `path` is the root of a boot partition: a mount point, or a GRUB device such as
+/// `(hd0,gpt2)`. A loader's paths start there, so a file of the same name anywhere else is another
+/// kernel.
 fn is_partition(path: &str) -> bool {
     ["", "/boot", "/efi", "/boot/efi"].contains(&path) || path.ends_with(')')
 }

@@ -1,7 +1,8 @@
-//! GRUB, with entries in `grub.cfg` or in BLS files: an entry in `custom.cfg`, and `next_entry`.
+//! One-shot boots with GRUB, whether its entries are in `grub.cfg` or in BLS files. spectax adds an
+//! entry to `custom.cfg`, and selects it with `next_entry`.
 //!
-//! `custom.cfg` is read last, so no other entry's number moves. A BLS file of our own could sort
-//! first and become the default.
+//! `custom.cfg` is read last, so no other entry's number changes. A BLS file is not used, because
+//! it could sort first and become the default.
 
 use std::time::Duration;
 
@@ -14,10 +15,12 @@ use crate::base::interrupt;
 use crate::target::check::refusal;
 
 const ID: &str = "spectax-once";
-/// It starts with a line break, so that removing it restores a file that ended without one.
+/// The line that opens spectax's part of `custom.cfg`. It starts with a line break, so that
+/// removing the part also restores a file that ended without one.
 const BEGIN: &str = "\n### BEGIN spectax: `spectax restore` removes this ###\n";
 const END: &str = "### END spectax ###\n";
-/// GRUB writes its environment in place, which it refuses to do on these.
+/// The kinds of storage on which GRUB cannot clear `next_entry`. GRUB writes its environment in
+/// place, and refuses to do so on these.
 const UNWRITABLE: [&str; 8] =
     ["lvm", "diskfilter", "raid", "cryptodisk", "luks", "zfs", "btrfs", "f2fs"];
 /// SUSE's GRUB, and GRUB 2.14, keep `next_entry` in a block of btrfs's header, which they can
@@ -29,7 +32,7 @@ pub struct Grub {
     folder: String,
     editenv: String,
     had_custom: bool,
-    /// An earlier one-shot boot leaves `next_entry=` behind.
+    /// True if `grubenv` had an empty `next_entry=`, which an earlier one-shot boot leaves behind.
     had_next_entry: bool,
 }
 
@@ -61,7 +64,7 @@ impl Grub {
             if let Some(kind) = kinds.find(|kind| found.contains(**kind)) {
                 let kind = if *kind == "diskfilter" { "raid" } else { kind };
                 return Err(unsafe_here(&format!(
-                    "GRUB cannot write {env} on {kind}, so it would boot our entry every time"
+                    "GRUB cannot write {env} on {kind}, so it would boot spectax's entry every time"
                 )));
             }
         }
@@ -114,7 +117,8 @@ impl Grub {
     }
 
     fn edit_env(&self, system: &System, verb: &str, what: &str) -> Result<()> {
-        // Ubuntu's units rewrite the whole file after a boot, and would undo our change.
+        // Wait for Ubuntu's GRUB units, which rewrite the whole file after a boot and would undo
+        // this change.
         let jobs = || system.run(&["systemctl", "list-jobs", "--no-legend", "grub*"]);
         let is_quiet = || !jobs().is_ok_and(|jobs| jobs.contains("grub"));
         // A signal ends the wait, but must not keep the entry from being removed.
@@ -123,7 +127,7 @@ impl Grub {
         system.sync(&self.env())
     }
 
-    /// `custom.cfg` as it is without our entry, whatever else has been done to it meanwhile.
+    /// The text of `custom.cfg` without spectax's entry. Any other edits made meanwhile are kept.
     fn others(&self, system: &System) -> Result<String> {
         let text = system.text(&self.custom())?.unwrap_or_default();
         let around =
@@ -162,14 +166,14 @@ impl OneShot for Grub {
     }
 
     fn disarm(&self, system: &System) -> Result<()> {
-        // With /boot not mounted there would seem to be nothing to undo.
+        // Fail if /boot is not mounted, since there would then seem to be nothing to undo.
         self.config(system)?;
         let unselected = match (self.next_entry(system).as_deref(), self.had_next_entry) {
             (Some(ID), true) => self.edit_env(system, "set", "next_entry="),
             (Some(ID | ""), false) => self.edit_env(system, "unset", "next_entry"),
             _ => Ok(()),
         };
-        // Even if that failed, as on a full disk, the entry has to go.
+        // Remove the entry even if clearing `next_entry` failed, as it can on a full disk.
         let others = self.others(system)?;
         if others.is_empty() && !self.had_custom {
             system.remove(&self.custom())?;
@@ -185,7 +189,8 @@ fn variable<'a>(environment: &'a str, name: &str) -> Option<&'a str> {
     environment.lines().rev().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
 }
 
-/// The folder and text of the `grub.cfg` that has the menu. The ESP often holds only a pointer.
+/// The folder and text of the `grub.cfg` that has the menu. The one on the EFI system partition
+/// often only points to another.
 fn configuration(system: &System) -> Option<(String, String)> {
     let vendors = system.list("/boot/efi/EFI").into_iter();
     let on_esp = vendors.filter(|_| system.kernel().has_efi());
@@ -211,7 +216,8 @@ fn menu_entries(config: &str) -> Vec<BootEntry> {
                 has_kernel = true;
             }
             (["search", ..], None) => {
-                // It comes with hints and then, for an older GRUB, without.
+                // An entry has a `search` line with hints, and then one without for older GRUB.
+                // Keep the last.
                 before.retain(|line| !line.starts_with("search "));
                 before.push(words.join(" "));
             }
@@ -228,7 +234,8 @@ fn menu_entries(config: &str) -> Vec<BootEntry> {
     entries
 }
 
-/// A BLS file may have several `initrd` lines, where GRUB would keep only the last.
+/// Joins an entry's `initrd` lines into one. A BLS file may have several, but in a menu entry GRUB
+/// would keep only the last.
 fn join_initrds(entry: &mut BootEntry) {
     let (initrds, mut others): (Vec<_>, Vec<_>) =
         entry.after.drain(..).partition(|line| line.starts_with("initrd "));
@@ -239,7 +246,8 @@ fn join_initrds(entry: &mut BootEntry) {
     entry.after = others;
 }
 
-/// RHEL 7 loads kernels with `linux16` or `linuxefi`.
+/// The GRUB command that loads this entry's kernel. It is usually `linux`, but RHEL 7 uses
+/// `linux16` or `linuxefi`.
 fn kernel_command<'a>(config: &'a str, entry: &BootEntry) -> &'a str {
     let loads = |line: &'a str| {
         let mut words = line.split_whitespace();
@@ -252,7 +260,7 @@ fn kernel_command<'a>(config: &'a str, entry: &BootEntry) -> &'a str {
 fn script(entry: &BootEntry, command: &str, words: &[String]) -> String {
     let quoted = words.iter().map(|word| format!(" '{}'", word.replace('\'', r"'\''")));
     let kernel = format!("{command} {}{}", entry.image, quoted.collect::<String>());
-    // GRUB would wait at its menu if a file did not load.
+    // Reboot if a file does not load, since GRUB would otherwise wait at its menu.
     let loads = [kernel].into_iter().chain(entry.after.iter().cloned());
     let loads = loads.map(|line| format!("if {line}; then set loaded=1; else reboot; fi"));
     let body: String =

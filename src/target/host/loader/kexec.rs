@@ -1,4 +1,5 @@
-//! kexec: the running kernel starts the next, and any reset leads to the boot loader's default.
+//! One-shot boots with kexec. The running kernel starts the next one directly, and any reset leads
+//! to the boot loader's default entry.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -69,7 +70,8 @@ impl OneShot for Kexec {
         let line = format!("--command-line={}", cmdline::join(words));
         let mut load = vec!["kexec", "-l", &entry.image, &line];
         load.extend(entry.after.iter().map(String::as_str));
-        // Lockdown allows only the file-based call, and old kernels have only the other.
+        // Try `kexec_file_load` first, since lockdown allows nothing else. Old kernels have only
+        // `kexec_load`.
         system.run(&[&load[..], &["-s"]].concat()).or_else(|_| system.run(&load)).map(drop)
     }
 

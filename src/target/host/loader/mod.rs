@@ -19,7 +19,8 @@ use crate::target::check::{Fix, refusal};
 use crate::target::vm::doctor::instead_of_reboots;
 use kexec::Kexec;
 
-/// A way to boot, with all that undoing it needs. It is in the journal before it is first armed.
+/// A boot method, with all the state that is needed to undo its changes. It is saved in the journal
+/// before it is first armed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Loader {
@@ -29,19 +30,20 @@ pub enum Loader {
 }
 
 pub trait OneShot {
-    /// Its name, and the files that it changes.
+    /// The method's name and the files that it changes, for the user.
     fn describe(&self) -> String;
 
-    /// The kernels that it can boot.
+    /// The kernels that this method can boot.
     fn entries(&self, system: &System) -> Result<Vec<BootEntry>>;
 
-    /// Makes the next boot, and no other, one of `entry` with `words`.
+    /// Makes the next boot, and only that one, start `entry` with the parameters `words`.
     fn arm(&self, system: &System, entry: &BootEntry, words: &[String]) -> Result<()>;
 
-    /// Whether the next boot is still ours. After a boot, that shows that "once" does not work.
+    /// Whether the one-shot boot is still pending. If it is after a boot, the boot loader has
+    /// failed to clear it.
     fn is_armed(&self, system: &System) -> bool;
 
-    /// Undoes [`OneShot::arm`], or any part of it, or nothing.
+    /// Undoes [`OneShot::arm`]. It is also safe to call if arming was cut short, or never began.
     fn disarm(&self, system: &System) -> Result<()>;
 
     /// The `systemctl` verb that starts the armed boot.
@@ -84,7 +86,7 @@ impl Loader {
         let in_use =
             if systemd_boot::in_use(system) { BootMethod::SystemdBoot } else { BootMethod::Grub };
         if method.is_some_and(|method| method != in_use) {
-            let why = "that boot loader did not start this machine";
+            let why = "the boot loader that --boot-method names did not start this machine";
             return Err(refusal(why, "drop --boot-method"));
         }
         // The loader reads copies of the boot files, on partitions that are not mounted.
@@ -132,7 +134,8 @@ fn unsafe_here(why: &str) -> anyhow::Error {
     anyhow!("there is no safe one-shot boot, because {why}")
 }
 
-/// One of the variables that systemd's boot loader and kernel stub share with the system.
+/// Reads one of the EFI variables through which systemd's boot loader and kernel stub talk to the
+/// system.
 fn loader_variable(system: &System, name: &str) -> Option<String> {
     let bytes =
         system.kernel().efi_variable(&format!("{name}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"))?;

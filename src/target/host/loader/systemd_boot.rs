@@ -1,4 +1,5 @@
-//! systemd-boot: an entry file of our own, and `bootctl set-oneshot`.
+//! One-shot boots with systemd-boot. spectax adds an entry file, and selects it with
+//! `bootctl set-oneshot`.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -8,17 +9,19 @@ use super::super::system::System;
 use super::{BootEntry, OneShot, loader_variable, unsafe_here};
 use crate::target::check::refusal;
 
-/// With no default set, the loader takes the highest name, and digits rank above letters.
+/// The name of spectax's entry file, which is chosen so that it does not become the default. With
+/// no default set, the loader takes the highest name, and digits rank above letters.
 pub const FILE: &str = "a-spectax-once.conf";
 const TITLE: &str = "spectax (one boot)";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SystemdBoot {
-    /// Where the ESP and any extended boot partition are mounted.
+    /// The mount points of the EFI system partition and of any extended boot loader partition.
     partitions: Vec<String>,
     /// The entry that the machine was started from.
     selected: Option<String>,
-    /// The running kernel, which is all that is known of a unified image's release.
+    /// The release of the running kernel. This is the only way to know the release of a unified
+    /// kernel image.
     release: String,
 }
 
@@ -50,7 +53,8 @@ impl SystemdBoot {
         self.partitions.iter().map(|partition| format!("{partition}/loader/entries"))
     }
 
-    /// The loader's name for a file leaves out any count of boot attempts, as in `a+3-1.conf`.
+    /// Whether `file` is the entry that the machine was started from. The loader's name for an
+    /// entry leaves out any count of boot attempts, such as the `+3-1` in `a+3-1.conf`.
     fn is_selected(&self, file: &str) -> bool {
         let stem = |name: &str| {
             let name = name.to_lowercase();
@@ -105,7 +109,8 @@ impl OneShot for SystemdBoot {
         let menu = system.run(&["bootctl", "--no-pager", "list"])?;
         ensure!(
             !menu.lines().any(|line| line.contains(TITLE) && line.contains("(default)")),
-            "our entry would become systemd-boot's default: name yours with `bootctl set-default`"
+            "spectax's entry would become systemd-boot's default: name yours with \
+             `bootctl set-default`"
         );
         system.run(&["bootctl", "set-oneshot", FILE]).map(drop)
     }

@@ -13,7 +13,7 @@ use crate::workload::app::program;
 #[derive(Default)]
 pub struct Modules {
     built_in: BTreeSet<String>,
-    /// Where each would be if it were not compressed.
+    /// The path of each loadable module, without any extension for compression.
     loadable: BTreeMap<String, PathBuf>,
 }
 
@@ -24,7 +24,7 @@ impl Modules {
             let text = fs::read_to_string(folder.join(list)).unwrap_or_default();
             let named = |line: &str| {
                 let name = Path::new(line).file_stem()?.to_str()?.replace('-', "_");
-                // A build tree lists objects.
+                // A build tree lists `.o` files, so the extension is replaced.
                 Some((name, folder.join(line).with_extension("ko")))
             };
             text.lines().filter_map(named).collect::<BTreeMap<_, _>>()
@@ -35,7 +35,7 @@ impl Modules {
         }
     }
 
-    /// Whether the kernel came with a list of what it has.
+    /// Whether the kernel's list of built-in modules was found.
     pub fn known(&self) -> bool {
         !self.built_in.is_empty()
     }
@@ -50,7 +50,8 @@ impl Modules {
         forms.into_iter().find(|path| path.exists())
     }
 
-    /// Those of `wanted` that are files, uncompressed, each after the ones that it needs.
+    /// Reads and unpacks the loadable modules among `wanted`, and those that they depend on. Each
+    /// comes after its dependencies.
     pub fn in_load_order(&self, wanted: &[&str]) -> Result<Vec<(String, Vec<u8>)>> {
         let (mut seen, mut ordered) = (BTreeSet::new(), Vec::new());
         wanted.iter().try_for_each(|name| self.visit(name, &mut seen, &mut ordered))?;
@@ -73,7 +74,8 @@ impl Modules {
     }
 }
 
-/// The folder with `modules.builtin`: under some root above the image, or a build tree itself.
+/// Finds the folder with the kernel's `modules.builtin`. It is in `lib/modules` under a folder
+/// above the image, or at the top of a build tree.
 fn folder_of(kernel: &Path) -> Option<PathBuf> {
     let kernel = kernel.canonicalize().ok()?;
     let named = kernel.file_name()?.to_str()?.split_once('-').map(|(_, rest)| rest.to_owned());
@@ -85,7 +87,7 @@ fn folder_of(kernel: &Path) -> Option<PathBuf> {
     candidates.flatten().find(|folder| folder.join("modules.builtin").exists())
 }
 
-/// An x86 boot header points at the kernel's version string.
+/// Reads the kernel's release from the version string that an x86 boot header points to.
 fn release_in_header(kernel: &Path) -> Option<String> {
     let mut head = Vec::new();
     File::open(kernel).ok()?.take(0x10400).read_to_end(&mut head).ok()?;
@@ -108,7 +110,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// A module's `.modinfo` section is a list of `key=value` strings.
+/// The modules that a module depends on, from the `depends=` string in its `.modinfo` section.
 fn needs(image: &[u8]) -> impl Iterator<Item = &str> {
     let list = image.split(|&byte| byte == 0).find_map(|text| text.strip_prefix(b"depends="));
     let list = list.and_then(|list| str::from_utf8(list).ok()).unwrap_or_default();

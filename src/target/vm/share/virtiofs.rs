@@ -1,6 +1,6 @@
 //! Starts virtiofsd so that the host's own kernel, or the daemon, refuses every write.
 //!
-//! A read-only mount inside the guest would not do: root there could mount it again.
+//! A read-only mount inside the guest would not be enough, because root there could remount it.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
@@ -18,12 +18,13 @@ const FOLDERS: &str = "/usr/libexec:/usr/lib/qemu:/usr/lib";
 pub struct Daemon {
     running: Running,
     log: PathBuf,
-    /// It passes `O_NOATIME` on to the host, which refuses that for the files of other users.
+    /// True if the daemon passes `O_NOATIME` on to the host, which refuses it for other users'
+    /// files.
     pub refuses_noatime: bool,
 }
 
 impl Drop for Daemon {
-    /// QEMU can only say that the socket closed.
+    /// Reports a daemon that failed, since QEMU can only say that the socket closed.
     fn drop(&mut self) {
         if let Ok(Some(status)) = self.running.child.try_wait()
             && !status.success()
@@ -37,14 +38,15 @@ pub fn program() -> Option<PathBuf> {
     which::which("virtiofsd").or_else(|_| which::which_in("virtiofsd", Some(FOLDERS), "/")).ok()
 }
 
-/// Serves the host's root on `socket`. With `has_alternative`, an ordinary user is not sent down
-/// the path of user namespaces, which many distributions restrict.
+/// Serves the host's root on `socket`. If `has_alternative` says that 9p would work too, this fails
+/// rather than rely on user namespaces, which many distributions restrict.
 pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Daemon> {
     let program =
         program().context("virtiofsd is missing (the package virtiofsd, or qemu-system-common)")?;
     let help = Command::new(&program).arg("--help").output()?;
     let offers = |flag| String::from_utf8_lossy(&help.stdout).contains(flag);
-    // QEMU shipped a daemon in C up to 7.2. Its successor has other flags.
+    // QEMU shipped its own virtiofsd, written in C, up to version 7.2. Its successor has other
+    // flags.
     let (from_qemu, root) = (!offers("--shared-dir"), crate::base::user::is_root());
     let mut command = Command::new(program);
     let view = if offers("--readonly") {
@@ -62,17 +64,18 @@ pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Dae
     } else {
         command.arg("--shared-dir").arg(view).args(["--cache", "always", "--sandbox"]);
         command.arg(if root { "chroot" } else { "none" }).args(["--log-level", "error"]);
-        // The guest would mount each of them on demand, which overlayfs refuses in a lower layer.
+        // The guest would mount each announced submount on demand, which overlayfs refuses in a
+        // lower layer.
         command.args(["--no-announce-submounts"].into_iter().filter(|flag| offers(flag)));
     }
-    // It keeps a descriptor for every file that the guest has seen.
+    // The daemon keeps a file descriptor open for every file that the guest has seen.
     let most = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX).min(1_000_000);
     command.arg(format!("--rlimit-nofile={most}")).arg("--fd=0");
     command.stdin(OwnedFd::from(UnixListener::bind(socket)?));
     let log = scratch.join("virtiofsd.log");
     command.stdout(Stdio::null()).stderr(std::fs::File::create(&log)?);
     let running = (Launcher::default().spawn(&mut command, Signal::KILL))
-        .context("virtiofsd got no read-only view (it takes Linux 5.12 and mount namespaces)")?;
+        .context("cannot start virtiofsd read-only, which needs Linux 5.12 and mount namespaces")?;
     Ok(Daemon { running, log, refuses_noatime: from_qemu && !root })
 }
 
@@ -81,8 +84,8 @@ fn read_only_view(_: &mut Command, _: &Path) -> Result<PathBuf> {
     bail!("a read-only view needs Linux")
 }
 
-/// Has `command` start in a mount namespace of its own, where `view` is all of `/`, read-only.
-/// Outside that namespace `view` stays an empty folder, so removing it can harm nothing.
+/// Makes `command` start in its own mount namespace, where `view` is a read-only bind mount of `/`.
+/// Outside that namespace `view` stays an empty folder, so removing it is safe.
 #[cfg(target_os = "linux")]
 fn read_only_view(command: &mut Command, view: &Path) -> Result<PathBuf> {
     use std::ffi::{CStr, CString};
