@@ -7,14 +7,15 @@ use crate::base::text::regex;
 pub const TOOL: Tool =
     Tool { name: "wrk", programs: "wrk", reader: Reader::Coded { detect, read } };
 
-/// wrk rounds its latencies. This prints two of them again, in full, and adds no work to a request.
+/// A Lua script that prints two of wrk's latencies again in full, since wrk rounds them. It adds no
+/// work to a request.
 pub const EXACT_LATENCIES: &str = r#"
 function done(summary, latency)
   io.write(string.format('Latency %.3fus\n99%% %.0fus\n', latency.mean, latency:percentile(99)))
 end
 "#;
 
-/// Other programs print `Requests/sec:` too, but not these.
+/// Recognises wrk by lines that only it prints. Other programs print `Requests/sec:` too.
 fn detect(head: &str) -> bool {
     regex!(r"(?im)^\s*(Running \S+ test @ |Transfer/sec:\s)|\A\s*Requests/sec:\s").is_match(head)
 }
