@@ -237,7 +237,9 @@ impl PlanOptions {
             return Err(unknown_name("baseline", name, names()));
         }
         if self.precision.is_some() && configs.len() < 2 && !self.is_auto() {
-            return Err(usage("--precision applies to the change between configurations: give two configurations or more"));
+            return Err(usage(
+                "--precision applies to the change between configurations: give two configurations or more",
+            ));
         }
         let has_guests =
             on.place.is_guest || configs.iter().any(|config| config.machine.guest.is_some());

@@ -41,7 +41,11 @@ const SMT: [(&str, &str, &str); 2] = [
 pub static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
     let mut presets = vec![
         Preset { name: "default", summary: "Changes nothing", setting: None },
-        Preset { name: "control", summary: "Repeats the baseline, to show the noise", setting: None },
+        Preset {
+            name: "control",
+            summary: "Repeats the baseline, to show the noise",
+            setting: None,
+        },
         Preset {
             name: "guest",
             summary: "In a guest; `auto+guest` breaks down its host's mitigations",

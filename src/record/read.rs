@@ -85,7 +85,9 @@ fn header(line: &[u8]) -> Result<Header, String> {
     }
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     if !is_result(line) {
-        return Err("this is not a spectax result file: `spectax run -o FILE` writes one".to_owned());
+        return Err(
+            "this is not a spectax result file: `spectax run -o FILE` writes one".to_owned()
+        );
     }
     let broken = |error: serde_json::Error| format!("the header is damaged ({error})");
     match serde_json::from_slice::<Versioned>(line).map_err(broken)?.version {

@@ -92,9 +92,9 @@ impl WhatIfArgs {
         }
         match (found.named.len(), found.notes.first()) {
             (0, Some(note)) => Err(usage(format!("--from names no dump that can be read. {note}"))),
-            (2.., _) if self.empty_call.is_some() => {
-                Err(usage("--empty-call is a time measured on one machine: give only that machine's dump"))
-            }
+            (2.., _) if self.empty_call.is_some() => Err(usage(
+                "--empty-call is a time measured on one machine: give only that machine's dump",
+            )),
             _ => Ok(found),
         }
     }

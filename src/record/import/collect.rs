@@ -210,7 +210,9 @@ impl Collector {
         self.last = index;
         if index == self.values.len() {
             if index >= MOST_SERIES {
-                return Err(format!("there are more than {MOST_SERIES} measurements, which is the limit"));
+                return Err(format!(
+                    "there are more than {MOST_SERIES} measurements, which is the limit"
+                ));
             }
             let scale = *self.scale_index.entry([ids[1], ids[2]]).or_insert(self.scales.len());
             self.scales.resize_with(self.scale_index.len(), MetricUnit::default);
@@ -247,7 +249,10 @@ impl Collector {
         }
         match (scale.better, key.better) {
             (Some(before), Some(now)) if before != now => {
-                return Err(format!("{} is marked both as better when higher and as better when lower", quoted(key.workload)));
+                return Err(format!(
+                    "{} is marked both as better when higher and as better when lower",
+                    quoted(key.workload)
+                ));
             }
             (None, now) => scale.better = now,
             _ => {}

@@ -57,7 +57,11 @@ fn add(collector: &mut Collector, header: &Row, row: &Row, several: bool) -> Res
     let (workload, metric) = (label.strip_suffix(':').and_then(|label| label.rsplit_once(' ')))
         .ok_or_else(|| format!("{} is not the name of a LEBench test", quoted(row.cell(0))))?;
     if row.width != header.width {
-        return Err(format!("this row has {} values, but the header names {} kernels", row.width - 1, header.width - 1));
+        return Err(format!(
+            "this row has {} values, but the header names {} kernels",
+            row.width - 1,
+            header.width - 1
+        ));
     }
     for (cell, kernel) in row.cells().zip(header.cells()).skip(1) {
         let config = if several { kernel } else { ONLY_CONFIG };

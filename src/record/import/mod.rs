@@ -194,9 +194,9 @@ fn not_text(head: &[u8]) -> Option<&'static str> {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             Some("this is a workbook or an archive: save the sheet as CSV, or unpack it")
         }
-        _ if head.starts_with(b"PERFILE2") => {
-            Some("this is a binary perf recording: give the output of `perf report --stdio` instead")
-        }
+        _ if head.starts_with(b"PERFILE2") => Some(
+            "this is a binary perf recording: give the output of `perf report --stdio` instead",
+        ),
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             Some("this is compressed: unpack it first")
         }

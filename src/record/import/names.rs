@@ -62,7 +62,10 @@ impl Names {
             return Err(format!("the name {} is over the limit of {LONGEST} bytes", quoted(name)));
         }
         if self.spellings.len() >= self.limit {
-            return Err(format!("there are more than {} {}, which is the limit", self.limit, self.kind));
+            return Err(format!(
+                "there are more than {} {}, which is the limit",
+                self.limit, self.kind
+            ));
         }
         let next = self.by_key.len();
         let key = if self.typed { folded(name) } else { name.to_owned() };

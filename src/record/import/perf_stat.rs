@@ -12,8 +12,7 @@ use crate::workload::Better;
 pub const IMPORTER: Importer = Importer { name: "perf stat", detect, read };
 
 const TITLE: &str = "Performance counter stats for ";
-const SPLIT: &str =
-    "perf stat's counts by interval or by CPU are not separate trials: leave out -I, -A and --per-*";
+const SPLIT: &str = "perf stat's counts by interval or by CPU are not separate trials: leave out -I, -A and --per-*";
 
 /// Matches a row of `perf stat -x`. It has optional fields that say when or where the count was
 /// taken, then the count, unit and event. After them come the spread of `-r`, the counter's running
@@ -56,7 +55,9 @@ fn read(text: &str, _: &ImportOptions) -> Result<Loaded, ParseError> {
             let added = match separated().captures(line) {
                 Some(row) if row.get(1).is_some() => Err(SPLIT.to_owned()),
                 Some(row) => add(&mut collector, IMPORTER.name, [&row[2], &row[3], &row[4]], None),
-                None if is_counter => Err(format!("{} is not a row of perf stat's output", quoted(line))),
+                None if is_counter => {
+                    Err(format!("{} is not a row of perf stat's output", quoted(line)))
+                }
                 None => Ok(()),
             };
             added.map_err(|cause| error_at(index + 1, cause))?;

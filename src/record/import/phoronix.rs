@@ -47,7 +47,10 @@ struct TestedSystem<'a> {
 
 fn read(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
     if !text.contains("<PhoronixTestSuite") {
-        return Err(error_at(1, "this is XML or HTML, but not a result of the Phoronix Test Suite"));
+        return Err(error_at(
+            1,
+            "this is XML or HTML, but not a result of the Phoronix Test Suite",
+        ));
     }
     // The XML may be surrounded by the text of an email or by a Markdown code fence.
     let start = ["<?xml", "<!DOCTYPE", "<Phoronix"]
@@ -62,9 +65,10 @@ fn read(text: &str, options: &ImportOptions) -> Result<Loaded, ParseError> {
         let (line, damaged) =
             (above + error.pos().row as usize, format!("the XML is damaged: {error}"));
         match error {
-            Error::NodesLimitReached => {
-                error_at(line, format!("the XML has more than {MOST_NODES} nodes, which is the limit"))
-            }
+            Error::NodesLimitReached => error_at(
+                line,
+                format!("the XML has more than {MOST_NODES} nodes, which is the limit"),
+            ),
             Error::AttributesLimitReached | Error::NamespacesLimitReached => {
                 error_at(line, format!("the XML is too large: {error}"))
             }

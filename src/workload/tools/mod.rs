@@ -298,6 +298,5 @@ fn last_number(pattern: &Regex, text: &str) -> Result<Option<f64>, String> {
 /// Converts a number from `unit` to the unit `wanted`. wrk writes minutes as `m`.
 fn converted(digits: &str, unit: &str, wanted: &str) -> Result<f64, String> {
     let factor = units::conversion(if unit == "m" { "min" } else { unit }, wanted);
-    Ok(number(digits)?
-        * factor.ok_or_else(|| format!("{} is not a known unit", quoted(unit)))?)
+    Ok(number(digits)? * factor.ok_or_else(|| format!("{} is not a known unit", quoted(unit)))?)
 }

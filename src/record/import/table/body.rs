@@ -186,7 +186,10 @@ impl<'a> Body<'a> {
             };
             match (self.options.table.decimal, number.point, number.comma) {
                 (Some(Decimal::Point), None, _) | (Some(Decimal::Comma), _, None) => {
-                    return Err(format!("{} does not use the mark given with --decimal", quoted(text)));
+                    return Err(format!(
+                        "{} does not use the mark given with --decimal",
+                        quoted(text)
+                    ));
                 }
                 _ if config.is_empty() => return Err("this value has no `config`".to_owned()),
                 _ if block == Some(None) => return Err("this value has no `block`".to_owned()),

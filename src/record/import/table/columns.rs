@@ -163,7 +163,9 @@ impl Columns {
                 return Err("--columns-are configs cannot be used with a `config` column".into());
             }
             (Some(ColumnsAre::Workloads), Some(_)) => {
-                return Err("--columns-are workloads cannot be used with a column of workloads".into());
+                return Err(
+                    "--columns-are workloads cannot be used with a column of workloads".into()
+                );
             }
             (Some(are), _) => are,
             _ if runs => ColumnsAre::Runs,

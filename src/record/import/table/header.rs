@@ -31,7 +31,8 @@ pub fn find(text: &str, header_line: Option<usize>) -> Result<TableHead, ParseEr
     let from = header_line.unwrap_or(1);
     let lines = || text.split_inclusive('\n').take(from.saturating_add(SAMPLE_LINES));
     if let Some(at) = lines().position(|line| line.len() > LONGEST_LINE) {
-        let cause = "this is not a known format, and its line is too long for a table (over 64 KiB)";
+        let cause =
+            "this is not a known format, and its line is too long for a table (over 64 KiB)";
         return Err(error_at(at + 1, cause));
     }
     let text = &text[..lines().map(str::len).sum()];

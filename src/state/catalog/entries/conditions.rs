@@ -1,8 +1,7 @@
 //! The facts about a machine on which the prices in the entries depend.
 
 use crate::state::State;
-use crate::state::catalog::Arch;
-use crate::state::microarchitecture::{Vendor, vendor};
+use crate::state::microarchitecture::{Arch, Vendor, vendor};
 
 pub fn is_amd(state: &State) -> bool {
     vendor(state) == Some(Vendor::Amd)

@@ -375,7 +375,7 @@ pub const ENTRIES: &[Vulnerability] = &[
         ],
         fields: &[
             mitigated("^Mitigation: SSB", &["ssbd-kernel"]).covers(USER_KERNEL)
-                .provided(|state| state.family() == Some(Arch::Arm64)),
+                .provided(is_arm),
             mitigated("via prctl", &[]).covers(USER_USER).provided(|state| state.thread.ssbd() == Some(true)),
         ],
         parameters: &[
@@ -417,7 +417,7 @@ pub const ENTRIES: &[Vulnerability] = &[
             decision(Shows::StoreBypass, "ssbd", &[
                 given(|boot| !boot.affected(SSB), "not vulnerable"),
                 given(|boot| boot.shows(SSB, "^Vulnerable"), "vulnerable"),
-                asked("force-on", "not vulnerable").provided(|boot| boot.observed().family() == Some(Arch::Arm64)),
+                asked("force-on", "not vulnerable").provided(|boot| is_arm(boot.observed())),
                 given(|boot| boot.shows(SSB, "disabled$"), "globally mitigated"),
                 given(|boot| boot.shows(SSB, "seccomp") && has_filter(boot), "thread force mitigated"),
                 given(|boot| boot.observed().thread.store_bypass.as_deref() == Some("thread mitigated"), "thread mitigated"),
