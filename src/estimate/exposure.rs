@@ -81,7 +81,7 @@ pub fn measuring(here: &State) -> Option<Next> {
     let switches = [
         ("SSBD", "ssbd", &here.thread.store_bypass, ["thread vulnerable", "thread mitigated"]),
         (
-            "STIBP and IBPB",
+            "STIBP",
             "indirect-branch",
             &here.thread.indirect_branch,
             ["conditional enabled", "conditional disabled"],
@@ -94,8 +94,8 @@ pub fn measuring(here: &State) -> Option<Next> {
     let (names, presets): (Vec<&str>, Vec<String>) = offered.unzip();
     (!names.is_empty()).then(|| Next {
         what: format!(
-            "No count or sample shows the cost of {}. To measure it, without root",
-            listed(&Vec::from_iter(names.iter().flat_map(|it| it.split(" and "))), 3)
+            "An estimate cannot tell the cost of {}. To measure it, with no root",
+            listed(&names, names.len())
         ),
         command: format!("spectax run --configs default,{} -- COMMAND", presets.join(",")),
     })

@@ -105,6 +105,7 @@ impl<'a> Reader<'a> {
             (_, "lscpu") => read("tests/fixtures/dumps/zen3-french.txt"),
             (_, "toml") => captures(PLANS, self.page).remove(0),
             (_, "json") => read("tests/fixtures/import/hyperfine.json"),
+            ("perf-report", "txt") => read("tests/fixtures/perf-report/no-children.txt"),
             (_, "txt") => read("tests/fixtures/import/go.txt"),
             ("haproxy-2018", "csv") => read("tests/fixtures/published/haproxy-2018.csv"),
             (_, "csv") => "unpatched,patched\n100,110\n101,112\n".into(),

@@ -35,12 +35,12 @@ fn actions(profile: &Profile) -> String {
 
 #[test]
 fn the_text_of_an_estimate() {
-    let found = with_options(
-        &making(vec![call("read", "file", 16, 900), call("getpid", "", 0, 100)]),
-        &["off"],
-        &[],
-    );
-    insta::assert_snapshot!(Format::Text.render(&Answer::Workload(found.into()), false).unwrap());
+    let profile = making(vec![call("read", "file", 16, 900), call("getpid", "", 0, 100)]);
+    let screens = [&[][..], &["off"]].map(|configs| {
+        let answer = Answer::Workload(with_options(&profile, configs, &[]).into());
+        Format::Text.render(&answer, false).unwrap()
+    });
+    insta::assert_snapshot!(screens.join("\n"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::words::{between, share, with_range};
 use crate::base::number::{count, quantity};
+use crate::base::text::regex;
 use crate::base::units::rough_size;
 use crate::estimate::change::{CallChange, Calls, Change, Unit, Version};
 use crate::record::Source;
@@ -12,7 +13,8 @@ const MOST_CALLS: usize = 10;
 
 /// A time to two significant digits, which is all that an estimate has.
 fn time(seconds: f64) -> String {
-    quantity(format!("{seconds:.1e}").parse().unwrap_or(seconds), "s")
+    let text = quantity(format!("{seconds:.1e}").parse().unwrap_or(seconds), "s");
+    regex!(r"(\.\d)00 ").replace(&text, "$1 ").into_owned()
 }
 
 impl Page for Change {

@@ -141,9 +141,9 @@ fn of_workload(estimation: &Estimation) -> Document {
     let whose = Whose::Workload { cores: estimation.cores_used };
     let [advice, every_option] = options::advice(&setting.options.advice, whose);
     let mut sections = Vec::from_iter(options::asked(&setting.options, whose));
-    sections.extend(payers::sections(estimation));
     // A table of configurations or machines answers another question, and takes the screen.
     let is_detail = !setting.options.what_if.is_empty() || !setting.options.machines.is_empty();
+    sections.extend(payers::sections(estimation, is_detail));
     let usual = [advice, Section::new("Cost by mitigation", blocks)];
     sections.extend(usual.map(|section| Section { is_detail, ..section }));
     sections.push(details::own_code(&estimation.exposure));
@@ -155,9 +155,10 @@ fn of_workload(estimation: &Estimation) -> Document {
     ]);
     sections.sort_by_key(|section| section.is_detail);
     let mut document = document(answer(estimation), setting, sections);
-    document.next.extend(
-        estimation.next_for_user_code.iter().map(|it| NextStep::new(&it.what, &it.command)),
-    );
+    let is_unknown = |id| priced.not_estimated.iter().any(|gap| gap.mechanism.contains(id));
+    let step =
+        estimation.next_for_user_code.iter().filter(|_| is_unknown("ssbd") || is_unknown("stibp"));
+    document.next.extend(step.map(|it| NextStep::new(&it.what, &it.command)));
     document.next.retain(|_| !estimation.idle);
     document
 }

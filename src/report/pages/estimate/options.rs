@@ -83,19 +83,23 @@ pub fn advice(advice: &[Advice], whose: Whose) -> [Section; 2] {
 fn what_if(outcomes: &[Outcome], whose: Whose) -> Section {
     let row = |it: &Outcome| {
         let names = |verb: &str, set: &MechanismSet| {
-            (set.iter().len() > 0)
-                .then(|| format!("It {verb} {}.", set.names().replace(" + ", ", ")))
+            let names = set.names();
+            let names = listed(&Vec::from_iter(names.split(" + ")), usize::MAX);
+            (set.iter().len() > 0).then(|| format!("{verb} {names}"))
         };
-        let changes =
-            [names("ends", &it.ends), names("starts", &it.starts), Some(losses(&it.gives_up))];
+        let effects = [names("turns off", &it.ends), names("turns on", &it.starts)];
+        let effects = Vec::from_iter(effects.into_iter().flatten()).join(", and ");
+        let how = if it.how.is_empty() { "It".into() } else { format!("`{}`", it.how.join(" ")) };
+        let changes = [
+            (!effects.is_empty()).then(|| format!("{how} {effects}.")),
+            Some(losses(&it.gives_up)),
+        ];
         let notes = it.notes.iter().map(|note| Some(format!("Note: {note}.")));
-        let row = share_row(&it.config, it.saving, [whose.cores(it.saving), it.how.join(" ")]);
+        let row = share_row(&it.config, it.saving, [whose.cores(it.saving)]);
         Row { notes: joined(changes.into_iter().chain(notes)), ..row }
     };
-    let table = Table::new(
-        &["Configuration", ">Saving", ">Range", ">Cores", "Settings"],
-        outcomes.iter().map(row),
-    );
+    let columns = ["Configuration", ">Saving", ">Range", ">Cores"];
+    let table = Table { has_code: true, ..Table::new(&columns, outcomes.iter().map(row)) };
     Section::new(
         whose.title("What other configurations would save, as a share of today's CPU time"),
         [table.into()],

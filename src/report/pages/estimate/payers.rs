@@ -14,11 +14,14 @@ use crate::report::flame;
 const MOST_ROWS: usize = 12;
 const MOST_FRAMES: usize = 6;
 
-/// The rankings. Those that `--by` did not ask for are details.
-pub fn sections(estimation: &Estimation) -> [Section; 3] {
+/// The rankings. Those that `--by` did not ask for are details, except that a profile's callers are
+/// shown unless the screen `is_taken` by another table.
+pub fn sections(estimation: &Estimation, is_taken: bool) -> [Section; 3] {
     let noun = if estimation.by == Some(By::Cgroup) { "cgroup" } else { "process" };
     let calls = Section { is_detail: estimation.by != Some(By::Call), ..calls(&estimation.calls) };
-    [groups(estimation.groups.as_deref().unwrap_or_default(), noun), callers(estimation), calls]
+    let is_detail = estimation.by.map_or(is_taken, |by| by != By::Caller);
+    let callers = Section { is_detail, ..callers(estimation) };
+    [groups(estimation.groups.as_deref().unwrap_or_default(), noun), callers, calls]
 }
 
 fn first_few(rows: impl Iterator<Item = Row>) -> impl Iterator<Item = Row> {
@@ -80,11 +83,16 @@ fn own_frames(caller: &CallerCost) -> Vec<&str> {
             | ^(syscall|runtime|os|net|io|bufio|fmt)\. | ^(internal|runtime)/ | ^<?(std|core|alloc)::
             | (^|\s)(java|sun|jdk)\. | ^Java_ | ^(handleWrite|handleRead|writeSingle|writeBytes|readSingle|readBytes)$"
         );
-        frame.contains(&caller.call) && frame.len() <= caller.call.len() + 2
-            || names.is_match(frame)
+        // The C library's name for a call can differ a little, as in `fstatat` for `newfstatat`.
+        let is_wrapper = (frame.contains(&caller.call) || caller.call.contains(*frame))
+            && frame.len().abs_diff(caller.call.len()) <= 3;
+        is_wrapper || names.is_match(frame)
     };
     let python = Vec::from_iter(frames().filter_map(|frame| frame.strip_prefix("py::")));
-    let native = Vec::from_iter(frames().skip_while(is_runtime));
+    let mut native = Vec::from_iter(frames().skip_while(is_runtime));
+    while native.last().is_some_and(is_runtime) {
+        native.pop();
+    }
     [python, native].into_iter().find(|own| !own.is_empty()).unwrap_or_else(|| frames().collect())
 }
 
