@@ -30,7 +30,7 @@ pub fn gated(comparisons: &[Comparison]) -> Vec<&Comparison> {
     rows
 }
 
-/// `gaps` are the reasons that the caller found in what could not be compared.
+/// Judges changes and costs. `gaps` are the reasons that lie in what could not be compared.
 pub fn judge(limit: f64, rows: &[&Comparison], costs: &[CostChange], gaps: Vec<Reason>) -> Gate {
     let is_clear = significant(rows.iter().map(|row| row.estimate()), CHANGES_ALPHA);
     let changes = rows.iter().zip(is_clear).filter_map(|(it, clear)| change(it, clear, limit));

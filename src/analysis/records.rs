@@ -18,6 +18,8 @@ pub fn without_duplicates<'a>(runs: &'a [Run], notes: &mut Vec<Warning>) -> Vec<
     let mut seen = HashMap::new();
     let is_new = |run: &&'a Run| {
         let mut digest = DefaultHasher::new();
+        // Our own runs that began at different times are no copies, even if their figures agree.
+        run.plan.as_ref().and(run.started.as_ref()).hash(&mut digest);
         let mut samples = 0;
         let of_trials = run.trials.iter().flat_map(|t| {
             t.measured.metrics.iter().map(move |series| (&t.workload, &t.config, t.machine, series))

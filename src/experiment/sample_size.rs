@@ -83,7 +83,7 @@ fn baselines(plan: &Plan) -> Vec<usize> {
     if named.is_empty() { vec![0] } else { named }
 }
 
-/// It is compared with something, and has neither failed nor settled.
+/// Whether a row is compared with something, and has neither failed nor settled.
 fn is_open(plan: &Plan, run: &Run, row: Row) -> bool {
     let (workload, config) = (&plan.workloads[row.workload].name, &plan.configs[row.config].name);
     baselines(plan) != [row.config]

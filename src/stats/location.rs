@@ -65,7 +65,7 @@ pub fn percentiles(mut values: Vec<f64>) -> Vec<f64> {
     ranks.into_iter().map(|rank| values[rank]).collect()
 }
 
-/// The same, of values that each have a count.
+/// The [`percentiles`] of values that each have a count.
 pub fn counted_percentiles(mut counted: Vec<(f64, u64)>) -> Vec<f64> {
     counted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let last = counted.iter().map(|&(_, count)| count as f64).sum::<f64>() - 1.0;

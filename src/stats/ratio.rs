@@ -5,7 +5,7 @@ use super::location::mean;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ratio {
-    /// Of the ratio's logarithm, or of the change itself where a value of zero rules that out.
+    /// The estimate of the ratio's logarithm, or of the change itself if some value is zero.
     pub estimate: Estimate,
     pub logarithmic: bool,
 }

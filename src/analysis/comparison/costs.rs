@@ -13,7 +13,7 @@ use crate::stats::{Estimate, Ratio, typical};
 const LEAST_DRIFT: f64 = 0.01;
 const SHARE_OF_COST: f64 = 0.1;
 
-/// For `metric` under a configuration, on the sides `baseline` and `side`. It has no verdict yet.
+/// How the cost of `metric`'s configuration changed from `baseline` to `side`, with no verdict yet.
 pub fn change(group: &Group, metric: &Metric, [baseline, side]: [usize; 2]) -> Option<CostChange> {
     let config = metric.under.filter(|_| metric.main)?;
     let key = (metric.workload, None, metric.name);

@@ -14,7 +14,7 @@ pub struct Change {
     pub lasting_error: f64,
 }
 
-/// `placebo` is [`drift::of_placebo`].
+/// The change from `base` to `other`. `placebo` is the drift that [`drift::of_placebo`] found.
 pub fn between(
     group: &Group,
     metric: &Metric,

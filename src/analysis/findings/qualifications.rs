@@ -14,7 +14,7 @@ use crate::workload::SpecKind;
 const DURATION_OPTIONS: [&str; 8] =
     ["--time", "--runtime", "--duration", "--timeout", "-T", "-t", "-d", "timeout"];
 
-/// `rows` are the group's comparisons.
+/// The warnings about a group, whose comparisons are `rows`.
 pub fn about(group: &Group, rows: &[&Comparison]) -> Vec<Warning> {
     [stalls(rows), second_changes(rows), still_on(group), fixed_wall_time(group, rows)].concat()
 }
@@ -36,7 +36,7 @@ fn second_changes(rows: &[&Comparison]) -> Vec<Warning> {
     grouped(changed, |row| (&row.baseline, &row.config)).into_iter().map(warning).collect()
 }
 
-/// For each configuration that is meant to switch every mitigation off.
+/// What stayed on under each configuration that is meant to switch every mitigation off.
 fn still_on(group: &Group) -> Vec<Warning> {
     let is_total = |config: &Config| {
         let boot = config.machine.guest.as_ref().unwrap_or(&config.machine.boot);

@@ -9,7 +9,7 @@ use crate::stats::{Ratio, mean, median};
 const DRIFT: f64 = 0.05;
 const MEAN_FROM_MEDIAN: f64 = 0.1;
 
-/// `rows` are the group's comparisons.
+/// The warnings about a group, whose comparisons are `rows`.
 pub fn about(group: &Group, rows: &[&Comparison]) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let workloads_where = |test: fn(&Trials) -> bool| {

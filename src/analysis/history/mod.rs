@@ -16,7 +16,7 @@ use crate::stats::{Ratio, SHORTEST_SEGMENT, Segmentation};
 
 /// The chance of any false step in a history, shared among its series.
 const ALPHA: f64 = 0.04;
-/// The same for steps that only the mean shows.
+/// The chance of any false step among those that only the mean shows.
 const STALLS_ALPHA: f64 = 0.01;
 /// Means are rough, so a step that only they show must be at least this large.
 const LEAST_STALLS: f64 = 0.05;
@@ -44,7 +44,7 @@ fn logarithms(runs: &[DatedValue], of: fn(&DatedValue) -> f64) -> Option<Vec<f64
     runs.iter().map(|run| Some(of(run).ln()).filter(|log| log.is_finite())).collect()
 }
 
-/// Also sets each run's level. `share` is this series' share of the false alarms.
+/// Finds a series' steps, and sets each run's level. `share` is the series' share of the false alarms.
 fn find_steps(
     series: &mut TimeSeries,
     share: f64,

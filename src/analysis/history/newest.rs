@@ -44,8 +44,8 @@ pub fn compare(
     (rows, gaps)
 }
 
-/// Also names a run at the start of the series that the newest is more than `limit` worse than,
-/// and that no other run confirms. `None` if too few earlier values are above zero.
+/// Compares `newest` with the best level, unless too few earlier values are above zero. It also names
+/// any lone run at the start of the series that is better than `newest` by more than `limit`.
 fn against_best(
     subject: &Subject,
     newest: &DatedValue,

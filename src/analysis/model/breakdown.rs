@@ -45,7 +45,7 @@ pub struct Part {
     pub origin: Origin,
     /// The ids of the mechanisms that were seen to go (or come), joined by `+`.
     pub mechanism: MechanismSet,
-    /// The same, for people.
+    /// The names of those mechanisms, for people to read.
     pub name: String,
     /// False for one that the baseline does not have: the row says what it would cost.
     pub active: bool,

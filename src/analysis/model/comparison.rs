@@ -56,9 +56,9 @@ pub struct Comparison {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Stalls {
-    /// They clearly hit one side more, so the verdict follows the mean.
+    /// Stalls clearly hit one side more, so the verdict follows the mean.
     Confirmed,
-    /// They may be noise, so the verdict is inconclusive.
+    /// The stalls may be noise, so the verdict is inconclusive.
     Possible,
 }
 
@@ -138,7 +138,7 @@ pub enum Caveat {
 /// What a series of values is a measurement of.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Subject {
-    /// Empty unless the runs of several machines alternate, and were taken apart.
+    /// In a history, this is empty unless the runs of several machines alternate.
     pub machine: String,
     pub workload: String,
     pub metric: String,
@@ -161,7 +161,7 @@ pub struct CostChange {
     pub config: String,
     /// On the baseline side: time under `of` ÷ time under `over` − 1, for throughputs too.
     pub before: f64,
-    /// The same on the other side.
+    /// The same ratio on the other side.
     pub after: f64,
     /// (1 + `after`) ÷ (1 + `before`) − 1.
     pub change: f64,

@@ -11,7 +11,7 @@ pub struct History {
     pub gate: Option<Gate>,
     /// The oldest first.
     pub steps: Vec<Step>,
-    /// Those with a step come first.
+    /// The series that have a step come first.
     pub series: Vec<TimeSeries>,
     /// The newest run of each series, against the best level that the series held before it.
     pub newest: Vec<Comparison>,
@@ -40,9 +40,9 @@ pub struct DatedValue {
     /// When the run started, in RFC 3339.
     pub at: String,
     pub file: String,
-    /// Of a typical trial.
+    /// The value of a typical trial.
     pub value: f64,
-    /// Of all trials, stalls included.
+    /// The mean of all trials, stalls included.
     pub mean: f64,
     /// The level of the runs between two steps. Null for a run that stands apart from them.
     pub level: Option<f64>,

@@ -27,9 +27,9 @@ use crate::workload::{Better, Clock};
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// Empty for the plan's own, or else the first configuration.
+    /// The configurations to compare with. If there are none, the plan's are taken, or else the first.
     pub baselines: Vec<String>,
-    /// For metrics that do not say.
+    /// The direction of the metrics whose files give none.
     pub better: Option<Better>,
     /// Changes inside ± this are negligible.
     pub threshold: f64,
@@ -93,9 +93,9 @@ pub struct Measurement {
     pub workload: String,
     pub metric: String,
     pub config: String,
-    /// Of a typical trial.
+    /// The value of a typical trial.
     pub value: f64,
-    /// Of all trials and samples, stalls included.
+    /// The mean of all trials and samples, stalls included.
     pub mean: f64,
     pub unit: String,
     pub trials: usize,
@@ -115,7 +115,7 @@ pub struct Measurement {
     /// Each trial, in the order taken.
     #[serde(skip)]
     pub points: Vec<Point>,
-    /// Of the raw samples, or of the machines' values.
+    /// The distribution of the raw samples, or of the machines' values.
     #[serde(skip)]
     pub distribution: Distribution,
 }
@@ -226,6 +226,6 @@ pub struct Method {
     pub seconds: Option<f64>,
     /// The command that repeats the run.
     pub command: Option<String>,
-    /// It is a `compare` of runs that were not interleaved.
+    /// The report is a `compare` of runs that were not interleaved.
     pub across_runs: bool,
 }

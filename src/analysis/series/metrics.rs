@@ -62,9 +62,9 @@ pub struct Metric<'a> {
     pub better: Option<Better>,
     /// Only the workload's name says which way is better.
     pub is_directed_by_workload: bool,
-    /// It leads the report on its workload.
+    /// This metric leads the report on its workload.
     pub main: bool,
-    /// `--fail-above` judges it. A main metric always is.
+    /// `--fail-above` judges this metric, as it does every main one.
     pub gated: bool,
     /// By the configuration's index in the group.
     pub by_config: BTreeMap<usize, Trials<'a>>,

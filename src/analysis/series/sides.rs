@@ -14,7 +14,7 @@ fn configs<'a>(members: &[Member<'a>]) -> Vec<&'a str> {
     names
 }
 
-/// `notes` is told what had to be left out.
+/// The group of a `compare`. Whatever has to be left out gets a warning in `notes`.
 pub fn by_side<'a>(
     sides: &[(&'a str, Vec<&'a Run>)],
     options: &Options,

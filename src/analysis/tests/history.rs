@@ -120,3 +120,20 @@ fn a_workload_that_the_newest_run_lacks_fails_the_gate() {
     runs[9].trials.pop();
     assert_eq!(gated(&runs, 0.05), GateResult::Failed);
 }
+
+#[test]
+fn figures_with_no_noise_or_of_zero_are_judged_too() {
+    let mut flat = daily(1, 10, |_, day| if day < 2 { 100.0 } else { 150.0 });
+    for series in flat.iter_mut().flat_map(|run| &mut run.trials[0].measured.metrics) {
+        series.samples = vec![series.samples[0]; 10];
+    }
+    assert_eq!(gated(&flat, 0.05), GateResult::Failed);
+
+    let mut stopped = daily(1, 10, |_, day| if day < 9 { 100.0 + (day % 2) as f64 } else { 0.0 });
+    for series in stopped.iter_mut().flat_map(|run| &mut run.trials[0].measured.metrics) {
+        series.better = Some(Better::Higher);
+    }
+    assert_eq!(gated(&stopped, 0.05), GateResult::Failed);
+    assert_eq!(gated(&daily(1, 10, |_, _| 0.0), 0.05), GateResult::Passed);
+    assert_eq!(gated(&daily(1, 10, |_, day| (day / 9) as f64), 0.05), GateResult::Inconclusive);
+}

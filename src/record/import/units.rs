@@ -3,6 +3,7 @@
 use crate::base::parse::units::conversion;
 pub use crate::base::parse::units::{canonical, time};
 use crate::workload::Better;
+use crate::workload::metrics::direction;
 
 /// What a value in `from` is multiplied by to be in `to`, when the two measure the same thing.
 /// No unit at all goes with any.
@@ -19,36 +20,37 @@ pub fn factor(from: &str, to: &str) -> Option<f64> {
     conversion(from, to).filter(|_| is_time(from) || same_top)
 }
 
-/// The direction that a unit leaves no doubt about.
-pub fn direction(unit: &str) -> Option<Better> {
-    let unit = unit.to_lowercase().replace("_per_", "/");
-    let (top, bottom) = unit.split_once('/').or(unit.split_once(" per ")).unwrap_or((&unit, ""));
-    let bad =
-        ["err", "fail", "drop", "miss", "fault", "retr"].iter().any(|word| top.contains(word));
-    match (top.trim(), bottom.trim()) {
-        (top, _) if time(top).is_some() || top == "cycles" => Some(Better::Lower),
-        (_, bottom) if time(bottom).is_some() && !bad => Some(Better::Higher),
-        (
-            "ops" | "tps" | "qps" | "rps" | "pps" | "fps" | "iops" | "mbps" | "gbps" | "score",
-            "",
-        ) => Some(Better::Higher),
-        _ => None,
-    }
+/// The parts of a unit such as `req/s` before and after its `per`, in lower case.
+fn parts(unit: &str) -> [String; 2] {
+    let unit = unit.to_lowercase().replace("_per_", "/").replace(" per ", "/");
+    let (top, bottom) = unit.split_once('/').unwrap_or((&unit, ""));
+    [top, bottom].map(|part| part.trim().to_owned())
+}
+
+/// Whether a word is the unit of a rate of work, such as `req/s` or `IOPS`.
+pub fn is_rate(unit: &str) -> bool {
+    let [top, bottom] = parts(unit);
+    let is_short_form =
+        "ops tps qps rps pps fps iops mbps gbps score".split(' ').any(|it| it == top);
+    (is_short_form || !bottom.is_empty()) && direction("", unit) == Some(Better::Higher)
 }
 
 /// The time or rate that a name ends in: `latency_ms`, `old ops/sec`, `requests_per_second`.
 pub fn ending(name: &str) -> Option<&str> {
     let last = name.rsplit([' ', '_']).next()?;
     let is_time = last != name && time(last).is_some() && !last.starts_with("min");
-    match (direction(name), direction(last)) {
-        (Some(Better::Higher), _) if name.contains(" per ") || name.contains("_per_") => Some(name),
-        (_, Some(Better::Higher)) => Some(last),
-        _ => Some(last).filter(|_| is_time && !name.contains("per")),
+    if is_rate(name) && (name.contains(" per ") || name.contains("_per_")) {
+        return Some(name);
     }
+    Some(last).filter(|_| is_rate(last) || is_time && !name.contains("per"))
 }
 
 /// Whether a word is a unit, as opposed to part of a name.
 pub fn is_unit(word: &str) -> bool {
     let sizes = ["b", "kb", "mb", "gb", "kib", "mib", "gib", "bytes", "points", "%"];
-    direction(word).is_some() || sizes.contains(&word.to_lowercase().as_str())
+    let [top, _] = parts(word);
+    is_rate(word)
+        || time(&top).is_some()
+        || top == "cycles"
+        || sizes.contains(&word.to_lowercase().as_str())
 }

@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use crate::base::text::plain;
 
-/// Also escapes the control characters that JSON allows raw, since a terminal would act on them.
+/// Writes JSON, and escapes even the control characters that JSON allows, since terminals act on them.
 pub fn json(value: &impl serde::Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value)?;
     let mut safe = String::with_capacity(text.len() + 1);

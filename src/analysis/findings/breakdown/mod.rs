@@ -28,7 +28,7 @@ pub(super) fn add_to(breakdown: &mut Breakdown, group: &Group, comparisons: &[&C
     workloads.filter_map(|rows| design(group, rows)).for_each(|design| design.add_to(breakdown));
 }
 
-/// `rows` are the comparisons of one workload in `group`.
+/// The design of one workload's breakdown, from that workload's comparisons in `group`.
 fn design<'a>(group: &'a Group, rows: &[&'a Comparison]) -> Option<Design<'a>> {
     let mut plans = group.members.iter().filter_map(|member| member.run.plan.as_ref());
     let plan = plans.find(|plan| plan.is_breakdown())?;
@@ -97,7 +97,7 @@ impl Case<'_> {
         matches!(&self.role, Role::Without(meant) | Role::With(meant) if meant.contains("nosmt"))
     }
 
-    /// Its time ÷ the baseline's − 1.
+    /// The time under this configuration ÷ the baseline's time − 1.
     fn slowdown(&self) -> Figure {
         let figure = self.row.figure();
         if self.row.better == Some(Better::Higher) { figure.inverted() } else { figure }

@@ -47,7 +47,7 @@ pub fn is_among(name: &str, words: &str) -> bool {
 pub fn name_quantities<'a>(names: impl Iterator<Item = &'a str>) -> bool {
     let is_quantity = |part: &&str| {
         is_among(part, QUANTITIES)
-            || units::direction(part) == Some(Better::Higher)
+            || units::is_rate(part)
             || regex!(r"^p(50|75|9[05]|99[.0-9]*)$").is_match(part)
     };
     let mut kinds = BTreeSet::new();
