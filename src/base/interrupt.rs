@@ -2,17 +2,18 @@
 //! and returns an error, so destructors still run.
 
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::error::Interrupted;
 
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+static CONTINUED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// How often a wait checks the flag, since a signal that is delivered to another thread does not
 /// interrupt `poll`.
@@ -25,7 +26,13 @@ pub fn install() -> Result<()> {
             signal_hook::flag::register_usize(signal, Arc::clone(&SIGNAL), signal as usize)?;
         }
     }
+    signal_hook::flag::register(SIGCONT, Arc::clone(&CONTINUED))?;
     report_size_limits()
+}
+
+/// Whether this process has been stopped and continued, as by Ctrl-Z and `fg`, since the last call.
+pub fn was_suspended() -> bool {
+    CONTINUED.swap(false, Ordering::Relaxed)
 }
 
 /// Turns a file-size limit (`ulimit -f`) from a fatal signal into a write error. Unlike an ignored

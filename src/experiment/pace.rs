@@ -76,6 +76,11 @@ impl<'a> Pace<'a> {
         self.before + ((self.clock)() - self.since).as_secs_f64()
     }
 
+    /// Sets the clock back to an earlier reading of [`Pace::elapsed`].
+    pub fn rewind_to(&mut self, elapsed: f64) {
+        (self.before, self.since) = (elapsed, (self.clock)());
+    }
+
     pub fn block(&self) -> u32 {
         self.block
     }

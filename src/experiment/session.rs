@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Experiment, verify};
 use crate::base::error::{BootFailed, Interrupted, Unavailable};
@@ -19,6 +19,7 @@ use crate::target::{Session, Target};
 /// applications, a longer trial makes better use of it.
 const SLICES: usize = 8;
 const SLICES_IN_A_LONG_BLOCK: usize = 100;
+const MOST_SUSPENSIONS: usize = 10;
 
 pub struct VerifiedSession {
     session: Session,
@@ -160,8 +161,8 @@ impl Experiment<'_> {
         // Interleaved trials are taken in one call. Others are run and recorded one by one.
         let together = is_probe || plan.workloads[workload].interleaves();
         for configs in live.chunks(if together { live.len().max(1) } else { 1 }) {
-            interrupt::check()?;
-            let Measurements { results, mut noise } = open.session.runner.measure(job(configs))?;
+            let Measurements { results, mut noise } =
+                self.measure_unsuspended(&mut open.session, &job(configs))?;
             for (&config, result) in configs.iter().zip(results) {
                 let measured = match result {
                     Ok(measured) => measured,
@@ -185,6 +186,25 @@ impl Experiment<'_> {
             self.listener.progress(&self.pace.progress());
         }
         Ok(())
+    }
+
+    /// Repeats trials during which spectax was suspended, since their times include the pause. The
+    /// time that is lost in this way does not count towards the budget.
+    fn measure_unsuspended(&mut self, session: &mut Session, job: &Job) -> Result<Measurements> {
+        for _ in 0..MOST_SUSPENSIONS {
+            interrupt::check()?;
+            interrupt::was_suspended();
+            let started = self.pace.elapsed();
+            let measurements = session.runner.measure(job.clone())?;
+            if !interrupt::was_suspended() {
+                return Ok(measurements);
+            }
+            self.pace.rewind_to(started);
+        }
+        bail!(
+            "spectax was suspended during {MOST_SUSPENSIONS} tries of one trial: stop whatever \
+             sends it SIGSTOP, such as cpulimit, and continue the run with --resume"
+        )
     }
 
     fn record_trial(&mut self, config: usize, mut trial: Trial) -> Result<()> {
