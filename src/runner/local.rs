@@ -1,7 +1,7 @@
 //! Takes trials on the machine where this process runs.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, btree_map};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use anyhow::{Context as _, Result, ensure};
 
@@ -28,6 +28,8 @@ pub struct LocalRunner {
     apps: BTreeMap<String, Box<dyn App>>,
     /// The reason for each workload that could not be interleaved, by workload name.
     not_interleaved: BTreeMap<String, String>,
+    /// The names of the workloads that have had interleaved trials.
+    interleaved: BTreeSet<String>,
     containers: Containers,
     slice_counts: BTreeMap<String, u64>,
     clock: OnceCell<Option<Clock>>,
@@ -46,6 +48,7 @@ impl LocalRunner {
             own_cpu: affinity::current_cpu(),
             apps: BTreeMap::new(),
             not_interleaved: BTreeMap::new(),
+            interleaved: BTreeSet::new(),
             containers: Containers::new(),
             slice_counts: BTreeMap::new(),
             clock: OnceCell::new(),
@@ -125,6 +128,7 @@ impl LocalRunner {
                 Ok(Some(mut all)) => {
                     all.iter_mut()
                         .for_each(|it| _ = it.facts.insert("interleaved".into(), "yes".into()));
+                    self.interleaved.insert(name.clone());
                     return Ok(all.into_iter().map(Ok).collect());
                 }
                 Ok(None) => {}
@@ -134,7 +138,12 @@ impl LocalRunner {
         }
         let mut results: Vec<_> = job.processes.iter().map(|it| self.app_trial(job, it)).collect();
         if let Some(reason) = failure.filter(|_| results.iter().all(Result::is_ok)) {
-            let warning = format!("Trials ran one after another, and not interleaved: {reason}.");
+            let warning = match self.interleaved.contains(name) {
+                true => format!(
+                    "The first trials were interleaved, but the rest ran one after another: {reason}."
+                ),
+                false => format!("Trials ran one after another, and not interleaved: {reason}."),
+            };
             results.iter_mut().flatten().for_each(|it| it.warnings.push(warning.clone()));
             self.not_interleaved.insert(name.clone(), reason);
         }

@@ -4,7 +4,7 @@ use super::*;
 use crate::support::lines_of;
 
 const TWO: &str = "--configs default,seccomp --blocks 1 --format json -o r.jsonl";
-const COUNT: &str = "sh -c 'n=0; while [ $n -lt 100000 ]; do n=$((n + 1)); done'";
+const LOOP: &str = "n=0; while [ $n -lt 100000 ]; do n=$((n + 1)); done";
 
 /// The report, and how many of its trials were interleaved.
 fn run(line: &str) -> (Value, usize) {
@@ -39,9 +39,11 @@ fn servers_take_turns_in_their_default_short_trials() {
 #[test]
 fn a_command_that_waits_or_times_itself_is_run_whole_with_the_reason() {
     for (command, why) in [
-        ("-- sleep 0.2", "a wait would go on in the pauses"),
+        ("-- sleep 0.2", "a wait would go unmeasured"),
+        // It waits only in its warm-up, as it would seem to if its waits fell in the pauses.
+        (&format!("-- sh -c 'test -e warm || sleep 1; touch warm; {LOOP}'"), "the command waits"),
         (r"--metric 'n=(\d+)' -- echo 7", "would include the pauses"),
-        (&format!("--prepare true -- {COUNT}"), "would share their files"),
+        (&format!("--prepare true -- sh -c '{LOOP}'"), "would share their files"),
     ] {
         let (report, interleaved) = run(&format!("--interleave {command}"));
         assert!(interleaved == 0 && report["warnings"].to_string().contains(why), "{report:#}");
@@ -54,4 +56,17 @@ fn no_stopped_server_outlives_a_killed_run() {
         let line = "run haproxy:duration=60s --configs default,control --blocks 1";
         assert_cleans_up_after(signal, &Sandbox::new(), line, "wrk");
     }
+}
+
+#[test]
+fn a_trial_during_which_spectax_was_suspended_is_taken_again() {
+    let sandbox = Sandbox::new();
+    // The first run suspends spectax, as Ctrl-Z and `fg` would. Each run prints its own number.
+    let script = "echo >>runs; n=$(wc -l <runs); echo run=$n
+                  if [ $n = 1 ]; then kill -STOP $PPID; sleep 0.1; kill -CONT $PPID; fi";
+    let line = "run --configs default --warmup 0 --blocks 2 -o r.jsonl --metric 'run=run=(.*)'";
+    sandbox.run(&format!("{line} -- sh -c '{script}'")).exits(0);
+    let number = |trial: &Value| row(trial, "metrics", &[("name", "run")])["samples"][0].as_f64();
+    let trials = lines_of(&sandbox.path("r.jsonl"), "trial");
+    assert_eq!(Vec::from_iter(trials.iter().map(number)), [Some(2.0), Some(3.0)]);
 }

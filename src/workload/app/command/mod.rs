@@ -39,13 +39,16 @@ pub struct UserCommand {
 struct Program {
     path: PathBuf,
     argv: Vec<String>,
-    /// The CPU time of its last warm-up.
-    alone: Option<Duration>,
+    /// The CPU time and the wall time of its last warm-up, in which it ran with no pauses.
+    alone: Option<[Duration; 2]>,
 }
 
 /// The share of its time for which an interleaved program must use the CPU. A wait would continue
 /// while the program is paused, and so go unmeasured.
-const LEAST_BUSY: f64 = 0.8;
+const LEAST_BUSY: f64 = 0.9;
+/// The same share in each later trial, for a program that begins to wait after its warm-up. It is
+/// lower so that a moment of other load does not end the interleaving.
+const LEAST_BUSY_LATER: f64 = 0.8;
 /// The share of its warm-up's CPU time that an interleaved program must use. A program that stops
 /// after a fixed wall time uses at most half.
 const LEAST_OF_WARM_UP: f64 = 0.6;
@@ -79,10 +82,11 @@ impl App for UserCommand {
             // SAFETY: the closure does nothing. Having one is what makes std fork.
             unsafe { command.pre_exec(|| Ok(())) };
             self.run_prepare(process)?;
-            used = Some(self.run(process, command)?.0.usage);
-        }
-        if let Some((_, program)) = self.programs.last_mut() {
-            program.alone = used.map(|used| used.user + used.system);
+            let Finished { usage, wall, .. } = self.run(process, command)?.0;
+            used = Some(usage);
+            if let Some((_, program)) = self.programs.last_mut() {
+                program.alone = Some([usage.user + usage.system, wall]);
+            }
         }
         let peak = used.map(|used| used.peak_bytes);
         self.is_small |= peak.is_some_and(|peak| peak < 2 * own_peak().unwrap_or(0));
@@ -102,6 +106,10 @@ impl App for UserCommand {
     fn interleaved(&mut self, processes: &[ProcessConfig]) -> Result<Option<Vec<Measured>>> {
         ensure!(self.scanner.is_idle(), "the figures that it prints would include the pauses");
         ensure!(self.options.prepare.is_none(), "runs that need `prepare` would share their files");
+        // Only a run with no pauses shows all of a command's waits.
+        for process in processes {
+            self.program(process)?.alone.map(|times| ensure_busy(times, LEAST_BUSY)).transpose()?;
+        }
         let program = |process: &ProcessConfig| {
             let program =
                 launch::Program::new(&process.launcher, self.command(process)?, self.timeout);
@@ -115,14 +123,11 @@ impl App for UserCommand {
         let ran = launch::interleave(programs, SLICE, |_| Ok(()))?;
         for (process, Interleaved { finished, .. }) in processes.iter().zip(&ran) {
             let used = finished.usage.user + finished.usage.system;
-            ensure!(
-                used >= finished.wall.mul_f64(LEAST_BUSY),
-                "the command waits, or shares its CPU, and a wait would go on in the pauses"
-            );
+            ensure_busy([used, finished.wall], LEAST_BUSY_LATER)?;
             ensure!(
                 self.program(process)?
                     .alone
-                    .is_none_or(|alone| used >= alone.mul_f64(LEAST_OF_WARM_UP)),
+                    .is_none_or(|[alone, _]| used >= alone.mul_f64(LEAST_OF_WARM_UP)),
                 "the command did much less work than in its warm-up, as one does that ends by the clock"
             );
         }
@@ -132,6 +137,14 @@ impl App for UserCommand {
         };
         Ok(Some(processes.iter().zip(ran).map(measured).collect()))
     }
+}
+
+fn ensure_busy([used, wall]: [Duration; 2], least: f64) -> Result<()> {
+    ensure!(
+        used >= wall.mul_f64(least),
+        "the command waits or shares its CPU, and a wait would go unmeasured during the pauses"
+    );
+    Ok(())
 }
 
 impl UserCommand {
