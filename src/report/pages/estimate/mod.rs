@@ -11,6 +11,7 @@ use crate::estimate::{Answer, Estimation, Overview, Priced, Setting};
 use crate::record::Source;
 use crate::report::document::{Block, Document, NextStep, Note, Section, Table};
 use crate::report::{Export, Format, Page, export};
+use crate::state::MechanismSet;
 use options::Whose;
 use words::{cores, label, largest, share_row, with_range};
 
@@ -119,10 +120,14 @@ fn answer(estimation: &Estimation) -> Vec<String> {
     );
     let is_wide = counts.syscalls.is_none() && total.high > WIDE * total.low;
     let narrower = " The range is wide because its system calls could not be counted: running as root would narrow it.";
-    vec![
-        headline,
-        format!("The largest part is {}.{}", label(largest), if is_wide { narrower } else { "" }),
-    ]
+    let part = match largest.likely_causes.first() {
+        Some(id) => format!(
+            "The largest part cannot be attributed to one mitigation. Its likeliest cause is {}.",
+            MechanismSet::from(id).names()
+        ),
+        None => format!("The largest part is {}.", label(largest)),
+    };
+    vec![headline, format!("{part}{}", if is_wide { narrower } else { "" })]
 }
 
 fn of_workload(estimation: &Estimation) -> Document {
