@@ -200,7 +200,7 @@ fn other_cpu(profile: &Profile, placed: &Placed, table: &Table) -> Option<Advice
         let is_whole = there.there.tariff.costs.iter().all(|cost| cost.price.is_ok());
         is_whole.then(|| (name, ((now.total - there.bill().total) / now.cpu_seconds).range()))
     };
-    let (name, saving) = server_cpus().filter_map(on).max_by(|a, b| a.1.low.total_cmp(&b.1.low))?;
+    let (name, saving) = server_cpus().filter_map(on).min_by(|a, b| b.1.low.total_cmp(&a.1.low))?;
     let action = format!("Use a CPU that needs fewer mitigations, such as {name}.");
     (saving.low > 0.0).then(|| Advice::keeping_protection(action, saving))
 }

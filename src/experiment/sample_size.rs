@@ -10,7 +10,7 @@ use crate::analysis::series::{self, Group, Metric};
 use crate::analysis::{Options, paired};
 use crate::plan::{Plan, Role, Stop, schedule};
 use crate::record::{Row, Run};
-use crate::stats::Estimate;
+use crate::stats::{Estimate, trimming_loss};
 use crate::workload::Better;
 
 /// The fewest blocks before a row may settle, with and without boots. Fewer blocks say too little
@@ -58,7 +58,9 @@ pub fn review(plan: &Plan, run: &Run, done: u32) -> Review {
                 review.settled.extend(open);
                 continue;
             }
-            let more = (f64::from(done) * (growth - 1.0)).max(1.0);
+            let needed = f64::from(done) * growth;
+            let needed = needed * trimming_loss(needed) / trimming_loss(done.into());
+            let more = (needed - f64::from(done)).max(1.0);
             review.trials_left += more * open.len() as f64;
             longest = longest.max(more);
         }

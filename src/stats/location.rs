@@ -17,6 +17,16 @@ pub(super) fn trim(count: usize) -> usize {
     }
 }
 
+/// How many times as many values a trimmed mean needs as a plain one, if they are normally
+/// distributed. These are the asymptotic figures for the shares that [`trim`] cuts.
+pub fn trimming_loss(count: f64) -> f64 {
+    match count {
+        ..8.0 => 1.0,
+        ..20.0 => 1.14,
+        _ => 1.2,
+    }
+}
+
 /// Moves the `cut` lowest values to the front and the `cut` highest to the back, and returns the
 /// rest.
 pub(super) fn middle(values: &mut [f64], cut: usize) -> &[f64] {

@@ -48,7 +48,10 @@ fn all_is_a_copy_for_each_cpu_and_a_resumed_run_keeps_it() {
     assert!(comparison["main"] == true && value(&report, "throughput") > 0.0);
     assert_eq!(lines_of(&sandbox.path("run.jsonl"), "trial").len(), 2);
     sandbox.run(&format!("{line} --copies all --resume run.jsonl")).exits(0);
-    sandbox.run("run --copies 4095 --resume run.jsonl").exits(2).says("was started with other options");
+    sandbox
+        .run("run --copies 4095 --resume run.jsonl")
+        .exits(2)
+        .says("was started with other options");
     sandbox.expect_nothing_left();
 }
 

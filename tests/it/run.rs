@@ -283,7 +283,10 @@ fn a_precision_ends_the_run_or_the_report_says_that_it_did_not() {
     let steady = format!("run {metric} --precision 1% -o r.jsonl -- echo n=7");
     assert!(!sandbox.run(&steady).exits(0).stdout.contains("Not known"));
     assert_eq!(lines_of(&sandbox.path("r.jsonl"), "trial").len(), 20);
-    sandbox.run("run --resume r.jsonl --precision 2%").exits(2).says("was started with other options");
+    sandbox
+        .run("run --resume r.jsonl --precision 2%")
+        .exits(2)
+        .says("was started with other options");
 
     sandbox.write("plan.toml", "precision = '0.1%'\nblocks = 12\n[[config]]\nname = 'default'");
     let noisy = format!("run --plan plan.toml {metric} -- shuf -n 1 -i 1-9999");

@@ -2,7 +2,7 @@
 
 use super::drift;
 use crate::analysis::series::{Group, Metric, Observation, Replicate, Trials, means, values};
-use crate::stats::{Estimate, Ratio, mean, neighbour_error, trimmed_mean, typical};
+use crate::stats::{Estimate, Ratio, drift_error, mean, neighbour_error, trimmed_mean, typical};
 
 #[derive(Clone, Copy)]
 pub struct Change {
@@ -53,7 +53,10 @@ pub fn paired(base: &[Observation], other: &[Observation]) -> Option<Change> {
     let typical = Ratio::paired(&Vec::from_iter(values(&base).into_iter().zip(values(&other))))?;
     let Change { typical, mean, .. } = with_mean(typical, &base, &other, true);
     let lasting_error = neighbour_error(&typical, values(&base), span.into());
-    let [typical, mean] = [typical, mean].map(|ratio| ratio.widened_by(lasting_error));
+    // A neighbour is one cause of drift, so the two errors overlap and only the larger is added.
+    let log_ratios = base.iter().zip(&other).map(|(base, other)| (other.value / base.value).ln());
+    let error = lasting_error.max(drift_error(&typical, &Vec::from_iter(log_ratios)));
+    let (typical, mean) = (typical.widened_by(error), mean.widened_by(lasting_error));
     Some(Change { typical, mean, paired: true, lasting_error })
 }
 

@@ -7,7 +7,7 @@ mod payers;
 mod words;
 
 use crate::base::number::quantity;
-use crate::estimate::{Answer, Estimation, Overview, Priced, Setting};
+use crate::estimate::{Answer, By, Estimation, Overview, Priced, Setting};
 use crate::record::Source;
 use crate::report::document::{Block, Document, NextStep, Note, Section, Table};
 use crate::report::{Export, Format, Page, export};
@@ -127,7 +127,18 @@ fn answer(estimation: &Estimation) -> Vec<String> {
         ),
         None => format!("The largest part is {}.", label(largest)),
     };
-    vec![headline, format!("{part}{}", if is_wide { narrower } else { "" })]
+    let unranked = match estimation.by {
+        Some(By::Call) if estimation.calls.is_empty() => {
+            "No system calls were sampled, so they cannot be ranked."
+        }
+        Some(By::Caller) if estimation.callers.is_empty() => {
+            "No call stacks were sampled, so callers cannot be ranked."
+        }
+        _ => "",
+    };
+    let lines =
+        [headline, format!("{part}{}", if is_wide { narrower } else { "" }), unranked.into()];
+    lines.into_iter().filter(|line| !line.is_empty()).collect()
 }
 
 fn of_workload(estimation: &Estimation) -> Document {
@@ -141,7 +152,7 @@ fn of_workload(estimation: &Estimation) -> Document {
         let cores = if row.borrowed_from.is_empty() { "" } else { " for another CPU" };
         share_row(label(row), Some(row.share), [format!("{}{cores}{remark}", row.costs.words())])
     });
-    let table = Table::new(&["Mitigation", ">Share", ">Range", "Its cost is"], parts);
+    let table = Table::new(&["Mitigation", ">Share", ">Range", "Source of the cost"], parts);
     let blocks = [table.into(), left_out(priced, setting)].into_iter().filter(|_| !estimation.idle);
     let whose = Whose::Workload { cores: estimation.cores_used };
     let [advice, every_option] = options::advice(&setting.options.advice, whose);

@@ -66,10 +66,9 @@ pub fn advice(advice: &[Advice], whose: Whose) -> [Section; 2] {
         table("Giving up protection, which spectax lists and does not recommend:", &giving_up),
     ];
     let in_full = |it: &Advice| {
-        let lost = it
-            .gives_up
-            .iter()
-            .map(|lost| format!("It opens {}, {}: {}.", lost.name, lost.lost, lost.attack));
+        let lost = it.gives_up.iter().map(|lost| {
+            format!("It exposes you to {} ({}): {}.", lost.name, lost.lost, lost.attack)
+        });
         Row { notes: lost.collect(), ..Row::new([with_range(it.saving), it.action.clone()]) }
     };
     let all =
@@ -90,6 +89,9 @@ fn what_if(outcomes: &[Outcome], whose: Whose) -> Section {
         let effects = [names("turns off", &it.ends), names("turns on", &it.starts)];
         let effects = Vec::from_iter(effects.into_iter().flatten()).join(", and ");
         let how = if it.how.is_empty() { "It".into() } else { format!("`{}`", it.how.join(" ")) };
+        let is_same = it.saving == Some(Range::default()) && it.notes.is_empty();
+        let effects =
+            if effects.is_empty() && is_same { "changes no mitigation here" } else { &effects };
         let changes = [
             (!effects.is_empty()).then(|| format!("{how} {effects}.")),
             Some(losses(&it.gives_up)),

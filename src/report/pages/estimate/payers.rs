@@ -43,7 +43,8 @@ fn groups(groups: &[Group], noun: &str) -> Section {
         row.with_bar(spent.best, Some([spent.low, spent.high]))
     };
     let rows = first_few(groups.iter().filter(|it| !it.nearly_idle).map(row));
-    let table = Table::new(&["Name", ">Cores", ">Range", ">Of its time", ">Cores used"], rows);
+    let table =
+        Table::new(&["Name", ">Cores", ">Range", ">Share of its CPU time", ">Cores used"], rows);
     let scale = crate::report::document::Scale::Value { unit: "cores".into() };
     Section::new(format!("CPU spent on mitigations, by {noun}"), [Table { scale, ..table }.into()])
 }
@@ -108,7 +109,7 @@ fn callers(estimation: &Estimation) -> Section {
     };
     let rows = first_few(estimation.callers.iter().map(row));
     let table = Table::new(
-        &["Call and its callers", ">Of all calls' cost", ">Range", ">Of CPU time"],
+        &["Call and its callers", ">Share of the cost", ">Range", ">Share of CPU time"],
         rows,
     );
     let picture =

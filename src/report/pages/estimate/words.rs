@@ -90,8 +90,8 @@ pub fn losses(lost: &[Exposure]) -> String {
     let is_one_attack = lost.windows(2).all(|pair| pair[0].attack == pair[1].attack);
     match lost {
         [] => String::new(),
-        [only] => format!("This opens {names}, {}: {}.", only.lost, only.attack),
-        [first, ..] if is_one_attack => format!("This opens {names}: {}.", first.attack),
-        _ => format!("This opens {names}."),
+        [only] => format!("This exposes you to {names} ({}): {}.", only.lost, only.attack),
+        [first, ..] if is_one_attack => format!("This exposes you to {names}: {}.", first.attack),
+        _ => format!("This exposes you to {names}."),
     }
 }
