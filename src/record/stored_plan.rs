@@ -231,14 +231,10 @@ mod tests {
         let header: serde_json::Value =
             serde_json::from_str(released.lines().next().unwrap()).unwrap();
         let every_key = include_str!("../../tests/fixtures/stored-plans.jsonl");
+        let unset = regex::Regex::new(r#""[\w-]+":null,?"#).unwrap();
+        let set = |text: &str| unset.replace_all(text, "").replace(",}", "}");
         for text in every_key.lines().chain([header["plan"].to_string().as_str()]) {
             let plan = Plan::from(serde_json::from_str::<StoredPlan>(text).unwrap());
-            let set = |text: &str| {
-                regex::Regex::new(r#""[\w-]+":null,?"#)
-                    .unwrap()
-                    .replace_all(text, "")
-                    .replace(",}", "}")
-            };
             assert_eq!(set(&serde_json::to_string(&StoredPlan::from(plan)).unwrap()), set(text));
         }
     }

@@ -24,13 +24,9 @@ impl Estimate {
     }
 
     fn cutting(values: &[f64], cut: usize) -> Self {
-        let center = mean(middle(&mut values.to_vec(), cut));
-        let squares: f64 = winsorized(values, cut).iter().map(|part| part * part).sum();
-        Self {
-            center,
-            error: squares.sqrt(),
-            df: (values.len() - 2 * cut).saturating_sub(1) as f64,
-        }
+        let (center, influences) = winsorized(values, cut);
+        let error = influences.iter().map(|part| part * part).sum::<f64>().sqrt();
+        Self { center, error, df: (values.len() - 2 * cut).saturating_sub(1) as f64 }
     }
 
     /// The difference from an independent estimate, with Welch's degrees of freedom.
@@ -83,22 +79,24 @@ impl Estimate {
 
 /// How far each value moves the trimmed mean. The squares add up to the square of its error.
 pub fn influences(values: &[f64]) -> Vec<f64> {
-    winsorized(values, trim(values.len()))
+    winsorized(values, trim(values.len())).1
 }
 
-/// The values' influences when `cut` are trimmed at each end. For the error, a trimmed value counts
-/// as the nearest one that was kept, instead of being left out.
-fn winsorized(values: &[f64], cut: usize) -> Vec<f64> {
-    let mut sorted = values.to_vec();
-    let kept = middle(&mut sorted, cut);
+/// The mean and the influences when `cut` values are trimmed at each end. For the error, such a
+/// value counts as the nearest one that was kept, and is not left out.
+fn winsorized(values: &[f64], cut: usize) -> (f64, Vec<f64>) {
+    let mut parts = values.to_vec();
+    let kept = middle(&mut parts, cut);
+    let (center, count) = (mean(kept), kept.len() as f64);
     if kept.len() < 2 {
-        return vec![0.0; values.len()];
+        return (center, vec![0.0; values.len()]);
     }
     let (low, high) =
         kept.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
-    let clamped = Vec::from_iter(values.iter().map(|value| value.max(low).min(high)));
-    let (center, scale) = (mean(&clamped), (kept.len() as f64 * (kept.len() - 1) as f64).sqrt());
-    clamped.iter().map(|value| (value - center) / scale).collect()
+    parts.iter_mut().zip(values).for_each(|(part, value)| *part = value.max(low).min(high));
+    let (clamped_mean, scale) = (mean(&parts), (count * (count - 1.0)).sqrt());
+    parts.iter_mut().for_each(|part| *part = (*part - clamped_mean) / scale);
+    (center, parts)
 }
 
 /// The standard deviation of the values' logarithms, or 0 where there is none.
