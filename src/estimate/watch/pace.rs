@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 /// The share of the subject's CPU time that counting may take.
-const BUDGET: f64 = 0.003;
+const BUDGET: f64 = 0.004;
 /// The seconds that unbroken counting may cost beyond the budget, for a running subject and for a
 /// command. Slowing a command harms nobody, but taking that out again blurs its CPU time.
 pub const ALLOWANCE: f64 = 0.004;

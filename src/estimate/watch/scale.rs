@@ -51,8 +51,8 @@ impl Observed {
         // Counting is the kernel's work.
         let system = (net - user).max(0.25 * (gross - user)).min(net);
 
-        let known = Usage { user, system: gross - user, ..used };
-        let total = |measure| self.total(part, measure, known);
+        let counted = Usage { user, system: gross - user, ..used };
+        let total = |measure| self.total(part, measure, counted);
         // The kernel's count of faults includes those that it takes itself, as for MAP_POPULATE.
         // It is exact, so it stands unless the faults in user code are clearly fewer.
         // Faults come in bursts, and one of those can fall between two windows.
@@ -115,8 +115,8 @@ impl Observed {
                 self.windows().map(|it| it.get(part, measure)).collect();
             let amounts = amounts.filter(|amounts| !amounts.is_empty())?;
             let rates = self.windows().zip(&amounts).map(|(window, amount)| {
-                amount / window.seconds
-                    * if measure == Measure::Cpu { 1.0 } else { window.slowdown }
+                let added = window.get(part, Measure::Overhead).filter(|_| measure == Measure::Cpu);
+                (amount - added.unwrap_or(0.0)) / window.seconds * window.slowdown
             });
             Some((amounts.iter().sum::<f64>(), Vec::from_iter(rates)))
         };

@@ -18,10 +18,21 @@ const MOST_LOST: f64 = 0.75;
 /// How densely a window samples.
 #[derive(Debug, Clone, Copy)]
 pub struct Periods {
-    /// One call, fault or context switch in this many is sampled.
-    pub events: u64,
+    /// One call in this many is sampled.
+    pub calls: u64,
     /// The nanoseconds between two samples of who is on a CPU.
     pub clock: u64,
+}
+
+impl Periods {
+    pub fn of(self, measure: Measure) -> u64 {
+        match measure {
+            Measure::Calls => self.calls,
+            Measure::Cpu => self.clock,
+            // Faults and context switches are rarer than calls.
+            _ => self.calls.div_ceil(9),
+        }
+    }
 }
 
 /// The events of one kind.
@@ -127,13 +138,14 @@ impl Counters {
 
     /// The seconds that counting adds to each event of a stream.
     fn cost_of_each(&self, stream: &Stream) -> f64 {
-        match stream.measure {
-            Measure::Calls if stream.is_sampled => self.overhead.of_call(self.periods.events),
+        let counting = match stream.measure {
             Measure::Calls => self.overhead.count,
             Measure::Switches => self.overhead.of_switch(self.follows_threads),
             Measure::Faults => self.overhead.of_fault(),
-            _ => 0.0,
-        }
+            _ => return 0.0,
+        };
+        let sampled = f64::from(stream.is_sampled) / self.periods.of(stream.measure) as f64;
+        counting + sampled * self.overhead.sample
     }
 
     fn cost(&self) -> f64 {

@@ -53,7 +53,8 @@ impl Instruments {
         let owner = if sees_every_cpu { Attach::EveryCpu } else { Attach::Own };
         let rings = |attributes, bytes| Rings::open(attributes, &owner, &cpus, bytes);
 
-        let mut others = vec![(Measure::Faults, faults), (Measure::Cpu, clock)];
+        let mut others = vec![(Measure::Faults, faults)];
+        others.extend(sees_every_cpu.then_some((Measure::Cpu, clock)));
         // The machine's own count of context switches is exact.
         if !members.is_everything() {
             others.push((Measure::Switches, software(bindings::PERF_COUNT_SW_CONTEXT_SWITCHES)));
@@ -131,8 +132,8 @@ impl Instruments {
                 if !can_be_sampled {
                     return Err(io::Error::from_raw_os_error(libc::EMFILE));
                 }
-                let period = if *measure == Measure::Cpu { periods.clock } else { periods.events };
-                let events = Events::open(sampled(*attributes, period), attach, &self.cpus)?;
+                let events =
+                    Events::open(sampled(*attributes, periods.of(*measure)), attach, &self.cpus)?;
                 rings.receive(&events).map(|()| events)
             };
             let count = || {

@@ -31,7 +31,7 @@ use event::Attach;
 use instruments::Instruments;
 
 /// In unbroken counting, one call in 61 is sampled. That is prime, so it keeps no step with a loop.
-const UNBROKEN: Periods = Periods { events: 61, clock: 10_000_000 };
+const UNBROKEN: Periods = Periods { calls: 61, clock: 10_000_000 };
 /// In a window, calls are sampled as densely as adds this share to the time of the busiest CPU.
 /// Ranking callers takes more samples, and each of them costs more.
 const SAMPLING_LOAD: f64 = 0.02;
@@ -40,6 +40,9 @@ const LONGEST_PERIOD: f64 = 60.0;
 /// The shortest window lasts as long as counting this many calls does, about 1 ms, which scales it
 /// to a slow or emulated machine.
 const CALLS_IN_SHORTEST_WINDOW: f64 = 4000.0;
+/// How often a window samples who is on each CPU. The shortest do so half as often, since each
+/// sample is an interrupt.
+const CLOCK_SAMPLES: f64 = 13.0;
 /// Assumed where the overhead of a call could not be timed, or came out lower.
 const LEAST_OVERHEAD: f64 = 100e-9;
 /// Assumed where calls cannot be counted: what following threads takes from a subject that does
@@ -265,10 +268,9 @@ impl Counting {
         let overhead = self.instruments.overhead();
         let load = if self.instruments.has_stacks() { STACK_SAMPLING_LOAD } else { SAMPLING_LOAD };
         let least = (overhead.sample * self.peak_rate / load).round().clamp(1.0, LONGEST_PERIOD);
-        let clock =
-            (length.as_nanos() as u64 / 8).max((1e9 * self.limits.shortest_window / 3.5) as u64);
-        let periods =
-            Periods { events: self.pace.vary(least as u64), clock: clock.min(UNBROKEN.clock) };
+        let clock = length.as_secs_f64().max(2.0 * self.limits.shortest_window) / CLOCK_SAMPLES;
+        let clock = ((1e9 * clock) as u64).min(UNBROKEN.clock);
+        let periods = Periods { calls: self.pace.vary(least as u64), clock };
         let is_timed = self.counted.windows.len().is_multiple_of(WINDOWS_PER_TIMING);
         let _held = is_timed.then(|| self.instruments.time_overhead());
         self.instruments.drain(None, members);

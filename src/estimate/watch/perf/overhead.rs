@@ -52,10 +52,6 @@ impl Overhead {
         }
     }
 
-    pub fn of_call(self, period: u64) -> f64 {
-        self.count + self.sample / period as f64
-    }
-
     pub fn of_switch(self, follows_threads: bool) -> f64 {
         self.count * if follows_threads { CALLS_PER_FOLLOWED_SWITCH } else { CALLS_PER_SWITCH }
     }
