@@ -16,14 +16,15 @@ use crate::base::error::usage;
 use crate::base::{dirs, interrupt};
 use crate::plan::Plan;
 
-/// Every line is written at once, which is all that `kill -9` needs. A sync takes longer than the
-/// shortest trials and would disturb the next, so those share one.
+/// The shortest time between two syncs. Every line is written at once, which is enough to survive
+/// `kill -9`. A sync takes longer than the shortest trials and would disturb the next one, so such
+/// trials share a sync.
 const SYNC_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Recorder {
     file: File,
     path: PathBuf,
-    /// This process made the file.
+    /// True if this process created the file.
     is_new: bool,
     /// The run that was the latest before this one.
     previous: Option<PathBuf>,
@@ -31,7 +32,8 @@ pub struct Recorder {
     run: Run,
 }
 
-/// Whatever is printed from now on, such as the report, is dropped: it would break the file.
+/// Takes over standard output for the result file. Anything printed afterwards, such as the report,
+/// is discarded, because it would corrupt the file.
 fn take_standard_output() -> std::io::Result<File> {
     let own = std::io::stdout().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdout(File::create("/dev/null")?)?;
@@ -65,14 +67,17 @@ impl Recorder {
         };
         let file = file.map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => usage(format!(
-                "{} exists, and results are never overwritten: choose another name, or carry it on with --resume",
+                "{} exists, and results are never overwritten: choose another name, or continue that run with --resume",
                 path.display()
             )),
             _ => usage(format!("cannot create {}: {error}", path.display())),
         })?;
         let (format, spectax) = (FORMAT.to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let plan = plan.clone().into();
-        let header = Header { format, version: VERSION, spectax, started, command, plan };
+        let directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
+        let directory = Some(directory);
+        let header =
+            Header { format, version: VERSION, spectax, started, command, directory, plan };
         let line = serde_json::to_vec(&header)?;
         let run = header.into_run(path.display().to_string());
         let mut recorder =
@@ -88,7 +93,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Locks and reads a file whose run may be carried on, and changes nothing yet.
+    /// Locks and reads a result file so that its run can be resumed. The file is not changed yet.
     pub fn open(path: &Path) -> Result<Self> {
         let file = OpenOptions::new().read(true).append(true).open(path);
         let file =
@@ -107,7 +112,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Carries on the run that was opened.
+    /// Resumes the run that [`Self::open`] read.
     pub fn resume(&mut self) -> Result<()> {
         self.claim()?;
         if self.run.complete {
@@ -135,13 +140,19 @@ impl Recorder {
         }
     }
 
-    /// Keeps other runs out, makes the file's name last, and makes it the latest run.
+    /// Keeps other runs out, and makes the file's name survive a power cut.
     fn claim(&mut self) -> Result<()> {
         self.lock()?;
         let path = std::path::absolute(&self.path)?;
         let _ = path.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
-        self.previous = set_latest(Some(&path));
         Ok(())
+    }
+
+    /// Makes this the run that `spectax report` reads by default, unless it goes to a device.
+    pub fn make_latest(&mut self) {
+        if let Some(path) = std::path::absolute(&self.path).ok().filter(|path| path.is_file()) {
+            self.previous = set_latest(Some(&path));
+        }
     }
 
     pub fn append(&mut self, line: Line) -> Result<()> {
@@ -178,6 +189,12 @@ impl Recorder {
         gone
     }
 
+    /// Lets the file be found after the working folder has changed.
+    pub fn make_path_absolute(&mut self) -> Result<()> {
+        self.path = std::path::absolute(&self.path)?;
+        Ok(())
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -186,8 +203,13 @@ impl Recorder {
         &self.run
     }
 
-    pub fn into_run(mut self) -> Run {
+    /// Brings each metric of the run in memory to one unit. The file keeps what was printed.
+    pub fn unify_units(&mut self) {
         super::units::unify(std::slice::from_mut(&mut self.run));
+    }
+
+    pub fn into_run(mut self) -> Run {
+        self.unify_units();
         self.run
     }
 }

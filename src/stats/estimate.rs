@@ -9,7 +9,7 @@ pub struct Estimate {
     pub center: f64,
     /// The standard error.
     pub error: f64,
-    /// Degrees of freedom: 0 when the data say nothing of the error.
+    /// The degrees of freedom, which are 0 if the data say nothing about the error.
     pub df: f64,
 }
 
@@ -24,19 +24,13 @@ impl Estimate {
     }
 
     fn cutting(values: &[f64], cut: usize) -> Self {
-        let mut values = values.to_vec();
-        let kept = middle(&mut values, cut);
-        let (center, count) = (mean(kept), kept.len() as f64);
-        if kept.len() < 2 {
-            return Self { center, error: 0.0, df: 0.0 };
+        let center = mean(middle(&mut values.to_vec(), cut));
+        let squares: f64 = winsorized(values, cut).iter().map(|part| part * part).sum();
+        Self {
+            center,
+            error: squares.sqrt(),
+            df: (values.len() - 2 * cut).saturating_sub(1) as f64,
         }
-        // The error comes from the winsorized values: the ends are clamped, not left out.
-        let (low, high) =
-            kept.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
-        values.iter_mut().for_each(|value| *value = value.max(low).min(high));
-        let winsorized = mean(&values);
-        let squares: f64 = values.iter().map(|value| (value - winsorized).powi(2)).sum();
-        Self { center, error: (squares / (count * (count - 1.0))).sqrt(), df: count - 1.0 }
     }
 
     /// The difference from an independent estimate, with Welch's degrees of freedom.
@@ -54,8 +48,9 @@ impl Estimate {
         Self { center: self.center * factor, error: self.error * factor.abs(), ..self }
     }
 
-    /// For values that were taken until their interval was narrow enough, which favours a spread
-    /// that is small by luck. The factor is the least that restored 95% coverage in simulation.
+    /// Widens the error of values that were collected until their confidence interval was narrow
+    /// enough, since that favours a spread that is small by luck. The factor is the smallest that
+    /// restored 95% coverage in simulation.
     pub fn after_stopping(self) -> Self {
         Self { error: self.error * (1.0 + 0.8 / self.df.max(1.0).sqrt()), ..self }
     }
@@ -70,12 +65,13 @@ impl Estimate {
         self.distribution().map(|t| t.inverse_cdf(1.0 - alpha / 2.0) * self.error)
     }
 
-    /// The 95% interval.
+    /// The 95% confidence interval.
     pub fn interval(&self) -> Option<[f64; 2]> {
         self.margin(0.05).map(|margin| [self.center - margin, self.center + margin])
     }
 
-    /// The chance of a centre this far from zero, if the truth were zero.
+    /// The two-sided p-value, which is the probability of a centre this far from zero if the true
+    /// value were zero.
     pub fn p_value(&self) -> Option<f64> {
         let t = self.distribution()?;
         Some(match (self.center / self.error).abs() {
@@ -83,6 +79,33 @@ impl Estimate {
             distance => 2.0 * t.sf(distance.min(1e100)),
         })
     }
+}
+
+/// How far each value moves the trimmed mean. The squares add up to the square of its error.
+pub fn influences(values: &[f64]) -> Vec<f64> {
+    winsorized(values, trim(values.len()))
+}
+
+/// The values' influences when `cut` are trimmed at each end. For the error, a trimmed value counts
+/// as the nearest one that was kept, instead of being left out.
+fn winsorized(values: &[f64], cut: usize) -> Vec<f64> {
+    let mut sorted = values.to_vec();
+    let kept = middle(&mut sorted, cut);
+    if kept.len() < 2 {
+        return vec![0.0; values.len()];
+    }
+    let (low, high) =
+        kept.iter().fold((f64::MAX, f64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
+    let clamped = Vec::from_iter(values.iter().map(|value| value.max(low).min(high)));
+    let (center, scale) = (mean(&clamped), (kept.len() as f64 * (kept.len() - 1) as f64).sqrt());
+    clamped.iter().map(|value| (value - center) / scale).collect()
+}
+
+/// The standard deviation of the values' logarithms, or 0 where there is none.
+pub fn log_deviation(values: &[f64]) -> f64 {
+    let logs: Vec<f64> = values.iter().map(|value| value.ln()).collect();
+    let deviation = Estimate::untrimmed(&logs).error * (logs.len() as f64).sqrt();
+    if deviation.is_finite() { deviation } else { 0.0 }
 }
 
 #[cfg(test)]

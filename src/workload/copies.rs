@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::barrier::{Barrier, Member, Round};
+use super::metrics::direction;
 use super::{App, Better, Context, Measured, ProcessConfig, Series};
 use crate::launch::Launcher;
 
@@ -14,7 +15,8 @@ pub const THROUGHPUT: &str = "throughput";
 const BUSY_CPUS: &str = "busy-cpus";
 /// Tells a command which copy it is, from 0, so that it can keep its files apart.
 const INDEX_VARIABLE: &str = "SPECTAX_COPY";
-/// The kernel counts CPU time in ticks of 10 ms, so a shorter span says too little.
+/// The shortest span over which busy CPUs are counted. The kernel counts CPU time in ticks of 10
+/// ms, so a shorter span is too imprecise.
 const SHORTEST_SECONDS: f64 = 0.1;
 const SATURATED: f64 = 0.85;
 
@@ -24,7 +26,8 @@ struct Copies {
     allowed_cpus: Vec<usize>,
 }
 
-/// Each copy has its own server, files and share of the default thread count.
+/// Opens `count` copies of a workload. Each has its own server, files and share of the default
+/// thread count.
 pub fn open(
     count: u32,
     is_command: bool,
@@ -41,7 +44,8 @@ pub fn open(
     }))
 }
 
-/// The usual limit of 1,024 is too low for the pipes of a copy on each CPU of a large machine.
+/// Raises the limit on open files. The usual 1,024 is too low for the pipes of one copy on each CPU
+/// of a large machine.
 pub fn allow_descriptors(count: u32) {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = (256 + 16 * u64::from(count)).min(maximum.unwrap_or(u64::MAX));
@@ -67,7 +71,7 @@ pub fn at_once<T: Send, R: Send>(
 }
 
 impl Copies {
-    /// Gives the copies' results, and their last timed part.
+    /// Runs `work` on all the copies at once, and returns their results and their last timed part.
     fn each<R: Send>(
         &mut self,
         process: &ProcessConfig,
@@ -110,13 +114,16 @@ impl App for Copies {
     }
 }
 
-/// Rates add up. Anything else is the mean of the copies that have it.
+/// Combines the copies' results. Rates are added up, whether their unit is `req/s` or `IOPS`. Any
+/// other metric is averaged over the copies that have it.
 pub fn combined(copies: Vec<Measured>) -> Measured {
     let mut all = copies.first().cloned().unwrap_or_default();
     for series in &mut all.metrics {
         let same = copies.iter().flat_map(|it| &it.metrics).filter(|it| it.name == series.name);
         let values: Vec<f64> = same.map(|it| crate::stats::trimmed_mean(&it.samples)).collect();
-        let parts = if series.unit.ends_with("/s") { 1 } else { values.len() };
+        let is_rate = series.unit.ends_with("/s")
+            || series.unit != "score" && direction("", &series.unit) == Some(Better::Higher);
+        let parts = if is_rate { 1 } else { values.len() };
         series.samples = vec![values.iter().sum::<f64>() / parts as f64];
         series.histogram.clear();
     }
@@ -157,10 +164,11 @@ mod tests {
             ..Measured::of(vec![
                 Series::single("tps", "tx/s", Better::Higher, rate),
                 Series::single("latency", "ms", Better::Lower, latency),
+                Series::single("read-iops", "IOPS", Better::Higher, rate),
             ])
         };
         let all = combined(vec![copy(100.0, 2.0), copy(50.0, 4.0)]);
-        assert_eq!([all.metrics[0].samples[0], all.metrics[1].samples[0]], [150.0, 3.0]);
+        assert_eq!(Vec::from_iter(all.metrics.iter().map(|it| it.samples[0])), [150.0, 3.0, 150.0]);
         assert_eq!(all.warnings, ["Slow."]);
     }
 }

@@ -16,12 +16,19 @@ pub enum Better {
     Higher,
 }
 
+impl Better {
+    /// A change with its sign turned so that more is worse.
+    pub fn loss(self, change: f64) -> f64 {
+        if self == Self::Lower { change } else { -change }
+    }
+}
+
 /// The samples of one metric in one trial. The trial's value is their trimmed mean.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Series {
     pub name: String,
     pub unit: String,
-    /// `None` when nobody said, as in an imported table.
+    /// Whether higher or lower is better, or `None` if that is unknown, as in an imported table.
     pub better: Option<Better>,
     pub samples: Vec<f64>,
     /// Values and how often each came, where a sample sums up many single operations.
@@ -50,7 +57,8 @@ impl Series {
 pub struct Measured {
     /// The main metric comes first.
     pub metrics: Vec<Series>,
-    /// Read back from the process that did the work: for a service, from the server.
+    /// The thread state read back from the process that did the work, which for a service is the
+    /// server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<ThreadState>,
     /// What else could explain a difference between runs: file system, program versions.
@@ -59,7 +67,8 @@ pub struct Measured {
     /// The clock that turns this trial's nanoseconds into cycles.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock: Option<Clock>,
-    /// Whole sentences without figures, so that the report can show each once.
+    /// The trial's warnings. Each is a whole sentence without figures, so that the report can merge
+    /// repeats.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

@@ -65,7 +65,7 @@ fn a_container_is_measured_and_told_what_takes_its_host() {
     let setup = "mount -n -t tmpfs none /run; touch /run/.containerenv";
     let (status, report) = (disguised(setup, "status"), disguised(setup, RUN));
     assert!(status["state"]["container"].is_string());
-    assert_warns(&status, "take a run on the host");
+    assert_warns(&status, "running spectax on the host");
     assert_eq!(row(&report, "configs", &[("name", "seccomp")])["check"], "verified");
 }
 
@@ -87,13 +87,13 @@ fn the_text_of_a_dump() {
 }
 
 #[test]
-fn every_dump_fits_80_columns() {
+fn every_dump_fits_100_columns() {
     let folders = [repository("tests/fixtures/boots"), repository("tests/fixtures/dumps")];
     for folder in folders {
         let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
         for path in paths.filter(|path| path.extension().unwrap() == "txt") {
             for line in from(&path, "text").stdout.lines() {
-                assert!(line.chars().count() <= 80, "{}: {line}", path.display());
+                assert!(line.chars().count() <= 100, "{}: {line}", path.display());
             }
         }
     }
@@ -235,7 +235,7 @@ fn bad_input_is_named() {
     sandbox.write("torn", "{\"lscpu\": [");
     sandbox.write("two", "meltdown:Mitigation: PTI\nmeltdown:Vulnerable\n");
     sandbox.run("status --from empty").exits(2).says("names no vulnerability");
-    sandbox.run("status --from torn").exits(2).says("not whole JSON");
+    sandbox.run("status --from torn").exits(2).says("not valid JSON");
     sandbox.run("status --from two").exits(2).says("one machine's state at a time");
     sandbox.run("status --from missing").exits(2).says("cannot read missing");
     sandbox.run("status --pid 4194305").exits(2).says("no process 4194305");

@@ -1,6 +1,5 @@
 //! How runs are judged and shown, for every verb that makes a report.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -11,64 +10,85 @@ use crate::analysis::{self, Gate, GateResult, History, Options, Report, Side};
 use crate::base::error::{unknown_name, usage};
 use crate::base::units::parse_percent;
 use crate::cli::{Ending, output};
-use crate::estimate::SymbolShares;
+use crate::estimate::change::Change;
+use crate::estimate::{Profile, SymbolShares};
 use crate::record::Run;
+use crate::report::document::Note;
+use crate::report::pages::history::Timeline;
+use crate::report::pages::results::Results;
 use crate::report::redact::Redactor;
-use crate::report::{Format, caveats};
+use crate::report::{Format, words};
 use crate::workload::{Better, Series};
+
+const TWO_PROFILES: &str =
+    "give exactly two profiles to compare, as in `before.profile after.profile`";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Report")]
 pub struct Presentation {
-    /// The form of the report [default: text]
-    #[arg(long, value_parser = Format::parser::<Report>(), ignore_case = true)]
+    /// The format of the report [default: text]
+    #[arg(long, value_parser = Format::parser::<Results>(), ignore_case = true)]
     format: Option<Format>,
-    /// The configuration that the others are compared with; repeat for several [default: the first]
+    /// The configuration that the others are compared with.
+    ///
+    /// The default is the first one. Repeat this option to compare with several.
     #[arg(long = "baseline", value_name = "NAME")]
     pub baselines: Vec<String>,
-    /// Which way is good, higher or lower: for one metric, or for all that do not say
+    /// Whether `higher` or `lower` is better, for one metric or for all whose direction is not
+    /// known
     #[arg(long = "better", value_name = "[METRIC=]WAY", value_parser = parse_direction)]
+    #[arg(hide_short_help = true)]
     pub directions: Vec<(Option<String>, Better)>,
-    /// Changes smaller than this are negligible
+    /// Changes smaller than this are reported as negligible
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = parse_percent)]
+    #[arg(hide_short_help = true)]
     threshold: f64,
-    /// Exit with status 3 when a workload is worse than the baseline by more than this
+    /// Exit with status 3 if a workload is worse by more than this.
+    ///
+    /// This is a gate for CI. It fails when a change from the baseline is both above the limit and
+    /// statistically significant. If the measurements are too noisy to tell, the result is
+    /// inconclusive and the exit status is 0, unless you add --fail-on-inconclusive.
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
-    /// Also exit with status 3 when --fail-above cannot tell
+    /// Also exit with status 3 if the result of --fail-above is inconclusive
     #[arg(long, requires = "fail_above")]
+    #[arg(hide_short_help = true)]
     fail_on_inconclusive: bool,
-    /// The metric to lead with and to gate [default: the first of your own, or else the workload's]
+    /// The main metric, which the report leads with and --fail-above judges [default: the first
+    /// metric that you defined, or else the workload's own]
     #[arg(long, value_name = "NAME")]
+    #[arg(hide_short_help = true)]
     main: Option<String>,
-    /// Show the rows that found no change too, which the text leaves out
+    /// Also show the rows with no change, and all details
     #[arg(long)]
     all: bool,
     /// Leave host names, user names, paths and environment values out of the report
     #[arg(long)]
+    #[arg(hide_short_help = true)]
     pub(super) redact: bool,
 }
 
-/// Where a report goes, and in what form.
+/// Where a report goes, and in what format.
 pub(super) struct Destination<'a> {
     format: Format,
-    /// `None` is standard output.
+    /// The file to write, or `None` for standard output.
     file: Option<&'a Path>,
 }
 
 impl Presentation {
     /// Prints the report on `runs`.
-    pub fn present(&self, runs: &[Run]) -> Result<Ending> {
-        self.deliver(&self.analyse(runs.into(), analysis::report)?, &self.destination(None, &[])?)
+    pub fn present(&self, mut runs: Vec<Run>) -> Result<Ending> {
+        let options = self.prepare(runs.iter_mut().collect(), Vec::new())?;
+        self.deliver(analysis::report(&runs, &options)?, &self.destination(None, &[])?)
     }
 
-    /// The direction of the metrics that do not say.
+    /// The direction that `--better` gives to all metrics that have none.
     pub(super) fn better(&self) -> Option<Better> {
         self.directions.iter().rfind(|(name, _)| name.is_none()).map(|(_, better)| *better)
     }
 
     /// Gives the metrics that `--better` names their direction, whatever the files say.
-    fn direct<'a>(&self, runs: impl Iterator<Item = &'a mut Run>) -> Result<()> {
+    fn direct(&self, runs: &mut [&mut Run]) -> Result<()> {
         let mut all: Vec<&mut Series> = Vec::new();
         for run in runs {
             all.extend(run.trials.iter_mut().flat_map(|trial| &mut trial.measured.metrics));
@@ -87,12 +107,12 @@ impl Presentation {
         Ok(())
     }
 
-    pub(super) fn has_gate(&self) -> bool {
+    pub fn has_gate(&self) -> bool {
         self.fail_above.is_some()
     }
 
-    pub fn is_json(&self) -> bool {
-        self.format == Some(Format::Json)
+    pub fn format(&self) -> Format {
+        self.format.unwrap_or_default()
     }
 
     /// Refuses a file whose format is unclear, or that holds measurements.
@@ -102,69 +122,93 @@ impl Presentation {
         inputs: &[PathBuf],
     ) -> Result<Destination<'a>> {
         let Some(path) = file.filter(|path| *path != "-") else {
-            return Ok(Destination { format: self.format.unwrap_or_default(), file: None });
+            return Ok(Destination { format: self.format(), file: None });
         };
         let name = path.display();
         output::refuse_to_overwrite(path, inputs)?;
         let format = self.format.or(Format::of_file(path)).ok_or_else(|| {
-            let extensions = Format::extensions_of::<Report>();
-            usage(format!("the name {name} shows no format: add --format, or use {extensions}"))
+            let extensions = Format::extensions_of::<Results>();
+            usage(format!("the name {name} does not say which format to write: add --format, or use {extensions}"))
         })?;
         Ok(Destination { format, file })
     }
 
-    fn options(&self, redactor: Option<&mut Redactor>) -> Options {
-        let (mut baselines, mut main) = (self.baselines.clone(), self.main.clone());
-        if let Some(redactor) = redactor {
-            baselines.iter_mut().chain(&mut main).for_each(|name| redactor.text(name));
-        }
-        let Self { threshold, fail_above, all: show_all, .. } = *self;
-        Options { baselines, better: self.better(), threshold, main, fail_above, show_all }
-    }
-
-    fn redactor<'a>(&self, runs: impl Iterator<Item = &'a Run>) -> Result<Option<Redactor>> {
-        let users =
-            ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
-        if self.redact { Redactor::new(runs, &users) } else { Redactor::for_credentials(runs) }
-            .map(Some)
-    }
-
-    /// `analyse` is given the runs and options, redacted if that was asked for.
-    pub(super) fn analyse<T>(
+    /// Prepares `runs` for the analysis, and returns its options. Every run passes through here, so
+    /// this is where text that must not reach a report is hidden. `names` are the names of the
+    /// sides of a `compare`.
+    pub(super) fn prepare(
         &self,
-        mut runs: Cow<[Run]>,
-        analyse: fn(&[Run], &Options) -> Result<T>,
-    ) -> Result<T> {
-        if self.directions.iter().any(|(name, _)| name.is_some()) {
-            self.direct(runs.to_mut().iter_mut())?;
-        }
-        let mut redactor = self.redactor(runs.iter())?;
-        if let Some(redactor) = &mut redactor {
-            runs.to_mut().iter_mut().try_for_each(|run| redactor.run(run))?;
-        }
-        analyse(&runs, &self.options(redactor.as_mut()))
+        mut runs: Vec<&mut Run>,
+        names: Vec<&mut String>,
+    ) -> Result<Options> {
+        self.direct(&mut runs)?;
+        let (mut baselines, mut main) = (self.baselines.clone(), self.main.clone());
+        let mut redactor = Redactor::of(runs.iter().map(|run| &**run), self.redact)?;
+        names.into_iter().for_each(|name| redactor.text(name));
+        runs.into_iter().try_for_each(|run| redactor.run(run))?;
+        baselines.iter_mut().chain(&mut main).for_each(|name| redactor.text(name));
+        let Self { threshold, fail_above, .. } = *self;
+        Ok(Options { baselines, better: self.better(), threshold, main, fail_above })
     }
 
     pub(super) fn compare(&self, mut sides: Vec<Side>) -> Result<Report> {
-        self.direct(sides.iter_mut().flat_map(|side| &mut side.runs))?;
-        let mut redactor = self.redactor(sides.iter().flat_map(|side| &side.runs))?;
-        if let Some(redactor) = &mut redactor {
-            for side in &mut sides {
-                redactor.text(&mut side.name);
-                side.runs.iter_mut().try_for_each(|run| redactor.run(run))?;
+        let (names, runs): (Vec<_>, Vec<_>) =
+            sides.iter_mut().map(|Side { name, runs }| (name, runs)).unzip();
+        let options = self.prepare(runs.into_iter().flatten().collect(), names)?;
+        analysis::compare(sides, &options)
+    }
+
+    pub(super) fn deliver(&self, report: Report, to: &Destination) -> Result<Ending> {
+        let page = Results::from(report);
+        let report = &page.report;
+        let skipped = words::skips(&report.skipped).map(|text| Note::new("Skipped", text));
+        let notes = words::notes(report).into_iter().chain(skipped);
+        let ending =
+            self.send(&to.format.render(&page, self.all)?, to, notes, report.gate.as_ref())?;
+        // Even without a gate, failures that leave nothing to report are not a success.
+        let has_failed = match report.method.across_runs {
+            true => {
+                report.comparisons.is_empty()
+                    && (!report.failures.is_empty() || report.has_empty_run())
             }
+            false => report.measurements.is_empty() && !report.failures.is_empty(),
+        };
+        Ok(if has_failed && ending == Ending::Done { Ending::Failed } else { ending })
+    }
+
+    pub(super) fn deliver_history(&self, history: History, to: &Destination) -> Result<Ending> {
+        let page = Timeline::from(history);
+        let History { warnings, gate, .. } = &page.history;
+        self.send(
+            &to.format.render(&page, self.all)?,
+            to,
+            words::warning_notes(warnings),
+            gate.as_ref(),
+        )
+    }
+
+    /// Prints what changed between two profiles of `spectax estimate`.
+    pub(super) fn compare_profiles(
+        &self,
+        sides: Vec<(String, Vec<PathBuf>)>,
+        to: &Destination,
+    ) -> Result<Ending> {
+        if self.has_gate() {
+            return Err(usage(
+                "profiles give estimates, which --fail-above does not judge: gate on `spectax run`",
+            ));
         }
-        analysis::compare(sides, &self.options(redactor.as_mut()))
-    }
-
-    pub(super) fn deliver(&self, report: &Report, to: &Destination) -> Result<Ending> {
-        self.send(&to.format.render(report, self.all)?, to, &caveats(report), report.gate.as_ref())
-    }
-
-    pub(super) fn deliver_history(&self, history: &History, to: &Destination) -> Result<Ending> {
-        let text = crate::report::history::render(history, to.format)?;
-        let warnings: Vec<_> = history.warnings.iter().map(|it| ("Warning", it.clone())).collect();
-        self.send(&text, to, &warnings, history.gate.as_ref())
+        let mut redactor = Redactor::of([], self.redact)?;
+        let mut read = |(mut name, paths): (String, Vec<PathBuf>)| {
+            let [path] = &paths[..] else { return Err(usage(TWO_PROFILES)) };
+            let mut profile = Profile::read(path)?;
+            redactor.profile(&mut profile);
+            redactor.text(&mut name);
+            Ok((name, profile))
+        };
+        let [before, after] = sides.try_into().map_err(|_| usage(TWO_PROFILES))?;
+        let change = Change::between(&[read(before)?, read(after)?]);
+        self.send(&to.format.render(&change, self.all)?, to, std::iter::empty(), None)
     }
 
     pub(super) fn deliver_profile(
@@ -177,40 +221,40 @@ impl Presentation {
                 "a profile gives only a lower bound, which --fail-above cannot judge",
             ));
         }
-        self.send(&to.format.render(shares, self.all)?, to, &[], None)
+        self.send(&to.format.render(shares, self.all)?, to, std::iter::empty(), None)
     }
 
+    /// Writes a finished report, and repeats on standard error what its reader might miss.
     fn send(
         &self,
         text: &str,
         to: &Destination,
-        caveats: &[(&str, String)],
+        notes: impl Iterator<Item = Note>,
         gate: Option<&Gate>,
     ) -> Result<Ending> {
         match to.file {
             None => output::print(text)?,
             Some(path) => output::save(path, text)?,
         }
+        let say = |Note { kind, text }| output::note(&format!("{kind}: {text}"));
         if !to.format.has_notes() || to.file.is_some() {
-            caveats.iter().for_each(|(kind, what)| output::note(&format!("{kind}: {what}")));
+            notes.for_each(say);
         }
         let Some(gate) = gate else { return Ok(Ending::Done) };
-        // On a terminal, the text has just said the same.
+        // On a terminal, the text report has just shown the gate's result.
         if to.file.is_some() || to.format != Format::Text || !std::io::stdout().is_terminal() {
-            output::note(&format!("--fail-above: {}", gate.headline()));
-            gate.findings()
-                .iter()
-                .for_each(|(kind, what)| output::note(&format!("{kind}: {what}")));
+            let banner = words::banner(gate);
+            output::note(&format!("--fail-above: {}", banner.headline));
+            banner.reasons.into_iter().for_each(say);
         }
-        Ok(self.ending(gate))
-    }
-
-    fn ending(&self, gate: &Gate) -> Ending {
         match gate.result {
-            GateResult::Failed if gate.crossed.is_empty() => Ending::Failed,
-            GateResult::Failed => Ending::Crossed,
-            GateResult::Inconclusive if self.fail_on_inconclusive => Ending::Crossed,
-            GateResult::Inconclusive | GateResult::Passed => Ending::Done,
+            _ if !gate.crossed.is_empty() => Ok(Ending::Crossed),
+            _ if gate.needs_direction() => Err(usage(
+                "--fail-above does not guess which way is better: add --better higher or --better lower",
+            )),
+            GateResult::Failed => Ok(Ending::Failed),
+            GateResult::Inconclusive if self.fail_on_inconclusive => Ok(Ending::Crossed),
+            GateResult::Inconclusive | GateResult::Passed => Ok(Ending::Done),
         }
     }
 }

@@ -10,8 +10,7 @@ use crate::base::number::quantity;
 use crate::estimate::{Answer, Estimation, Overview, Priced, Setting};
 use crate::record::Source;
 use crate::report::document::{Block, Document, NextStep, Note, Section, Table};
-use crate::report::estimate::prometheus;
-use crate::report::{Export, Format, Page};
+use crate::report::{Export, Format, Page, export};
 use options::Whose;
 use words::{cores, label, largest, share_row, with_range};
 
@@ -21,8 +20,10 @@ const PARTS_WIDTH: usize = 52;
 const WIDE: f64 = 2.0;
 
 impl Page for Answer {
-    const EXPORTS: &'static [Export<Self>] =
-        &[(Format::Prometheus, |answer| Ok(prometheus::render(answer)))];
+    const EXPORTS: &'static [Export<Self>] = &[
+        (Format::Prometheus, |answer| Ok(export::estimate::render(answer))),
+        (Format::Folded, payers::folded),
+    ];
 
     fn document(&self) -> Document {
         match self {
@@ -44,7 +45,10 @@ fn context(setting: &Setting) -> String {
 }
 
 fn document(answer: Vec<String>, setting: &Setting, sections: Vec<Section>) -> Document {
-    let predating = setting.options.dump.as_ref().and_then(options::predating);
+    let predating = setting.options.dump.as_ref().and_then(|dump| {
+        let today = dump.total_under_current_kernel.map(with_range);
+        options::predating(dump, today.map(|it| format!("A current kernel would pay {it}.")))
+    });
     Document {
         verb: "estimate",
         answer: answer.into_iter().chain(predating).collect(),
@@ -122,7 +126,7 @@ fn answer(estimation: &Estimation) -> Vec<String> {
 }
 
 fn of_workload(estimation: &Estimation) -> Document {
-    let Estimation { priced, setting, counts, .. } = estimation;
+    let Estimation { priced, setting, .. } = estimation;
     let parts = priced.estimates.iter().map(|row| {
         let remark = match (row.active, row.in_total) {
             (false, _) => "; it is off, and this is what it would add",
@@ -134,15 +138,15 @@ fn of_workload(estimation: &Estimation) -> Document {
     });
     let table = Table::new(&["Mitigation", ">Share", ">Range", "Its cost is"], parts);
     let blocks = [table.into(), left_out(priced, setting)].into_iter().filter(|_| !estimation.idle);
-    let whose = Whose::Workload { cores: counts.cpu_seconds / counts.seconds };
+    let whose = Whose::Workload { cores: estimation.cores_used };
     let [advice, every_option] = options::advice(&setting.options.advice, whose);
     let mut sections = Vec::from_iter(options::asked(&setting.options, whose));
     sections.extend(payers::sections(estimation));
-    sections.extend([
-        advice,
-        Section::new("Cost by mitigation", blocks),
-        details::own_code(&estimation.exposure),
-    ]);
+    // A table of configurations or machines answers another question, and takes the screen.
+    let is_detail = !setting.options.what_if.is_empty() || !setting.options.machines.is_empty();
+    let usual = [advice, Section::new("Cost by mitigation", blocks)];
+    sections.extend(usual.map(|section| Section { is_detail, ..section }));
+    sections.push(details::own_code(&estimation.exposure));
     sections.extend([
         every_option,
         details::protections(setting),
