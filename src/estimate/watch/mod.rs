@@ -185,10 +185,11 @@ impl Watch {
     ) -> Watched {
         let seconds = self.started.elapsed().as_secs_f64();
         let machine = Usage::of_machine().zip(self.machine).map(|(now, then)| now.since(then));
-        let mut counted = self.counting.finish(&mut self.members);
-        self.accounts.read_all(&mut self.members);
-        self.guests.update(&mut self.members);
-        self.code.iter_mut().for_each(|code| code.tick(&mut self.members));
+        let mut counted = self.counting.finish(&mut self.members, |members| {
+            self.accounts.read_all(members);
+            self.guests.update(members);
+            self.code.iter_mut().for_each(|code| code.tick(members));
+        });
         self.notes.append(&mut counted.notes);
         let own = counted.interrupts + self.code.as_ref().map_or(0, CodeSampler::interrupts);
         let machine =

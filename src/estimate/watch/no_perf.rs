@@ -33,7 +33,8 @@ impl Counting {
 
     pub fn tick(&mut self, _: &mut Members) {}
 
-    pub fn finish(&mut self, _: &mut Members) -> Counted {
+    pub fn finish(&mut self, members: &mut Members, then: impl FnOnce(&mut Members)) -> Counted {
+        then(members);
         let note = "System calls were not counted: that needs Linux's perf events.".to_owned();
         Counted { notes: vec![note], ..Counted::default() }
     }

@@ -216,7 +216,6 @@ mod tests {
         };
         while now < 10.0 {
             let (gap, length) = pace.next(now, limits);
-            run(&mut now, gap, 0.0);
             let (start, (seen, running)) = (now, run(&mut now, length, OVERHEAD));
             let (seconds, lost) = (now - start, seen * OVERHEAD);
             pace.learn(Lesson { seconds, cpus: 1.0, cost: lost, calls: seen }, gap);
@@ -231,6 +230,7 @@ mod tests {
             }
             windows.push(window);
             cost += lost;
+            run(&mut now, gap, 0.0);
         }
         let counted = Counted { windows, has_gaps: true, ..Counted::default() };
         let used = Usage { user: cpu / 2.0, system: cpu / 2.0, ..Usage::default() };

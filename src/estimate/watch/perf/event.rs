@@ -15,6 +15,10 @@ use crate::state::online_cpus;
 pub const ANY: i32 = -1;
 /// Sampling takes an event for each thread and CPU. Past this many, calls are only counted.
 const MOST_EVENTS: usize = 16_384;
+/// The most events that a watch has open on one CPU, apart from those that follow threads.
+pub const EVENTS_PER_CPU: usize = 13;
+/// Room for all that is no perf event, such as the libraries that stacks pass through.
+const OTHER_FILES: u64 = 512;
 
 /// Whose events are counted.
 #[derive(Debug, Clone, PartialEq)]
@@ -37,18 +41,24 @@ impl Attach {
         }
     }
 
-    /// Whether there are descriptors enough to sample these threads. That raises the soft limit on
-    /// open files if need be, which a command would inherit, so it is left alone for one.
+    /// Whether there are descriptors enough to sample this on each of so many CPUs.
     pub fn can_be_sampled(&self, cpus: usize) -> bool {
         let Self::Threads(ids) = self else { return true };
-        let (events, limit) = (ids.len() * cpus, getrlimit(Resource::Nofile));
-        // Other events need descriptors too.
-        let needed = 4 * events as u64;
-        if limit.current.is_some_and(|current| current < needed) {
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        }
-        events <= MOST_EVENTS && limit.maximum.is_none_or(|maximum| needed <= maximum)
+        let events = ids.len() * cpus;
+        // The threads have other events too.
+        make_room(4 * events + EVENTS_PER_CPU * cpus) && events <= MOST_EVENTS
     }
+}
+
+/// Whether so many more files may be open. A command inherits the soft limit, so that is raised
+/// no further than it must be.
+pub fn make_room(descriptors: usize) -> bool {
+    let (limit, needed) = (getrlimit(Resource::Nofile), descriptors as u64 + OTHER_FILES);
+    let allowed = limit.maximum.map_or(needed, |maximum| maximum.min(needed));
+    if limit.current.is_some_and(|current| current < allowed) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..limit });
+    }
+    allowed == needed
 }
 
 /// The attributes of a software event that is switched off.

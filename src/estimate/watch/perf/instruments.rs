@@ -45,6 +45,7 @@ pub struct Instruments {
 impl Instruments {
     pub fn new(members: &Members, with_stacks: bool) -> Self {
         let cpus = event::cpus();
+        event::make_room(event::EVENTS_PER_CPU * cpus.len());
         let mut faults = software(bindings::PERF_COUNT_SW_PAGE_FAULTS);
         faults.set_exclude_kernel(1);
         let mut clock = software(bindings::PERF_COUNT_SW_CPU_CLOCK);

@@ -179,9 +179,11 @@ impl Counting {
         }
     }
 
-    /// Ends the counting, and gives all that was counted.
-    pub fn finish(&mut self, members: &mut Members) -> Counted {
+    /// Ends the counting, runs `then`, and gives all that was counted. Naming stacks takes a while,
+    /// so whatever must be read at the moment of the end belongs in `then`.
+    pub fn finish(&mut self, members: &mut Members, then: impl FnOnce(&mut Members)) -> Counted {
         self.stop(members);
+        then(members);
         let follows_threads = matches!(members.scope, Scope::Families(_));
         self.instruments.conclude(&mut self.counted, follows_threads);
         std::mem::take(&mut self.counted)
