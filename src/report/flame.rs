@@ -10,8 +10,9 @@ use crate::base::text::plain;
 const ROW_PIXELS: usize = 20;
 /// The width of a character in the graph's font.
 const CHARACTER_PIXELS: f64 = 7.25;
-/// A frame with a smaller share of the whole is not drawn.
-const NARROWEST: f64 = 0.003;
+/// A frame with a smaller share of the whole is not drawn. It could hold no label, and deep
+/// stacks of such frames would make the graph tall.
+const NARROWEST: f64 = 0.01;
 /// The graph has no script and takes the width that it is given. So each frame has a label for a
 /// phone, a tablet and a desktop, and the style sheet shows one. Each is a class, and the width of
 /// the graph at which its labels fit.
@@ -111,17 +112,24 @@ fn draw(out: &mut String, name: &str, left: f64, share: f64, row: usize) {
 
 /// As much of a frame's name and share as fits in `room` characters.
 fn label(name: &str, share: f64, room: usize) -> Option<String> {
-    // Python's names end in a path, and Java's in a list of parameters.
-    let mut short = name.split_once(":/").map_or(name, |(function, _)| function);
+    // Python's names end in a path, Rust's in types or closures, and Java's in parameters.
+    let end = [":/", "::<", "::{"].iter().filter_map(|mark| name.find(mark)).min();
+    let mut short = &name[..end.unwrap_or(name.len())];
     if short.ends_with(')') {
         short = short.rsplit_once('(').map_or(short, |(function, _)| function);
     }
     let percent = format!("{:.0}%", 100.0 * share);
     let whole = [format!("{name} {percent}"), format!("{short} {percent}"), short.to_owned()];
     whole.into_iter().find(|label| label.chars().count() <= room).or_else(|| {
-        // The end of a name says more than the modules that it begins with.
-        let cut = short.chars().count() + 1 - room;
-        (room >= 4).then(|| String::from_iter("…".chars().chain(short.chars().skip(cut))))
+        // A function's own name says more than the modules before it.
+        let own = short.rsplit([':', '.']).next().filter(|_| !short.starts_with('['));
+        let (own, kept) = (own.unwrap_or(short), room.checked_sub(1).filter(|kept| *kept >= 3)?);
+        Some(match own.chars().count() <= kept {
+            true => {
+                format!("…{}", String::from_iter(short.chars().skip(short.chars().count() - kept)))
+            }
+            false => format!("{}…", String::from_iter(own.chars().take(kept))),
+        })
     })
 }
 
@@ -178,6 +186,7 @@ mod tests {
         let fitted = |name, room| label(name, 0.5, room).unwrap_or_default();
         assert_eq!(fitted("py::save:/srv/app/store.py", 12), "py::save 50%");
         assert_eq!(fitted("void app.Log.line(int, int)", 9), "…Log.line");
+        assert_eq!(fitted("db::flush_all::{{closure}}", 6), "flush…");
         assert_eq!([fitted("os.(*File).Write", 16), fitted("write", 3)], ["os.(*File).Write", ""]);
     }
 }
