@@ -24,7 +24,7 @@ use anyhow::Result;
 pub use comparison::ratios::paired;
 #[cfg(test)]
 pub use findings::breakdown;
-pub use findings::next::repeatable;
+pub use findings::next::{is_about_host, repeatable};
 pub use history::{date_by_name, history};
 pub use model::*;
 pub use records::Side;

@@ -22,6 +22,7 @@ mod import;
 mod layers;
 mod machines;
 mod manual;
+mod next_steps;
 mod probes;
 mod prometheus;
 mod resume;

@@ -80,8 +80,8 @@ impl Busy {
         let root = roots.iter().flat_map(|pattern| captures(pattern, &mounts)).next().unwrap();
         let folder = PathBuf::from(root).join(name);
         fs::create_dir(&folder).unwrap();
-        let mut work = Daemon::command(sandbox, "nice");
-        work.args(["sh", "-c", "while :; do echo >/dev/null; done"]);
+        let mut work = Daemon::command(sandbox, "sh");
+        work.args(["-c", "while :; do echo >/dev/null; done"]);
         let work = Daemon(work.spawn().unwrap());
         fs::write(folder.join("cgroup.procs"), work.0.id().to_string()).unwrap();
         Self(Some(work), folder)
@@ -132,16 +132,17 @@ fn the_manuals_query_names_the_right_pods_however_prometheus_labels_its_target()
 
     for job in ["honors-false", "honors-true"] {
         let ask = |text: &str| query(&address, &text.replace('{', &format!("{{job=\"{job}\",")));
-        wait_until("there are two scrapes", || !ask(manual).is_empty());
+        let watched = || ask("rate(spectax_estimate_watched_seconds_total{}[5m])");
+        wait_until("the counters have grown", || {
+            watched().iter().any(|it| it.1 > 0.0) && !ask(manual).is_empty()
+        });
         let pods = Vec::from_iter(ask(manual).into_iter().map(|(labels, _)| labels.to_string()));
         assert_eq!(pods, [r#"{"pod_name":"db-0","pod_namespace":"shop"}"#], "{job}");
-        // Several watches end between two scrapes, and the counter has all of them.
-        let watched = ask("rate(spectax_estimate_watched_seconds_total{}[5m])");
-        assert!(watched[0].1 > 0.0);
         assert_eq!(ask(r#"spectax_estimate_unknown_mechanisms{cgroup=""}"#), []);
         assert_eq!(ask("spectax_estimate_machine_unknown_mechanisms{}").len(), 1);
     }
-    let honored =
-        query(&address, r#"count by (pod) (spectax_estimate_cores{job="honors-true", pod!=""})"#);
+    let by_pod =
+        r#"count by (pod) (spectax_estimate_cpu_seconds_total{job="honors-true", pod!=""})"#;
+    let honored = query(&address, by_pod);
     assert_eq!(Vec::from_iter(honored.iter().map(|it| &it.0["pod"])), ["db-0"]);
 }

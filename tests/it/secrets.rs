@@ -113,7 +113,7 @@ fn credentials_in_imported_files_are_masked_and_their_workloads_stay_apart() {
 fn an_estimate_shows_no_credential_of_its_command() {
     let sandbox = Sandbox::new();
     for format in ["text", "json", "html", "markdown", "prometheus"] {
-        let ran = sandbox.run(&format!("estimate --format {format} -o saved -- {COMMAND}"));
+        let ran = sandbox.run(&format!("estimate --all --format {format} -o saved -- {COMMAND}"));
         assert_clean(&ran.exits(0), format);
     }
     assert!(!std::fs::read_to_string(sandbox.path("saved")).unwrap().contains(MARK));

@@ -52,7 +52,7 @@ pub fn add_to(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Op
     report.warnings.retain(|warning| seen.insert(format!("{warning:?}")));
     report.sweeps = sweeps::find(&report.measurements);
     if let [run] = runs {
-        report.next = next::suggestions(run, report);
+        report.next = next::suggestions(run, report, options.route.as_ref());
         report.method.command = next::repeat(run);
         let unreached = options.main.is_none().then(|| run_warnings::imprecise(run, report));
         report.warnings.extend(unreached.flatten());

@@ -3,8 +3,9 @@
 use crate::analysis::{Report, Suggestion, Verdict};
 use crate::base::text::{counted, listed, shell_join};
 use crate::base::units::rough_duration;
-use crate::plan::Accel;
+use crate::plan::{Accel, Plan};
 use crate::record::Run;
+use crate::target::route::Route;
 use crate::workload::{Spec, SpecKind};
 
 /// These arguments as a command line, without the options that direct its output.
@@ -41,7 +42,13 @@ pub fn repeat(run: &Run) -> Option<String> {
     rewritten(&run.command, &["--seed"], &["--seed", &run.plan.as_ref()?.seed.to_string()])
 }
 
-pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
+/// Whether a plan measures a host's own mitigations, which its guests cannot switch.
+pub fn is_about_host(plan: &Plan) -> bool {
+    plan.is_breakdown_of_host() || plan.workloads.iter().any(Spec::runs_a_guest)
+}
+
+/// The next steps after `run`. `route` is how its machine can be booted, if that is known.
+pub fn suggestions(run: &Run, report: &Report, route: Option<&Route>) -> Vec<Suggestion> {
     let Some(plan) = run.plan.as_ref().filter(|_| !run.trials.is_empty()) else {
         return Vec::new();
     };
@@ -73,37 +80,8 @@ pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
             rewritten(&run.command, &["--budget", "--blocks"], &["--blocks", "5"]),
         );
     }
-    let configs = ["--configs", "--config", "--on", "--budget", "--blocks", "--baseline"];
-    let Some(state) = run.machines.first().and_then(|machine| machine.state.as_ref()) else {
-        return all;
-    };
-    let is_about_host =
-        plan.is_breakdown_of_host() || plan.workloads.iter().any(Spec::runs_a_guest);
-    if plan.on.is_local() && is_about_host {
-        let auto: &[&str] = if plan.is_breakdown() { &[] } else { &["--configs", "auto"] };
-        let dropped = if plan.is_breakdown() { &configs[2..] } else { &configs[..] };
-        suggest(
-            "Most of a host's mitigations can only be switched at boot. To measure those"
-                .to_owned(),
-            rewritten(&run.command, dropped, &[&["--on", "reboot"], auto].concat()),
-        );
-    }
-    let at_boot: Vec<&str> = state
-        .active()
-        .into_iter()
-        .filter(|id| !["ssbd", "stibp"].contains(id))
-        .filter_map(|id| Some(crate::state::mechanism(id)?.name))
-        .collect();
-    if plan.on.is_local() && !plan.boots() && !is_about_host && !at_boot.is_empty() {
-        let here = match state.borrowed_kernel() {
-            Some(_) => "",
-            None => " (or with --on reboot, on this machine)",
-        };
-        let what = format!(
-            "{} can only be switched at boot. To measure that in a guest{here}",
-            listed(&at_boot, 6)
-        );
-        suggest(what, rewritten(&run.command, &configs, &["--on", "vm", "--configs", "auto"]));
+    if let Some(step) = at_boot(run, plan, route) {
+        suggest(step.what, Some(step.command));
     }
     if plan.guest.accel == Some(Accel::Tcg) {
         suggest(
@@ -118,5 +96,33 @@ pub fn suggestions(run: &Run, report: &Report) -> Vec<Suggestion> {
     {
         suggest("For your own program".to_owned(), Some("spectax run -- COMMAND".to_owned()));
     }
+    for step in all.iter_mut().filter(|step| step.command.contains("secret#")) {
+        step.what += " (put your credentials back first)";
+    }
     all
+}
+
+/// The step that measures the mitigations which a local run could not switch.
+fn at_boot(run: &Run, plan: &Plan, route: Option<&Route>) -> Option<Suggestion> {
+    let state = run.machines.first()?.state.as_ref().filter(|_| plan.on.is_local())?;
+    let which = if is_about_host(plan) {
+        "Most of a host's mitigations".to_owned()
+    } else {
+        let ids = state.active().into_iter().filter(|id| !["ssbd", "stibp"].contains(id));
+        let names = Vec::from_iter(ids.filter_map(|id| Some(crate::state::mechanism(id)?.name)));
+        (!names.is_empty() && !plan.boots()).then(|| listed(&names, 6))?
+    };
+    let replaced = ["--configs", "--config", "--on", "--budget", "--blocks", "--baseline"];
+    let run_at = |place: &[&str]| match plan.is_breakdown_of_host() {
+        true => rewritten(&run.command, &replaced[2..], place),
+        false => rewritten(&run.command, &replaced, &[place, &["--configs", "auto"]].concat()),
+    };
+    let (how, command) = match route {
+        Some(route) => (route.introduction("that"), route.command(run_at)?),
+        None => (
+            "To find out how to measure that, run this on the machine".into(),
+            "sudo spectax doctor".into(),
+        ),
+    };
+    Some(Suggestion { what: format!("{which} can only be switched at boot. {how}"), command })
 }

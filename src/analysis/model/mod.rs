@@ -37,6 +37,8 @@ pub struct Options {
     pub main: Option<String>,
     /// The gate's limit, if there is to be a gate.
     pub fail_above: Option<f64>,
+    /// How the machine of a single run can be booted, if it is the one that makes the report.
+    pub route: Option<crate::target::route::Route>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]

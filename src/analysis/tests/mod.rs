@@ -12,8 +12,14 @@ use crate::state::State;
 use crate::stats::simulate::Simulation;
 use crate::workload::{Better, Measured, Series};
 
-const OPTIONS: Options =
-    Options { baselines: Vec::new(), better: None, threshold: 0.01, main: None, fail_above: None };
+const OPTIONS: Options = Options {
+    baselines: Vec::new(),
+    better: None,
+    threshold: 0.01,
+    main: None,
+    fail_above: None,
+    route: None,
+};
 
 fn machine(name: &str, meltdown: &str) -> Machine {
     let mut state = State::from_pairs([("meltdown", meltdown)]);

@@ -12,6 +12,7 @@ pub use presentation::Presentation;
 use super::{Ending, output};
 use crate::analysis::{self, Side, Warning};
 use crate::base::error::usage;
+use crate::base::secrets;
 use crate::estimate::SymbolShares;
 use crate::record::import::{self, ImportOptions, Loaded, SampledProfile, TableOptions};
 use crate::report::Format;
@@ -185,7 +186,8 @@ pub fn compare(args: CompareArgs) -> Result<Ending> {
     let mut report = common.presentation.compare(named.into_iter().map(side).collect())?;
     // The command is mostly file names, which --redact hides.
     if !common.presentation.redact {
-        report.method.command = analysis::repeatable(&super::arguments());
+        let command = analysis::repeatable(&super::arguments());
+        report.method.command = command.map(|line| secrets::of_this_process().mask(&line));
     }
     common.presentation.deliver(report, &destination)
 }

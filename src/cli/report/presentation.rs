@@ -17,6 +17,8 @@ use crate::report::pages::history::Timeline;
 use crate::report::pages::results::Results;
 use crate::report::redact::Redactor;
 use crate::report::{Format, words};
+use crate::state::system::host_name;
+use crate::target::route::Route;
 use crate::workload::{Better, Series};
 
 #[derive(clap::Args)]
@@ -125,16 +127,13 @@ impl Presentation {
     ) -> Result<Options> {
         self.direct(&mut runs)?;
         let (mut baselines, mut main) = (self.baselines.clone(), self.main.clone());
-        let users =
-            ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
-        let all = runs.iter().map(|run| &**run);
-        let mut redactor =
-            if self.redact { Redactor::new(all, &users) } else { Redactor::for_credentials(all) }?;
+        let route = if let [run] = &runs[..] { route_for(run) } else { None };
+        let mut redactor = Redactor::of(runs.iter().map(|run| &**run), self.redact)?;
         names.into_iter().for_each(|name| redactor.text(name));
         runs.into_iter().try_for_each(|run| redactor.run(run))?;
         baselines.iter_mut().chain(&mut main).for_each(|name| redactor.text(name));
         let Self { threshold, fail_above, .. } = *self;
-        Ok(Options { baselines, better: self.better(), threshold, main, fail_above })
+        Ok(Options { baselines, better: self.better(), threshold, main, fail_above, route })
     }
 
     pub(super) fn compare(&self, mut sides: Vec<Side>) -> Result<Report> {
@@ -219,6 +218,13 @@ impl Presentation {
             GateResult::Inconclusive | GateResult::Passed => Ok(Ending::Done),
         }
     }
+}
+
+/// The doctor's verdict on how to go on from a local run, if that run was made on this machine.
+fn route_for(run: &Run) -> Option<Route> {
+    let plan = run.plan.as_ref().filter(|plan| plan.on.is_local())?;
+    let is_here = run.machines.first()?.state.as_ref()?.hostname == host_name();
+    is_here.then(|| if analysis::is_about_host(plan) { Route::for_host() } else { Route::here() })
 }
 
 fn parse_direction(text: &str) -> Result<(Option<String>, Better)> {

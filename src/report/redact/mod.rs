@@ -33,22 +33,12 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// A redactor for `--redact`. `users` are names to hide besides those that the runs give.
-    pub fn new<'a>(runs: impl IntoIterator<Item = &'a Run>, users: &[String]) -> Result<Self> {
-        let runs = Vec::from_iter(runs);
-        let identities = Some(Identities::new(&runs, users)?);
-        Ok(Self { identities, ..Self::for_credentials(runs)? })
-    }
-
-    /// A redactor that masks credentials, and with `redact` all else that is private.
+    /// A redactor for `runs` that masks credentials, and with `redact` all else that is private.
     pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, redact: bool) -> Result<Self> {
+        let runs = Vec::from_iter(runs);
         let users =
             ["USER", "LOGNAME", "SUDO_USER"].map(|name| std::env::var(name).unwrap_or_default());
-        if redact { Self::new(runs, &users) } else { Self::for_credentials(runs) }
-    }
-
-    /// A redactor that masks only credentials.
-    pub fn for_credentials<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Result<Self> {
+        let identities = redact.then(|| Identities::new(&runs, &users)).transpose()?;
         let (mut secrets, mut last) = (Secrets::of_environment(), None);
         for run in runs {
             // The runs of a fleet mostly have one plan.
@@ -65,7 +55,7 @@ impl Redactor {
                 );
             }
         }
-        Ok(Self { secrets, identities: None, cache: HashMap::new() })
+        Ok(Self { secrets, identities, cache: HashMap::new() })
     }
 
     /// Hides what is private in a name or a command line.
@@ -237,7 +227,7 @@ pub fn keep_out_of_messages(plan: Option<&Plan>) -> Result<()> {
 /// A plan with its credentials masked, for showing it before it has run.
 pub fn masked_plan(plan: Plan) -> Result<Plan> {
     let mut run = Run { plan: Some(plan), ..Run::default() };
-    Redactor::for_credentials([&run])?.run(&mut run)?;
+    Redactor::of([&run], false)?.run(&mut run)?;
     Ok(run.plan.unwrap_or_default())
 }
 

@@ -8,8 +8,14 @@ use crate::stats::simulate::Simulation;
 use crate::workload::Series;
 
 const ALL: &[&str] = &["pti", "verw", "ibrs"];
-const OPTIONS: Options =
-    Options { baselines: Vec::new(), better: None, threshold: 0.01, main: None, fail_above: None };
+const OPTIONS: Options = Options {
+    baselines: Vec::new(),
+    better: None,
+    threshold: 0.01,
+    main: None,
+    fail_above: None,
+    route: None,
+};
 
 /// The true time. PTI and VERW overlap, so the parts do not add up to the whole.
 fn time(on: &[&str]) -> f64 {
