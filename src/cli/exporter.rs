@@ -11,9 +11,11 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use super::output::note;
 use crate::base::error::usage;
 use crate::estimate::Answer;
-use crate::report::estimate::prometheus::{self, Counters};
+use crate::report::export;
+use crate::report::export::estimate::Counters;
 
-/// A client that stalls holds up one of these, and for no longer than `PATIENCE` a request.
+/// The number of threads that answer requests. A client that stalls holds up one of them, for at
+/// most `PATIENCE` per request.
 const THREADS: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(3);
 const LONGEST_REQUEST: usize = 16 << 10;
@@ -42,7 +44,7 @@ pub fn serve(address: SocketAddr, mut watch: impl FnMut() -> Result<Answer>) -> 
     loop {
         let estimate = watch()?;
         counters.add(&estimate);
-        let page = (prometheus::render(&estimate) + &counters.render()).into();
+        let page = (export::estimate::render(&estimate) + &counters.render()).into();
         *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(page);
     }
 }

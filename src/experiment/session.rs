@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Experiment, verify};
 use crate::base::error::{BootFailed, Interrupted, Unavailable};
@@ -14,10 +14,12 @@ use crate::runner::{Job, Measurements};
 use crate::state::State;
 use crate::target::{Session, Target};
 
-/// Slices in a trial of a microbenchmark. Where a fresh process is cheap, many short trials beat
-/// few long ones; where a block costs boots or applications' trials, it should make the most of it.
+/// The number of slices in a trial of a microbenchmark. Where a fresh process is cheap, many short
+/// trials are more precise than a few long ones. Where a block also costs boots or trials of
+/// applications, a longer trial makes better use of it.
 const SLICES: usize = 8;
 const SLICES_IN_A_LONG_BLOCK: usize = 100;
+const MOST_SUSPENSIONS: usize = 10;
 
 pub struct VerifiedSession {
     session: Session,
@@ -29,14 +31,15 @@ pub struct VerifiedSession {
 }
 
 impl Experiment<'_> {
-    /// `None`, with the reason recorded, if the machine did not reach what `configs` share.
+    /// Starts a session for `configs`. If the machine did not reach the state that they share, this
+    /// records the reason and returns `None`.
     pub(super) fn enter(
         &mut self,
         target: &mut dyn Target,
         configs: &[usize],
     ) -> Result<Option<VerifiedSession>> {
         interrupt::check()?;
-        // Entering may be a reboot of this very machine.
+        // The file is synced first, because entering a session may reboot this very machine.
         self.recorder.sync()?;
         self.listener.progress(&self.pace.progress());
         match self.read_back(target, configs) {
@@ -155,11 +158,11 @@ impl Experiment<'_> {
         }
         let mut live = round.configs.clone();
         live.retain(|&config| self.is_live(Some(workload), config));
-        // Trials that alternate are one call. Others run and are recorded one by one.
+        // Interleaved trials are taken in one call. Others are run and recorded one by one.
         let together = is_probe || plan.workloads[workload].interleaves();
         for configs in live.chunks(if together { live.len().max(1) } else { 1 }) {
-            interrupt::check()?;
-            let Measurements { results, mut noise } = open.session.runner.measure(job(configs))?;
+            let Measurements { results, mut noise } =
+                self.measure_unsuspended(&mut open.session, &job(configs))?;
             for (&config, result) in configs.iter().zip(results) {
                 let measured = match result {
                     Ok(measured) => measured,
@@ -183,6 +186,25 @@ impl Experiment<'_> {
             self.listener.progress(&self.pace.progress());
         }
         Ok(())
+    }
+
+    /// Repeats trials during which spectax was suspended, since their times include the pause. The
+    /// time that is lost in this way does not count towards the budget.
+    fn measure_unsuspended(&mut self, session: &mut Session, job: &Job) -> Result<Measurements> {
+        for _ in 0..MOST_SUSPENSIONS {
+            interrupt::check()?;
+            interrupt::was_suspended();
+            let started = self.pace.elapsed();
+            let measurements = session.runner.measure(job.clone())?;
+            if !interrupt::was_suspended() {
+                return Ok(measurements);
+            }
+            self.pace.rewind_to(started);
+        }
+        bail!(
+            "spectax was suspended during {MOST_SUSPENSIONS} tries of one trial: stop whatever \
+             sends it SIGSTOP, such as cpulimit, and continue the run with --resume"
+        )
     }
 
     fn record_trial(&mut self, config: usize, mut trial: Trial) -> Result<()> {
@@ -211,7 +233,8 @@ impl Experiment<'_> {
         }
     }
 
-    /// With `check`, the configuration itself is at fault; without, it is not worth measuring.
+    /// Stops measuring a configuration. If `check` is given, it records what was wrong with the
+    /// configuration. Otherwise the configuration is just not worth measuring.
     pub(super) fn drop_config(
         &mut self,
         index: usize,

@@ -35,12 +35,12 @@ fn actions(profile: &Profile) -> String {
 
 #[test]
 fn the_text_of_an_estimate() {
-    let found = with_options(
-        &making(vec![call("read", "file", 16, 900), call("getpid", "", 0, 100)]),
-        &["off"],
-        &[],
-    );
-    insta::assert_snapshot!(Format::Text.render(&Answer::Workload(found.into()), false).unwrap());
+    let profile = making(vec![call("read", "file", 16, 900), call("getpid", "", 0, 100)]);
+    let screens = [&[][..], &["off"]].map(|configs| {
+        let answer = Answer::Workload(with_options(&profile, configs, &[]).into());
+        Format::Text.render(&answer, false).unwrap()
+    });
+    insta::assert_snapshot!(screens.join("\n"));
 }
 
 #[test]
@@ -124,6 +124,28 @@ fn an_old_dump_is_ranked_by_what_a_current_kernel_would_pay() {
     assert_eq!((&*first.name, first.predates.len()), ("new", 0));
     assert!(second.predates.contains(&"Retbleed") && second.predates.contains(&"SRSO"));
     assert!(second.total_under_current_kernel.unwrap().best > 2.0 * second.total.unwrap().best);
+}
+
+#[test]
+fn a_dump_that_may_be_too_cheap_does_not_win_and_each_machine_has_its_own_cores() {
+    let mut unnamed = cpu("Sapphire Rapids");
+    unnamed.cpu.model = None;
+    unnamed.vulnerabilities.remove("vmscape");
+    let named = ["Grace", "Graviton 4"].map(|name| (name.to_owned(), cpu(name)));
+    let machines = [&[("unnamed".to_owned(), unnamed)], &named[..]].concat();
+    let found = with_options(&making(vec![call("write", "tcp", 64, 1000)]), &[], &machines);
+    let ranked = &found.setting.options.machines;
+    let names = Vec::from_iter(ranked.iter().map(|it| &*it.name));
+    // Graviton 4 has a later revision of the same core, which needs no loop to clear the BHB.
+    assert_eq!(names, ["Graviton 4", "Grace", "unnamed"]);
+    assert!(ranked[0].total.unwrap().best < ranked[1].total.unwrap().best / 2.0);
+    assert_eq!(
+        ranked[2].doubt.as_deref(),
+        Some("the dump does not report on VMScape, which may affect its CPU")
+    );
+    // The work is the same on each, apart from the mitigations.
+    let work = |it: &MachineCost| it.cores.unwrap().best * (1.0 / it.total.unwrap().best - 1.0);
+    assert!((work(&ranked[1]) / work(&ranked[2]) - 1.0).abs() < 1e-9);
 }
 
 #[test]

@@ -1,10 +1,11 @@
-//! Files that are known, but not read. Each is told what to give instead, and never taken for a table.
+//! Recognises formats that spectax knows but does not read, so that the user is told what to give
+//! instead and the file is not mistaken for a table.
 
 use super::{ParseError, error_at, known_formats};
 use crate::base::parse::{json, line_of};
 use crate::base::text::regex;
 
-/// Why a text that no reader took is no table either.
+/// Returns the reason to refuse a text that no importer recognised, or `None` if it may be a table.
 pub fn cause(head: &str, text: &str) -> Option<ParseError> {
     let known = [
         (
@@ -34,6 +35,10 @@ pub fn cause(head: &str, text: &str) -> Option<ParseError> {
         (
             regex!(r#""point_estimate"|"sampling_mode""#),
             "this JSON is private to Criterion.rs: give its raw.csv, or what `cargo bench` prints",
+        ),
+        (
+            regex!(r#""spectax_profile":"#),
+            "this is a profile of a workload: give it to `spectax estimate --profile`",
         ),
         (
             regex!(r#""comparisons":\s*\["#),

@@ -12,7 +12,7 @@ pub const TOOL: Tool = Tool {
 };
 
 const HEADER: [&str; 2] = ["test", "rps"];
-/// Our metrics, and its names for them.
+/// The names of spectax's metrics, and redis-benchmark's names for them.
 const LATENCIES: [(&str, &str); 4] =
     [("latency", "avg"), ("latency-p50", "p50"), ("latency-p95", "p95"), ("latency-p99", "p99")];
 
@@ -68,7 +68,7 @@ pub fn read(text: &str) -> Result<Vec<ToolRun>, ParseError> {
 fn read_csv(text: &str) -> Result<Vec<ToolRun>, ParseError> {
     let mut runs = Vec::new();
     csv::read(text, &HEADER, |row| {
-        // As a spreadsheet's user may add it.
+        // A spreadsheet's user may have added such a row.
         if regex!("(?i)^(total|sum|average|mean)?$").is_match(row.text("test")) {
             return Err("this row names no test of redis-benchmark: remove it".to_owned());
         }

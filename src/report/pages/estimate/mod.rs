@@ -10,8 +10,8 @@ use crate::base::number::quantity;
 use crate::estimate::{Answer, Estimation, Overview, Priced, Setting};
 use crate::record::Source;
 use crate::report::document::{Block, Document, NextStep, Note, Section, Table};
-use crate::report::estimate::prometheus;
-use crate::report::{Export, Format, Page};
+use crate::report::{Export, Format, Page, export};
+use crate::state::MechanismSet;
 use options::Whose;
 use words::{cores, label, largest, share_row, with_range};
 
@@ -22,7 +22,7 @@ const WIDE: f64 = 2.0;
 
 impl Page for Answer {
     const EXPORTS: &'static [Export<Self>] = &[
-        (Format::Prometheus, |answer| Ok(prometheus::render(answer))),
+        (Format::Prometheus, |answer| Ok(export::estimate::render(answer))),
         (Format::Folded, payers::folded),
     ];
 
@@ -46,7 +46,10 @@ fn context(setting: &Setting) -> String {
 }
 
 fn document(answer: Vec<String>, setting: &Setting, sections: Vec<Section>) -> Document {
-    let predating = setting.options.dump.as_ref().and_then(options::predating);
+    let predating = setting.options.dump.as_ref().and_then(|dump| {
+        let today = dump.total_under_current_kernel.map(with_range);
+        options::predating(dump, today.map(|it| format!("A current kernel would pay {it}.")))
+    });
     Document {
         verb: "estimate",
         answer: answer.into_iter().chain(predating).collect(),
@@ -117,10 +120,14 @@ fn answer(estimation: &Estimation) -> Vec<String> {
     );
     let is_wide = counts.syscalls.is_none() && total.high > WIDE * total.low;
     let narrower = " The range is wide because its system calls could not be counted: running as root would narrow it.";
-    vec![
-        headline,
-        format!("The largest part is {}.{}", label(largest), if is_wide { narrower } else { "" }),
-    ]
+    let part = match largest.likely_causes.first() {
+        Some(id) => format!(
+            "The largest part cannot be attributed to one mitigation. Its likeliest cause is {}.",
+            MechanismSet::from(id).names()
+        ),
+        None => format!("The largest part is {}.", label(largest)),
+    };
+    vec![headline, format!("{part}{}", if is_wide { narrower } else { "" })]
 }
 
 fn of_workload(estimation: &Estimation) -> Document {
@@ -139,12 +146,12 @@ fn of_workload(estimation: &Estimation) -> Document {
     let whose = Whose::Workload { cores: estimation.cores_used };
     let [advice, every_option] = options::advice(&setting.options.advice, whose);
     let mut sections = Vec::from_iter(options::asked(&setting.options, whose));
-    sections.extend(payers::sections(estimation));
-    sections.extend([
-        advice,
-        Section::new("Cost by mitigation", blocks),
-        details::own_code(&estimation.exposure),
-    ]);
+    // A table of configurations or machines answers another question, and takes the screen.
+    let is_detail = !setting.options.what_if.is_empty() || !setting.options.machines.is_empty();
+    sections.extend(payers::sections(estimation, is_detail));
+    let usual = [advice, Section::new("Cost by mitigation", blocks)];
+    sections.extend(usual.map(|section| Section { is_detail, ..section }));
+    sections.push(details::own_code(&estimation.exposure));
     sections.extend([
         every_option,
         details::protections(setting),
@@ -153,9 +160,10 @@ fn of_workload(estimation: &Estimation) -> Document {
     ]);
     sections.sort_by_key(|section| section.is_detail);
     let mut document = document(answer(estimation), setting, sections);
-    document.next.extend(
-        estimation.next_for_user_code.iter().map(|it| NextStep::new(&it.what, &it.command)),
-    );
+    let is_unknown = |id| priced.not_estimated.iter().any(|gap| gap.mechanism.contains(id));
+    let step =
+        estimation.next_for_user_code.iter().filter(|_| is_unknown("ssbd") || is_unknown("stibp"));
+    document.next.extend(step.map(|it| NextStep::new(&it.what, &it.command)));
     document.next.retain(|_| !estimation.idle);
     document
 }

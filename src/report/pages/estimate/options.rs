@@ -1,7 +1,7 @@
 //! The sections of an estimate on what could be changed: the advice, other configurations and
 //! other machines.
 
-use super::words::{between, cores, losses, share, share_row, with_range};
+use super::words::{cores, losses, share, share_row, with_range};
 use crate::base::text::listed;
 use crate::estimate::{Advice, MachineCost, Options, Outcome, Range};
 use crate::report::document::{Block, Row, Section, Table};
@@ -83,33 +83,36 @@ pub fn advice(advice: &[Advice], whose: Whose) -> [Section; 2] {
 fn what_if(outcomes: &[Outcome], whose: Whose) -> Section {
     let row = |it: &Outcome| {
         let names = |verb: &str, set: &MechanismSet| {
-            (set.iter().len() > 0)
-                .then(|| format!("It {verb} {}.", set.names().replace(" + ", ", ")))
+            let names = set.names();
+            let names = listed(&Vec::from_iter(names.split(" + ")), usize::MAX);
+            (set.iter().len() > 0).then(|| format!("{verb} {names}"))
         };
-        let changes =
-            [names("ends", &it.ends), names("starts", &it.starts), Some(losses(&it.gives_up))];
+        let effects = [names("turns off", &it.ends), names("turns on", &it.starts)];
+        let effects = Vec::from_iter(effects.into_iter().flatten()).join(", and ");
+        let how = if it.how.is_empty() { "It".into() } else { format!("`{}`", it.how.join(" ")) };
+        let changes = [
+            (!effects.is_empty()).then(|| format!("{how} {effects}.")),
+            Some(losses(&it.gives_up)),
+        ];
         let notes = it.notes.iter().map(|note| Some(format!("Note: {note}.")));
-        let row = share_row(&it.config, it.saving, [whose.cores(it.saving), it.how.join(" ")]);
+        let row = share_row(&it.config, it.saving, [whose.cores(it.saving)]);
         Row { notes: joined(changes.into_iter().chain(notes)), ..row }
     };
-    let table = Table::new(
-        &["Configuration", ">Saving", ">Range", ">Cores", "Settings"],
-        outcomes.iter().map(row),
-    );
+    let columns = ["Configuration", ">Saving", ">Range", ">Cores"];
+    let table = Table { has_code: true, ..Table::new(&columns, outcomes.iter().map(row)) };
     Section::new(
         whose.title("What other configurations would save, as a share of today's CPU time"),
         [table.into()],
     )
 }
 
-/// Says which vulnerabilities a dump predates, and what a current kernel would pay.
-pub fn predating(machine: &MachineCost) -> Option<String> {
+/// Says which vulnerabilities a dump predates. `sequel` says what that does to the total.
+pub fn predating(machine: &MachineCost, sequel: Option<String>) -> Option<String> {
     let names = listed(&machine.predates, usize::MAX);
-    let current = machine.total_under_current_kernel.map(with_range);
     let sentences = [
         (!names.is_empty()).then(|| format!("The dump predates {names}.")),
-        current.map(|share| format!("A current kernel would pay {share}.")),
-        machine.doubt.as_ref().map(|reason| format!("The figure may be out of date: {reason}.")),
+        sequel,
+        machine.doubt.as_ref().map(|why| format!("A current kernel may cost more, because {why}.")),
     ];
     joined(sentences).pop()
 }
@@ -125,22 +128,19 @@ fn machines(machines: &[MachineCost], whose: Whose) -> Section {
         let core = it.microarchitecture.filter(|core| !it.name.contains(core)).unwrap_or_default();
         let as_dumped = it.total.filter(|_| it.total_under_current_kernel.is_some());
         let as_dumped =
-            as_dumped.map(|total| format!("Its own kernel pays {}.", between(total, share)));
+            as_dumped.map(|total| format!("Its own kernel pays {}.", with_range(total)));
         let unknown = (it.not_estimated.iter().len() > 0)
             .then(|| format!("This leaves out {}.", it.not_estimated.names()));
-        let notes = joined([predating(it), as_dumped, unknown]);
-        Row {
-            notes,
-            ..share_row(
-                &it.name,
-                it.total_today(),
-                [whose.cores(it.total_today()), core.to_owned()],
-            )
-        }
+        let notes = joined([predating(it, as_dumped), unknown]);
+        let spent = it.cores.filter(|_| matches!(whose, Whose::Workload { .. }));
+        let spent = spent.map(|it| cores(it.best)).unwrap_or_default();
+        Row { notes, ..share_row(&it.name, it.total_today(), [spent, core.to_owned()]) }
     };
     let limit = "This compares what the mitigations cost, from published figures, and not how fast the CPUs are.";
-    let table =
-        Table::new(&["Machine", ">Share", ">Range", ">Cores", "Core"], machines.iter().map(row));
+    let table = Table::new(
+        &["Machine", ">Share", ">Range", ">Cores", "Microarchitecture"],
+        machines.iter().map(row),
+    );
     let blocks = [table.into(), Block::Paragraph(limit.into())];
     let title = whose.title("Share of CPU time on other machines, under a current kernel");
     Section::new(title, blocks.into_iter().filter(|_| machines.len() > 1))

@@ -27,7 +27,8 @@ pub struct UserCommand {
     scanner: Scanner,
     timeout: Duration,
     overhead: LaunchOverhead,
-    /// It uses less memory than spectax, so only the warm-up, which forks, shows its peak.
+    /// True if the command uses so little memory that spectax's own hides its peak. Only the
+    /// warm-up, which forks, then shows the peak.
     is_small: bool,
     /// Each warm-up's peak memory, until the first trial of its configuration has reported it.
     peaks: Vec<(ProcessConfig, u64)>,
@@ -38,13 +39,18 @@ pub struct UserCommand {
 struct Program {
     path: PathBuf,
     argv: Vec<String>,
-    /// The CPU time of its last warm-up.
-    alone: Option<Duration>,
+    /// The CPU time and the wall time of its last warm-up, in which it ran with no pauses.
+    alone: Option<[Duration; 2]>,
 }
 
-/// An interleaved program has to compute for this share of its time: a wait goes on in the pauses.
-const LEAST_BUSY: f64 = 0.8;
-/// A program that ends by the clock uses at most half the CPU time that it does alone.
+/// The share of its time for which an interleaved program must use the CPU. A wait would continue
+/// while the program is paused, and so go unmeasured.
+const LEAST_BUSY: f64 = 0.9;
+/// The same share in each later trial, for a program that begins to wait after its warm-up. It is
+/// lower so that a moment of other load does not end the interleaving.
+const LEAST_BUSY_LATER: f64 = 0.8;
+/// The share of its warm-up's CPU time that an interleaved program must use. A program that stops
+/// after a fixed wall time uses at most half.
 const LEAST_OF_WARM_UP: f64 = 0.6;
 
 pub fn open(
@@ -66,7 +72,8 @@ pub fn open(
 }
 
 impl App for UserCommand {
-    /// The warm-up is not timed, so it can afford a `fork`, which shows a small program's memory.
+    /// Runs the warm-up. It is not timed, so it can afford a `fork`, which reveals the peak memory
+    /// of a small program.
     fn prepare(&mut self, process: &ProcessConfig) -> Result<()> {
         self.programs.push((process.clone(), self.find(process)?));
         let mut used = None;
@@ -75,10 +82,11 @@ impl App for UserCommand {
             // SAFETY: the closure does nothing. Having one is what makes std fork.
             unsafe { command.pre_exec(|| Ok(())) };
             self.run_prepare(process)?;
-            used = Some(self.run(process, command)?.0.usage);
-        }
-        if let Some((_, program)) = self.programs.last_mut() {
-            program.alone = used.map(|used| used.user + used.system);
+            let Finished { usage, wall, .. } = self.run(process, command)?.0;
+            used = Some(usage);
+            if let Some((_, program)) = self.programs.last_mut() {
+                program.alone = Some([usage.user + usage.system, wall]);
+            }
         }
         let peak = used.map(|used| used.peak_bytes);
         self.is_small |= peak.is_some_and(|peak| peak < 2 * own_peak().unwrap_or(0));
@@ -98,6 +106,10 @@ impl App for UserCommand {
     fn interleaved(&mut self, processes: &[ProcessConfig]) -> Result<Option<Vec<Measured>>> {
         ensure!(self.scanner.is_idle(), "the figures that it prints would include the pauses");
         ensure!(self.options.prepare.is_none(), "runs that need `prepare` would share their files");
+        // Only a run with no pauses shows all of a command's waits.
+        for process in processes {
+            self.program(process)?.alone.map(|times| ensure_busy(times, LEAST_BUSY)).transpose()?;
+        }
         let program = |process: &ProcessConfig| {
             let program =
                 launch::Program::new(&process.launcher, self.command(process)?, self.timeout);
@@ -111,14 +123,11 @@ impl App for UserCommand {
         let ran = launch::interleave(programs, SLICE, |_| Ok(()))?;
         for (process, Interleaved { finished, .. }) in processes.iter().zip(&ran) {
             let used = finished.usage.user + finished.usage.system;
-            ensure!(
-                used >= finished.wall.mul_f64(LEAST_BUSY),
-                "the command waits, or shares its CPU, and a wait would go on in the pauses"
-            );
+            ensure_busy([used, finished.wall], LEAST_BUSY_LATER)?;
             ensure!(
                 self.program(process)?
                     .alone
-                    .is_none_or(|alone| used >= alone.mul_f64(LEAST_OF_WARM_UP)),
+                    .is_none_or(|[alone, _]| used >= alone.mul_f64(LEAST_OF_WARM_UP)),
                 "the command did much less work than in its warm-up, as one does that ends by the clock"
             );
         }
@@ -130,8 +139,16 @@ impl App for UserCommand {
     }
 }
 
+fn ensure_busy([used, wall]: [Duration; 2], least: f64) -> Result<()> {
+    ensure!(
+        used >= wall.mul_f64(least),
+        "the command waits or shares its CPU, and a wait would go unmeasured during the pauses"
+    );
+    Ok(())
+}
+
 impl UserCommand {
-    /// `own` is what the command printed.
+    /// Assembles the result of a trial. `own` holds the metrics that the command printed.
     fn measured(
         &mut self,
         process: &ProcessConfig,
@@ -181,7 +198,8 @@ impl UserCommand {
         launcher.run(command, self.timeout, None).map(drop).context("`prepare`")
     }
 
-    /// Opened for each run, since `prepare` may have replaced it.
+    /// Opens the command's input file. This is done for each run, since `prepare` may have replaced
+    /// the file.
     fn input(&self) -> Result<Option<File>> {
         let Some(path) = &self.options.input else { return Ok(None) };
         let path = self.options.substitute(path);
@@ -206,7 +224,8 @@ impl UserCommand {
         if process.launcher.wrap.is_empty() {
             command.arg0(&argv[0]);
         }
-        // Any change makes std copy the environment inside the timed start.
+        // Any change to the environment makes std copy it during the timed start, so if one
+        // configuration changes it, all of them must.
         if self.overhead.env {
             command.env_remove("SPECTAX_UNUSED");
         }
