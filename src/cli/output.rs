@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 
 use crate::base::error::usage;
 pub use crate::base::user::note;
-use crate::estimate::Profile;
 use crate::report::export::textfile;
 
 /// The last line of an estimate that is saved as Markdown. It shows that the file may be replaced.
@@ -67,7 +66,7 @@ fn is_estimate(path: &Path) -> bool {
         || text.lines().next().is_some_and(|stack| stack.contains(" (system call) "))
         // The first release wrote no mark.
         || is_unmarked_markdown()
-        || Profile::read(path).is_ok()
+        || (text.starts_with('{') && text.contains("\"spectax_profile\":"))
 }
 
 /// Saves a page of `spectax estimate` so that [`refuse_unless_estimate`] lets the next one replace it.

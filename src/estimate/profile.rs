@@ -73,7 +73,8 @@ impl Counts {
         Self {
             seconds,
             cpu_seconds: used.cpu(),
-            kernel_seconds: (used.cpu() > 0.0).then_some(used.system),
+            // Rounding can leave it just below zero, which a saved profile may not hold.
+            kernel_seconds: (used.cpu() > 0.0).then_some(used.system.max(0.0)),
             syscalls: None,
             counted_share: 1.0,
             context_switches: Some(used.switches),
