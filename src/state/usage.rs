@@ -96,6 +96,18 @@ impl Usage {
         Self { io: sum.io.or(other.io), ..sum }
     }
 
+    /// The CPU time, the faults, and the reads and writes, each multiplied by `factor`.
+    pub fn times(self, factor: f64) -> Self {
+        let scaled = |count: u64| (count as f64 * factor).round() as u64;
+        let io = self.io.map(|Io { reads, writes, bytes_read }| Io {
+            reads: scaled(reads),
+            writes: scaled(writes),
+            bytes_read: scaled(bytes_read),
+        });
+        let (user, system) = (self.user * factor, self.system * factor);
+        Self { user, system, faults: scaled(self.faults), io, ..Self::default() }
+    }
+
     fn merge(self, other: Self, sign: f64, with: fn(u64, u64) -> u64) -> Self {
         Self {
             user: (self.user + sign * other.user).max(0.0),

@@ -23,6 +23,8 @@ const CLOSEST: Duration = Duration::from_millis(10);
 #[derive(Debug, Default)]
 struct Account {
     used: Usage,
+    /// What the last reading added to that.
+    latest: Usage,
     /// The name of each of its processes, and the CPU time that each has used.
     processes: HashMap<u32, (String, f64)>,
 }
@@ -53,6 +55,8 @@ pub struct Accounts {
     pub has_all_switches: bool,
     /// By part, and under `None` for a cgroup that is the whole subject.
     cgroups: BTreeMap<Option<PartId>, (Cgroup, CgroupTime)>,
+    /// The last quick reading, and the time from the one before it.
+    last_quick: (Instant, Duration),
     last_full: Instant,
     next_full: Instant,
     next_quick: Instant,
@@ -71,6 +75,7 @@ impl Accounts {
             threads: reads_switches.then(HashMap::new),
             has_all_switches: reads_switches,
             cgroups: BTreeMap::new(),
+            last_quick: (now, Duration::MAX),
             last_full: now,
             next_full: now + CLOSEST,
             next_quick: now + CLOSEST,
@@ -127,7 +132,14 @@ impl Accounts {
         let before = own_cpu_time();
         // By rising id, so that a parent is nearly always read before its children.
         let known = BTreeMap::from_iter(members.known()).into_iter();
-        self.add(known.filter_map(|(pid, id)| Some((pid, (id, ProcessUsage::of(pid)?)))).collect());
+        let found = known.filter_map(|(pid, id)| Some((pid, (id, ProcessUsage::of(pid)?))));
+        let (found, since) = (BTreeMap::from_iter(found), self.last_quick.0.elapsed());
+        // The exit of a process ends its watch at once, so it has lived until now.
+        if found.is_empty() && matches!(members.scope, Scope::Families(_)) {
+            self.repeat_latest(since.div_duration_f64(self.last_quick.1).min(2.0));
+        }
+        self.last_quick = (Instant::now(), since);
+        self.add(found);
         for (cgroup, [_, last]) in self.cgroups.values_mut() {
             *last = cgroup.cpu_seconds().unwrap_or(*last);
         }
@@ -136,9 +148,18 @@ impl Accounts {
         self.next_quick = Instant::now() + spacing.max(often_enough).max(CLOSEST);
     }
 
+    /// Takes processes that have just ended to have kept their pace, for `share` of the time that the
+    /// last reading covered.
+    fn repeat_latest(&mut self, share: f64) {
+        for account in self.accounts.values_mut() {
+            account.used = account.used.plus(account.latest.times(share));
+        }
+    }
+
     /// Adds each process's growth since the last reading to the account of its part.
     fn add(&mut self, now: BTreeMap<u32, (PartId, ProcessUsage)>) {
         let earlier = std::mem::take(&mut self.processes);
+        self.accounts.values_mut().for_each(|account| account.latest = Usage::default());
         let lives = |pid: &u32| {
             now.get(pid).zip(earlier.get(pid)).is_some_and(|(a, b)| a.1.started == b.started)
         };
@@ -169,6 +190,7 @@ impl Accounts {
             }
             let account = self.accounts.entry(*part).or_default();
             account.used = account.used.plus(growth);
+            account.latest = account.latest.plus(growth);
             let (name, cpu) = account.processes.entry(pid).or_default();
             name.clone_from(&process.name);
             *cpu += growth.cpu();
@@ -266,6 +288,18 @@ mod tests {
         assert_eq!(faults_after(accounts, &[(5, 1, 2.0, 101, 57), (8, 1, 1.0, 908, 0)]), 16);
         assert_eq!(faults_after(accounts, &[]), 16);
         assert_eq!([5, 6, 7].map(|pid| accounts.used(Some(pid)).faults), [2, 2, 4]);
+    }
+
+    #[test]
+    fn a_process_that_ends_keeps_its_pace_until_then() {
+        let accounts = &mut began_at_10();
+        for faults in [100, 150, 170] {
+            faults_after(accounts, &[(5, 1, 2.0, faults, 0)]);
+        }
+        for _ in 0..2 {
+            accounts.repeat_latest(0.5);
+            assert_eq!(faults_after(accounts, &[]), 80);
+        }
     }
 
     #[test]
