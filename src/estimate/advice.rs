@@ -160,7 +160,7 @@ fn fewer_calls(placed: &Placed) -> Vec<Advice> {
         advice.push(Advice::keeping_protection(action, (saving / cpu_seconds).range()));
     }
     let action = format!(
-        "Pipeline or batch requests: the sockets get {} small reads and writes a second. The saving is for two requests in each.",
+        "Pipeline or batch requests: the sockets get {} small reads and writes a second. The saving assumes batches of two.",
         rate(exchanges.0)
     );
     advice.push(Advice::keeping_protection(action, (exchanges.1 / 2.0 / cpu_seconds).range()));

@@ -6,6 +6,8 @@ use crate::base::text::shell_join;
 use crate::state::State;
 use crate::target::route::Route;
 
+const COSTS: &str = "the costs of its operations (for `estimate --costs costs.jsonl`)";
+
 /// A suggested next step.
 #[derive(Debug, Clone, Serialize)]
 pub struct Next {
@@ -23,9 +25,18 @@ pub fn measuring(state: &State, route: &Route, work: &[&str]) -> Next {
     by_route(route, "it", work)
 }
 
+/// The step for a running service, which `spectax run` cannot start by itself.
+pub fn measuring_costs(state: &State, route: &Route) -> Next {
+    let work = ["kernel", "working-set", "-o", "costs.jsonl"];
+    match state.active().is_empty() {
+        true => measuring(state, route, &work),
+        false => by_route(route, COSTS, &work),
+    }
+}
+
 /// The step for a subject that runs guests. Most of what it pays for are its host's mitigations.
 pub fn measuring_exits(route: &Route) -> Next {
-    by_route(route, "the costs for --costs", &["exits", "kernel", "-o", "costs.jsonl"])
+    by_route(route, COSTS, &["exits", "kernel", "-o", "costs.jsonl"])
 }
 
 fn by_route(route: &Route, it: &str, work: &[&str]) -> Next {

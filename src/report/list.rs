@@ -250,7 +250,7 @@ impl Parameter {
 
 fn moved(ids: &[&str]) -> String {
     match ids {
-        [] => "Moved by no switch".into(),
-        _ => format!("Moved by {}", ids.join(", ")),
+        [] => "Affected by no switch".into(),
+        _ => format!("Affected by {}", ids.join(", ")),
     }
 }

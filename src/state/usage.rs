@@ -184,6 +184,7 @@ pub fn is_running(pid: u32) -> bool {
 
 /// The kind of a process's file descriptor: `file`, `device`, `pipe`, `event`, `tcp`, `udp` or
 /// `unix`.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub fn descriptor_kind(pid: u32, descriptor: u32) -> Option<&'static str> {
     let link = format!("/proc/{pid}/fd/{descriptor}");
     let target = std::fs::read_link(&link).ok()?;

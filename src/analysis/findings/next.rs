@@ -110,7 +110,8 @@ fn at_boot(run: &Run, plan: &Plan, route: Option<&Route>) -> Option<Suggestion> 
     } else {
         let ids = state.active().into_iter().filter(|id| !["ssbd", "stibp"].contains(id));
         let names = Vec::from_iter(ids.filter_map(|id| Some(crate::state::mechanism(id)?.name)));
-        (!names.is_empty() && !plan.boots()).then(|| listed(&names, 6))?
+        (!names.is_empty() && !plan.boots())
+            .then(|| format!("The active mitigations ({})", listed(&names, 6)))?
     };
     let replaced = ["--configs", "--config", "--on", "--budget", "--blocks", "--baseline"];
     let run_at = |place: &[&str]| match plan.is_breakdown_of_host() {

@@ -180,7 +180,7 @@ impl Args {
             }
             // A command's arguments can hold secrets, and an estimate gets sent to others.
             Work::One { profile, .. } if profile.is_of_command() => run(&["--", "COMMAND"]),
-            Work::One { .. } => run(&["kernel", "working-set", "-o", "costs.jsonl"]),
+            Work::One { .. } => next::measuring_costs(here, &Route::here()),
         });
         if let Answer::Workload(estimation) = answer {
             estimation.next_for_user_code = exposure::measuring(here);

@@ -36,6 +36,9 @@ pub struct Args {
     ///
     /// `spectax list` shows their names, and + combines them, as in off+ssbd. `auto` derives them
     /// from the machine's active mitigations, to show what each one costs.
+    ///
+    /// By default, `default` is compared with each per-process setting that the machine offers. To
+    /// record a result for a later `spectax compare`, give only `default`.
     #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
     #[arg(help_heading = "What to compare")]
     configs: Vec<String>,

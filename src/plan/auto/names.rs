@@ -49,7 +49,7 @@ pub fn summary(config: &Config) -> String {
             format!("Turns off {}{scope}", set.names().replace(" + ", " and "))
         }
         (Some(Role::Only(_)), _) => {
-            format!("Turns off all but what {} turns off", name.replacen("only", "without", 1))
+            format!("Keeps only what {} would turn off", name.replacen("only", "without", 1))
         }
         (Some(Role::Bare), _) => "Turns off every mitigation, each by its own parameter".to_owned(),
         _ => "Restores the kernel's defaults where mitigations were turned off".to_owned(),

@@ -25,7 +25,7 @@ pub fn banner(gate: &Gate) -> Banner {
 
 fn compared(row: &Comparison) -> String {
     let Comparison { workload, config, baseline, machine, .. } = row;
-    let on = if machine.is_empty() { "" } else { " on " };
+    let on = if machine.is_empty() { "" } else { " on the machine " };
     format!("{workload} with {config} against {baseline}{on}{machine}: {}", change(row))
 }
 
@@ -34,7 +34,7 @@ impl Display for Reason {
         f.write_str(&match self {
             Self::Worse(row) => compared(row),
             Self::MayBeWorse(row) => format!(
-                "{}. The mean is {}. A change above the limit is not ruled out.",
+                "{}. The mean is {}. More trials are needed to rule out a change above the limit.",
                 compared(row),
                 percent(row.mean_change)
             ),

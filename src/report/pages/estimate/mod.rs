@@ -152,7 +152,7 @@ fn of_workload(estimation: &Estimation) -> Document {
         let cores = if row.borrowed_from.is_empty() { "" } else { " for another CPU" };
         share_row(label(row), Some(row.share), [format!("{}{cores}{remark}", row.costs.words())])
     });
-    let table = Table::new(&["Mitigation", ">Share", ">Range", "Source of the cost"], parts);
+    let table = Table::new(&["Mitigation", ">Share", ">Range", "How it is known"], parts);
     let blocks = [table.into(), left_out(priced, setting)].into_iter().filter(|_| !estimation.idle);
     let whose = Whose::Workload { cores: estimation.cores_used };
     let [advice, every_option] = options::advice(&setting.options.advice, whose);
