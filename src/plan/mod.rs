@@ -12,6 +12,7 @@ pub mod place;
 mod presets;
 mod scan;
 pub mod schedule;
+pub mod studies;
 mod typed;
 mod what_if;
 mod workloads;
@@ -54,6 +55,8 @@ pub struct Plan {
     pub cpus: Option<u64>,
     /// The configurations that the others are compared with, if not the first.
     pub baselines: Vec<String>,
+    /// The name of the study that the run repeats.
+    pub study: Option<String>,
 }
 
 /// When a run ends. A run cannot stop as soon as a change is significant, because that would bias

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::auto::trust;
 use super::configs::{self, ConfigDefinition, depends_on_machine};
+use super::studies::Study;
 use super::typed::{self, Scalar, parse_blocks};
 use super::workloads::{self, ParamLists, WorkloadRequest};
 use super::{
@@ -93,6 +94,9 @@ pub struct PlanOptions {
     /// The configurations that the others are compared with, if not the first
     #[arg(skip)]
     pub baselines: Vec<String>,
+    /// The study that this plan repeats, such as "study-1", whose figures the report then shows
+    #[arg(skip)]
+    pub study: Option<String>,
     #[arg(skip)]
     pub machine: MachineOptions,
     #[arg(skip)]
@@ -173,6 +177,7 @@ impl PlanOptions {
             seed: self.seed.or(file.seed),
             timeout: self.timeout.or(file.timeout),
             pin: self.pin.or(file.pin),
+            study: self.study.or(file.study),
             copies: self.copies.or(file.copies),
             baselines: either(self.baselines, file_baselines),
             ..self
@@ -219,6 +224,11 @@ impl PlanOptions {
         let mut configs = self.configs(&on, state, &workloads)?;
         configs.iter().try_for_each(|config| configs::check_place(config, &on))?;
         configs.iter_mut().for_each(|config| trust::fit(config, state));
+        if let Some(name) = &self.study {
+            Study::find(name).ok_or_else(|| unknown_name("study", name, Study::names()))?;
+            // A study names what its own CPU had, such as IBRS, and another CPU may lack that.
+            configs.iter_mut().skip(1).for_each(|config| config.optional = true);
+        }
         if let Some(config) = configs.iter().find(|config| config.process.command.is_some())
             && let Some(spec) =
                 workloads.iter().find(|spec| !matches!(spec.kind, SpecKind::Command { .. }))
@@ -265,6 +275,7 @@ impl PlanOptions {
             pin: self.pin,
             precision: self.precision,
             baselines: self.baselines.clone(),
+            study: self.study.clone(),
             workloads,
             configs,
             ..Plan::default()

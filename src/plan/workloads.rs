@@ -151,7 +151,7 @@ fn members(name: &str, active: &[&str]) -> Result<Vec<(&'static Builtin, ParamLi
     }
     let Some(suite) = suites().find(|suite| suite.name == name) else {
         let known = workload::all().map(|entry| entry.name).chain(suites().map(|suite| suite.name));
-        let error = unknown_name("workload", name, known);
+        let error = unknown_name("workload", name, known.chain(super::studies::Study::names()));
         return Err(usage(format!("{error} (a command of your own goes after `--`)")));
     };
     let member = |text: &String| {

@@ -57,6 +57,8 @@ struct PlanKeys {
     cpus: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     precision: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    study: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use crate::base::error::unknown_name;
 use crate::base::units::rough_size;
 use crate::plan::PRESETS;
 use crate::plan::auto::names;
+use crate::plan::studies::STUDIES;
 use crate::state::catalog::switch;
 use crate::workload::{self, Builtin, Kind, Param, SUITES, Type};
 
@@ -18,6 +19,7 @@ use crate::workload::{self, Builtin, Kind, Param, SUITES, Type};
 pub struct Listing {
     workloads: Vec<Workload>,
     suites: Vec<Suite>,
+    studies: Vec<Study>,
     configs: Vec<Config>,
     /// Whether to show parameters, members and settings.
     #[serde(skip)]
@@ -51,6 +53,12 @@ struct Suite {
 }
 
 #[derive(Debug, Serialize)]
+struct Study {
+    name: &'static str,
+    title: &'static str,
+}
+
+#[derive(Debug, Serialize)]
 struct Config {
     name: String,
     summary: String,
@@ -77,6 +85,7 @@ impl Listing {
             summary: suite.summary,
             members: (suite.members)(active),
         });
+        let studies = STUDIES.iter().map(|study| Study { name: study.name, title: study.title });
         let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         let configs = PRESETS.iter().map(|preset| Config {
             name: preset.name.to_owned(),
@@ -97,6 +106,7 @@ impl Listing {
         Self {
             workloads,
             suites: suites.collect(),
+            studies: studies.collect(),
             configs: configs.collect(),
             has_details: false,
             marks_code: false,
@@ -107,6 +117,7 @@ impl Listing {
     pub fn only(mut self, names: &[String]) -> Result<Self> {
         let workloads = self.workloads.iter().map(|workload| workload.name);
         let known = workloads.chain(self.suites.iter().map(|suite| suite.name));
+        let known = known.chain(self.studies.iter().map(|study| study.name));
         let known: Vec<&str> =
             known.chain(self.configs.iter().map(|config| &*config.name)).collect();
         if let Some(wrong) = names.iter().find(|name| !known.contains(&name.as_str())) {
@@ -115,6 +126,7 @@ impl Listing {
         let wanted = |name: &str| names.is_empty() || names.iter().any(|given| given == name);
         self.workloads.retain(|workload| wanted(workload.name));
         self.suites.retain(|suite| wanted(suite.name));
+        self.studies.retain(|study| wanted(study.name));
         self.configs.retain(|config| wanted(&config.name));
         Ok(Self { has_details: !names.is_empty(), ..self })
     }
@@ -196,6 +208,9 @@ impl Page for Listing {
             suites.map(|it| [self.code([it.name]), it.summary.into(), self.code(&it.members)]);
         let suites = self.table(["Suite", "What it covers", "Members"], suites);
         let mut sections = vec![Section::new("Suites", [suites.into()])];
+        let studies = self.studies.iter().map(|it| [self.code([it.name]), it.title.into()]);
+        let studies = self.table(["Study", "Its subject"], studies);
+        sections.push(Section::new("Studies of 2018", [studies.into()]));
         sections.extend(KINDS.map(|kind| self.workloads(kind)));
         sections.push(self.parameters());
         sections.extend(self.configs());

@@ -29,6 +29,7 @@ mod resume;
 mod run;
 mod secrets;
 mod status;
+mod studies;
 mod support;
 mod symbols;
 mod watching;

@@ -8,6 +8,7 @@ mod qualifications;
 mod run_warnings;
 mod smt;
 pub mod states;
+mod study;
 mod sweeps;
 mod warnings;
 
@@ -61,6 +62,7 @@ pub fn add_to(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Op
         more_runs::add_to(report, sides, options);
     }
     report.workloads = descriptions(groups);
+    report.study = study::repeated(report, runs, groups);
 }
 
 /// Whether the group's configurations have commands of their own, as when two are compared.

@@ -6,6 +6,7 @@ mod comparison;
 mod figure;
 mod gate;
 mod history;
+mod study;
 mod warning;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub use comparison::{Caveat, Comparison, CostChange, Stalls, Subject, Verdict};
 pub use figure::Figure;
 pub use gate::{Gate, GateResult, Reason};
 pub use history::{DatedValue, History, Step, TimeSeries, day};
+pub use study::{RepeatedStudy, StudyRow};
 pub use warning::{FilterCost, Warning};
 
 use crate::record::{ConfigCheck, Skip, Source};
@@ -65,6 +67,9 @@ pub struct Report {
     pub fleets: Vec<Fleet>,
     /// What was not measured, and how to measure it.
     pub next: Vec<Suggestion>,
+    /// The published figures of the study that the run repeats, beside the measured ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub study: Option<RepeatedStudy>,
     pub method: Method,
     #[serde(flatten)]
     pub breakdown: Breakdown,

@@ -27,7 +27,7 @@ use crate::workload::Spec;
 #[command(after_help = crate::cli::help::RUN_SHORT)]
 #[command(after_long_help = crate::cli::help::RUN)]
 pub struct Args {
-    /// Workloads and suites from `spectax list` [default: quick]
+    /// Workloads, suites or a study from `spectax list` [default: quick]
     ///
     /// Parameters follow a colon, as in pipe-stream:size=4k.
     #[arg(value_name = "WORKLOAD")]
@@ -297,6 +297,11 @@ fn options(args: &Args) -> Result<PlanOptions> {
         directions: args.presentation.directions.clone(),
         ..args.options.clone()
     };
-    args.command.add_to(&mut flags, args.plan.is_some())?;
-    Ok(flags.or(args.plan.as_deref().map(plan::file::read).transpose()?.unwrap_or_default()))
+    let file = match (plan::studies::take_from(&mut flags)?, &args.plan) {
+        (Some(_), Some(_)) => return Err(usage("a study has its own plan: leave out --plan")),
+        (None, Some(path)) => Some(plan::file::read(path)?),
+        (study, None) => study,
+    };
+    args.command.add_to(&mut flags, file.is_some())?;
+    Ok(flags.or(file.unwrap_or_default()))
 }

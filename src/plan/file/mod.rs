@@ -53,7 +53,7 @@ pub fn read(path: &Path) -> Result<PlanOptions> {
     parse(path, &input::read_text(path, SIZE_LIMIT)?)
 }
 
-fn parse(path: &Path, text: &str) -> Result<PlanOptions> {
+pub(super) fn parse(path: &Path, text: &str) -> Result<PlanOptions> {
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
     let source = PlanText { path, text, folder };
     let keys: BTreeMap<Spanned<String>, IgnoredAny> = source.read()?;

@@ -148,7 +148,12 @@ fn running_kernel() -> Result<PathBuf> {
     ];
     places.into_iter().map(PathBuf::from).find(|path| path.exists()).ok_or_else(|| {
         let why = format!("the running kernel, {release}, has no image in /boot or /lib/modules");
-        refusal(why, "name one with --kernel FILE")
+        let fix = "name one with --kernel FILE. To get one without installing it, download your \
+                   distribution's kernel package and unpack it: on Debian or Ubuntu, run \
+                   `apt-get download linux-image-VERSION` and `dpkg-deb -x linux-image-*.deb kernel`, \
+                   and add --kernel kernel/boot/vmlinuz-VERSION. `apt-cache search ^linux-image` \
+                   lists the versions";
+        refusal(why, fix)
     })
 }
 

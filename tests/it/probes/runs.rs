@@ -131,6 +131,11 @@ fn the_plan_of_study_2_runs_twice_and_compares() {
     for workload in ["placebo", "lseek:via=32bit", "fwrite", "cpu", "build", "unpack"] {
         assert!(compared.iter().any(|name| name.starts_with(workload)), "{compared:?}");
     }
+    let raw_call = [("workload", "getpid:via=raw")];
+    let beside = crate::support::row(&report["study"], "rows", &raw_call);
+    assert!(beside["here"]["change"].is_f64() && beside["published"][1] == 3.8, "{beside}");
+    let half = sandbox.run("report before.jsonl").exits(0).stdout;
+    assert!(half.contains("+343% to +380%") && half.contains("spectax compare"), "{half}");
 }
 
 #[test]

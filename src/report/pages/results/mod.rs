@@ -3,7 +3,9 @@
 mod breakdown;
 mod changes;
 mod charts;
+mod counters;
 mod machines;
+mod study;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -31,7 +33,11 @@ pub struct Results {
 
 impl From<Report> for Results {
     fn from(report: Report) -> Self {
-        let (summary, headline) = words::of_report(&report);
+        let (mut summary, headline) = words::of_report(&report);
+        // The study of counters left open where the increase arises, so the answer to that leads.
+        let leads = report.study.is_some() && report.failures.is_empty();
+        let place = if leads { headline } else { summary.len() };
+        summary.splice(place..place, counters::increases(&report));
         Self { summary, headline, report }
     }
 }
@@ -56,6 +62,7 @@ impl Page for Results {
             changes::ratios(report, index),
             changes::values(report, index),
             machines::section(report),
+            counters::statistics(report),
             charts::sweeps(report, index),
             charts::spreads(report, true),
             charts::spreads(report, false),
@@ -66,6 +73,8 @@ impl Page for Results {
         // In a `compare`, what differs between the sides comes before the figures that it explains.
         sections.insert(if report.method.across_runs { 0 } else { sections.len() }, differences);
         sections.extend([same, method(report)]);
+        sections.splice(0..0, study::sections(report));
+        let next = report.next.iter().map(|it| NextStep::new(&it.what, &it.command));
         let sources = grouped(report.measurements.iter().map(|m| m.source), |source| *source);
         Document {
             verb: "report",
@@ -75,7 +84,7 @@ impl Page for Results {
             banner: report.gate.as_ref().map(words::banner),
             sections,
             notes: words::notes(report),
-            next: report.next.iter().map(|it| NextStep::new(&it.what, &it.command)).collect(),
+            next: study::next(report).into_iter().chain(next).collect(),
         }
     }
 }
