@@ -1,4 +1,4 @@
-//! The five studies as commands. `machines/studies.rs` runs each of them whole.
+//! The five studies as commands.
 
 use serde_json::Value;
 
@@ -12,10 +12,16 @@ fn expected_seconds(study: &str) -> f64 {
 #[test]
 fn each_study_is_planned_for_half_an_hour_at_most_unless_its_original_size_is_asked_for() {
     for number in 1..=5 {
-        let seconds = expected_seconds(&format!("study-{number}"));
+        let place = if number == 4 { "--on reboot" } else { "" };
+        let seconds = expected_seconds(&format!("study-{number} {place}"));
         assert!((1.0..=1800.0).contains(&seconds), "study {number} takes {seconds} s");
     }
     assert!(expected_seconds("study-3:size=original") > 86_400.0);
+}
+
+#[test]
+fn no_study_reboots_a_machine_that_was_not_named() {
+    Sandbox::new().run("run study-4 --dry-run").exits(2).says("--on reboot");
 }
 
 #[test]

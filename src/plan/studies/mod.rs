@@ -24,8 +24,8 @@ pub struct Study {
     /// What is not as it was in the study, on any machine.
     pub differences: &'static [&'static str],
     plan: &'static str,
-    /// Where it runs on Linux, unless `--on` is given.
-    place: &'static str,
+    /// True if it reboots a real machine. The user must then name that machine with `--on`.
+    needs_a_host: bool,
     /// The number of blocks at the default size.
     blocks: u32,
     /// The workload, parameter and values that the default size has in place of the plan's.
@@ -52,7 +52,7 @@ pub static STUDIES: [Study; 5] = [
             "PTI and retpolines are forced on, even if this CPU does not need them.",
         ],
         plan: include_str!("../../../examples/study-1-syscalls-and-pipes.toml"),
-        place: "vm",
+        needs_a_host: false,
         blocks: 8,
         shorter: &[],
     },
@@ -67,7 +67,7 @@ pub static STUDIES: [Study; 5] = [
              the compute tasks, the source code and the archive are spectax's own.",
         ],
         plan: include_str!("../../../examples/study-2-before-and-after.toml"),
-        place: "vm",
+        needs_a_host: false,
         blocks: 5,
         shorter: &[("build", "files", &["200"]), ("unpack", "files", &["5000"])],
     },
@@ -84,7 +84,7 @@ pub static STUDIES: [Study; 5] = [
              mitigation, so `ibpb` includes retpolines.",
         ],
         plan: include_str!("../../../examples/study-3-postgresql.toml"),
-        place: "vm",
+        needs_a_host: false,
         blocks: 3,
         shorter: &[
             ("pgbench", "scale", &["12", "64"]),
@@ -105,7 +105,7 @@ pub static STUDIES: [Study; 5] = [
              and so do the sender and the receiver of `packets`.",
         ],
         plan: include_str!("../../../examples/study-4-haproxy.toml"),
-        place: "reboot",
+        needs_a_host: true,
         // Each block takes six reboots.
         blocks: 2,
         shorter: &[("haproxy", "duration", &["10s"])],
@@ -121,7 +121,7 @@ pub static STUDIES: [Study; 5] = [
             "The study timed LIKWID's access daemon. Here a small helper process stands in for it.",
         ],
         plan: include_str!("../../../examples/study-5-counters.toml"),
-        place: "vm",
+        needs_a_host: false,
         blocks: 8,
         shorter: &[],
     },
@@ -145,7 +145,14 @@ impl Study {
         let mut plan = file::parse(Path::new(self.name), self.plan)?;
         let on = match &flags.on {
             Some(on) => on.clone(),
-            None if cfg!(target_os = "linux") => On::parse(self.place)?,
+            None if self.needs_a_host => {
+                return Err(usage(format!(
+                    "{} reboots a real machine: add `--on ssh://root@HOST` for a spare one, or \
+                     `--on reboot` for this one",
+                    self.name
+                )));
+            }
+            None if cfg!(target_os = "linux") => On::parse("vm")?,
             None => On::default(),
         };
         let has_reference = self.published().any(|figure| figure.config == OLD_KERNEL);
