@@ -65,9 +65,9 @@ impl Outcome {
                 .notes
                 .push(format!("no figure is known for {names}, which `spectax run` can measure"));
         }
-        let is_known =
-            !placed.activity.counts.is_idle() && !(is_partial && saving == Range::default());
-        outcome.saving = is_known.then_some(saving);
+        let is_unknown =
+            placed.activity.counts.is_idle() || (is_partial && saving == Range::default());
+        outcome.saving = (!is_unknown).then_some(saving);
         outcome
     }
 }
