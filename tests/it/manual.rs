@@ -165,7 +165,9 @@ impl<'a> Reader<'a> {
             .any(|flag| line.contains(flag));
         let is_here = !elsewhere && preview["on"] == "local" && !line.contains("--plan");
         if is_short && is_here && !asks_more && self.has_switches_of(&line) {
-            self.run(&replace(&line, r" --(budget|blocks) \S+", ""), "--blocks 1").exits(0);
+            // One block is always inconclusive.
+            let short = replace(&line, r" --(budget|blocks) \S+| --fail-on-inconclusive", "");
+            self.run(&short, "--blocks 1").exits(0);
         }
     }
 

@@ -156,11 +156,14 @@ fn pages_that_the_kernel_maps_in_advance_are_no_faults() {
 fn a_read_has_the_size_that_it_got_even_with_no_memory_to_lock() {
     if can_count() {
         let sandbox = with_program();
+        // Each user may lock some memory for perf events, and other tests use up root's.
+        let kept = "+sys_admin,+sys_ptrace,+dac_override";
         let limited =
-            ["--bounding-set=-ipc_lock", "prlimit", "--memlock=0", crate::support::BINARY];
+            format!("--reuid=54321 --inh-caps={kept} --ambient-caps={kept} prlimit --memlock=0");
         let mut command = sandbox.program("setpriv");
         command
-            .args(limited)
+            .args(limited.split(' '))
+            .arg(crate::support::BINARY)
             .args("estimate --by caller -o saved -- ./work short-reads".split(' '));
         Ran::from(command.output().unwrap()).exits(0);
         assert_eq!(
