@@ -187,6 +187,20 @@ fn a_32_bit_programs_calls_have_their_own_names() {
 }
 
 #[test]
+fn a_set_group_id_program_is_not_taken_to_make_no_calls() {
+    if can_count() {
+        let sandbox = Sandbox::new();
+        let install = "-m 2755 -g 54321 /bin/dd copy".split(' ');
+        Ran::from(sandbox.program("install").args(install).output().unwrap()).exits(0);
+        let counts =
+            &profile(&sandbox, "-- ./copy if=/dev/zero of=/dev/null bs=1 count=5000")["counts"];
+        // The counters stay on where the file system ignores the set-group-ID bit.
+        assert!(counts["syscalls"].as_u64().is_none_or(|calls| calls >= 10_000), "{counts}");
+        assert!(counts["reads_and_writes"].as_u64() >= Some(10_000), "{counts}");
+    }
+}
+
+#[test]
 fn several_processes_are_ranked_by_family_and_one_family_by_process() {
     let copy = "dd if=/dev/zero of=/dev/null bs=1 count=1000M";
     let copying = start(Command::new("sh").args(["-c", &format!("exec {copy}")]));

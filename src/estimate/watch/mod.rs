@@ -206,6 +206,12 @@ impl Watch {
         let ran_guests = used.guest > 0.0 || self.accounts.used(None).guest > 0.0;
         let uncounted = (ran_guests && !activity.counts.runs_guests()).then_some(guests::UNCOUNTED);
         self.notes.extend(uncounted.or(self.guests.note()).map(str::to_owned));
+        if observed.were_detached(None, used) {
+            let note = "System calls were not counted, because the kernel takes counters off a \
+                        set-user-ID or set-group-ID program. Watch its cgroup instead, or start it \
+                        first and give its --pid.";
+            self.notes.push(note.into());
+        }
         if observed.counted.has_gaps && activity.syscall_error > WORTH_A_NOTE {
             self.notes.push(format!(
                 "Counting slows system calls down, so they were counted in short windows, and \

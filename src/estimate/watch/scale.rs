@@ -9,7 +9,7 @@ use super::mix::Mix;
 use super::tally::{Counted, Measure, Window};
 use crate::estimate::branches::{FEWEST_SAMPLES, READS};
 use crate::estimate::profile::{Activity, Call, Counts};
-use crate::state::usage::Usage;
+use crate::state::usage::{Io, Usage};
 use crate::stats::Estimate;
 
 /// About the most page faults that a thread can take.
@@ -52,7 +52,8 @@ impl Observed {
         let system = (net - user).max(0.25 * (gross - user)).min(net);
 
         let counted = Usage { user, system: gross - user, ..used };
-        let total = |measure| self.total(part, measure, counted);
+        let were_detached = self.were_detached(part, used);
+        let total = |measure| self.total(part, measure, counted).filter(|_| !were_detached);
         // The kernel's count of faults includes those that it takes itself, as for MAP_POPULATE.
         // It is exact, so it stands unless the faults in user code are clearly fewer.
         // Faults come in bursts, and one of those can fall between two windows.
@@ -92,6 +93,18 @@ impl Observed {
         let of_callers = activity.callers.iter_mut().map(|caller| &mut caller.call);
         activity.calls.iter_mut().chain(of_callers).for_each(|call| limit_size(call, used));
         activity
+    }
+
+    /// Whether counters that never stopped saw far fewer calls than `/proc` has reads and writes.
+    /// The kernel takes them off a process that executes a set-user-ID or set-group-ID program.
+    pub fn were_detached(&self, part: Option<PartId>, used: Usage) -> bool {
+        let calls: Option<f64> = self.windows().map(|it| it.get(part, Measure::Calls)).sum();
+        let ran_throughout = !self.counted.has_gaps && !self.counted.windows.is_empty();
+        // One `sendfile` is both a read and a write, and the kernel itself reads a few times in `exec`.
+        let is_too_few = |(calls, seen): (f64, u64)| seen as f64 > 3.0 * calls + 100.0;
+        ran_throughout
+            && self.windows().all(|window| window.follows_threads)
+            && calls.zip(used.io.map(Io::calls)).is_some_and(is_too_few)
     }
 
     fn windows(&self) -> impl Iterator<Item = &Window> {
