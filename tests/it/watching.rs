@@ -156,11 +156,14 @@ fn pages_that_the_kernel_maps_in_advance_are_no_faults() {
 fn a_read_has_the_size_that_it_got_even_with_no_memory_to_lock() {
     if can_count() {
         let sandbox = with_program();
+        // Each user may lock some memory for perf events, and other tests use up root's.
+        let kept = "+sys_admin,+sys_ptrace,+dac_override";
         let limited =
-            ["--bounding-set=-ipc_lock", "prlimit", "--memlock=0", crate::support::BINARY];
+            format!("--reuid=54321 --inh-caps={kept} --ambient-caps={kept} prlimit --memlock=0");
         let mut command = sandbox.program("setpriv");
         command
-            .args(limited)
+            .args(limited.split(' '))
+            .arg(crate::support::BINARY)
             .args("estimate --by caller -o saved -- ./work short-reads".split(' '));
         Ran::from(command.output().unwrap()).exits(0);
         assert_eq!(
@@ -180,6 +183,20 @@ fn a_32_bit_programs_calls_have_their_own_names() {
         let sandbox = built("old.s", source, "cc -m32 -nostdlib -static -o old old.s");
         let calls = &profile(&sandbox, "-- ./old")["calls"];
         assert!(calls.as_array().unwrap().len() == 1 && calls[0]["name"] == "getppid", "{calls:#}");
+    }
+}
+
+#[test]
+fn a_set_group_id_program_is_not_taken_to_make_no_calls() {
+    if can_count() {
+        let sandbox = Sandbox::new();
+        let install = "-m 2755 -g 54321 /bin/dd copy".split(' ');
+        Ran::from(sandbox.program("install").args(install).output().unwrap()).exits(0);
+        let counts =
+            &profile(&sandbox, "-- ./copy if=/dev/zero of=/dev/null bs=1 count=5000")["counts"];
+        // The counters stay on where the file system ignores the set-group-ID bit.
+        assert!(counts["syscalls"].as_u64().is_none_or(|calls| calls >= 10_000), "{counts}");
+        assert!(counts["reads_and_writes"].as_u64() >= Some(10_000), "{counts}");
     }
 }
 
