@@ -22,7 +22,7 @@ const SHORTEST_GAP: f64 = 0.02;
 const JITTER: f64 = 0.3;
 /// The share of a CPU that opening windows may take: while the count is still uncertain, after
 /// that, and in an endless series of watches.
-const OWN_SHARE_WHILE_UNCERTAIN: f64 = 0.01;
+const OWN_SHARE_WHILE_UNCERTAIN: f64 = 0.03;
 const OWN_SHARE: f64 = 0.003;
 const OWN_SHARE_IF_REPEATED: f64 = 0.001;
 /// The count is uncertain with fewer windows than this, or with a larger standard error.
