@@ -19,8 +19,8 @@ Examples:
   Measure what each mitigation costs a system call, by booting a guest without it:
     spectax run getppid --on vm --configs auto
 
-  Fail a CI job if a new build is more than 5% slower than the old one:
-    spectax run -c ./old -c ./new --fail-above 5%";
+  Fail a CI job unless a new build is shown to be at most 5% slower than the old one:
+    spectax run -c ./old -c ./new --fail-above 5% --fail-on-inconclusive";
 
 pub const SEE_MORE: &str = "Use --help for all options and for examples.";
 
@@ -74,8 +74,8 @@ Examples:
   See how long it would take to measure PostgreSQL on another machine, with real reboots:
     spectax run pgbench --on ssh://db1 --configs off,default --dry-run
 
-  Fail a CI job if a new build is more than 5% slower than the old one:
-    spectax run -c ./old -c ./new --fail-above 5%";
+  Fail a CI job unless a new build is shown to be at most 5% slower than the old one:
+    spectax run -c ./old -c ./new --fail-above 5% --fail-on-inconclusive";
 
 pub const REPORT: &str = "\
 Examples:

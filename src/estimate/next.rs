@@ -6,7 +6,7 @@ use crate::base::text::shell_join;
 use crate::state::State;
 use crate::target::route::Route;
 
-const COSTS: &str = "the costs of its operations (for `estimate --costs costs.jsonl`)";
+const COSTS: &str = "the cost of each kernel operation (for `estimate --costs`)";
 
 /// A suggested next step.
 #[derive(Debug, Clone, Serialize)]

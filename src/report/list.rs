@@ -56,6 +56,7 @@ struct Suite {
 struct Study {
     name: &'static str,
     title: &'static str,
+    credit: &'static str,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,7 +86,11 @@ impl Listing {
             summary: suite.summary,
             members: (suite.members)(active),
         });
-        let studies = STUDIES.iter().map(|study| Study { name: study.name, title: study.title });
+        let studies = STUDIES.iter().map(|study| Study {
+            name: study.name,
+            title: study.title,
+            credit: study.credit,
+        });
         let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         let configs = PRESETS.iter().map(|preset| Config {
             name: preset.name.to_owned(),
@@ -208,9 +213,13 @@ impl Page for Listing {
             suites.map(|it| [self.code([it.name]), it.summary.into(), self.code(&it.members)]);
         let suites = self.table(["Suite", "What it covers", "Members"], suites);
         let mut sections = vec![Section::new("Suites", [suites.into()])];
-        let studies = self.studies.iter().map(|it| [self.code([it.name]), it.title.into()]);
+        let studies = self
+            .studies
+            .iter()
+            .map(|it| [self.code([it.name]), format!("{}, by {}", it.title, it.credit)]);
         let studies = self.table(["Study", "Its subject"], studies);
-        sections.push(Section::new("Studies of 2018", [studies.into()]));
+        sections
+            .push(Section::new("Studies of 2018, which `spectax run` repeats", [studies.into()]));
         sections.extend(KINDS.map(|kind| self.workloads(kind)));
         sections.push(self.parameters());
         sections.extend(self.configs());

@@ -22,6 +22,13 @@ pub fn available() -> Option<u64> {
     available_under(Path::new("/"))
 }
 
+/// All that the machine has read from its disks since the boot.
+pub fn read_from_disks() -> Option<u64> {
+    let text = read_value("/proc/vmstat")?;
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix("pgpgin "))?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
+}
+
 /// The peak resident memory of this process.
 pub fn own_peak() -> Option<u64> {
     bytes(&read_value("/proc/self/status")?, "VmHWM")

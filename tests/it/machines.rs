@@ -13,6 +13,7 @@ mod secure_boot;
 mod services;
 mod siblings;
 mod stranding;
+mod studies;
 mod switches;
 
 use serde_json::Value;

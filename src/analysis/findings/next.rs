@@ -104,7 +104,14 @@ pub fn suggestions(run: &Run, report: &Report, route: Option<&Route>) -> Vec<Sug
 
 /// The step that measures the mitigations which a local run could not switch.
 fn at_boot(run: &Run, plan: &Plan, route: Option<&Route>) -> Option<Suggestion> {
-    let state = run.machines.first()?.state.as_ref().filter(|_| plan.on.is_local())?;
+    // A run that compares commands does not ask about mitigations.
+    let compares_commands = plan.configs.iter().any(|config| config.process.command.is_some());
+    let state = run
+        .machines
+        .first()?
+        .state
+        .as_ref()
+        .filter(|_| plan.on.is_local() && !compares_commands)?;
     let which = if is_about_host(plan) {
         "Most of a host's mitigations".to_owned()
     } else {

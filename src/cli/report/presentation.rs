@@ -58,6 +58,8 @@ pub struct Presentation {
     fail_on_inconclusive: bool,
     /// The main metric, which the report leads with and --fail-above judges [default: the first
     /// metric that you defined, or else the workload's own]
+    ///
+    /// If you give none and the machine is busy, a command's `cpu-time` is judged as well.
     #[arg(long, value_name = "NAME")]
     #[arg(hide_short_help = true)]
     main: Option<String>,

@@ -9,14 +9,19 @@ use super::assert_measured;
 use super::guest::{Guest, SIBLINGS};
 use crate::support::{Ran, Sandbox, kernel, repository, row};
 
-/// `spectax run --on vm`, through a QEMU that makes the guest's two CPUs threads of one core.
-fn in_guest_with_siblings(series: &str, arguments: &str) -> Ran {
-    let sandbox = Sandbox::new();
+/// A `PATH` whose QEMU makes a guest's two CPUs threads of one core.
+pub fn path_with_siblings(sandbox: &Sandbox) -> String {
     let script =
         "#!/bin/sh\nPATH=${PATH#*:} exec qemu-system-x86_64 \"$@\" -smp 2,cores=1,threads=2\n";
     let qemu = sandbox.write("qemu-system-x86_64", script);
     std::fs::set_permissions(qemu, PermissionsExt::from_mode(0o755)).unwrap();
-    let path = format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap());
+    format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap())
+}
+
+/// `spectax run --on vm`, in a guest that has sibling threads.
+fn in_guest_with_siblings(series: &str, arguments: &str) -> Ran {
+    let sandbox = Sandbox::new();
+    let path = path_with_siblings(&sandbox);
     // With two CPUs, QEMU 7.2 has corrupted the flags at a CMPXCHG16B.
     let guest =
         format!("--on vm --accel tcg --cpu Nehalem,-cx16 --vcpus 2 --kernel {}", kernel(series));

@@ -109,7 +109,7 @@ fn callers(estimation: &Estimation) -> Section {
     };
     let rows = first_few(estimation.callers.iter().map(row));
     let table = Table::new(
-        &["Call and its callers", ">Share of the cost", ">Range", ">Share of CPU time"],
+        &["Call and its callers", ">Share of mitigation time", ">Range", ">Share of CPU time"],
         rows,
     );
     let picture =

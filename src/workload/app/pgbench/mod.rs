@@ -191,10 +191,18 @@ impl App for Pgbench {
             self.cluster.vacuum_full()?;
         }
         let (mut server, logs) = self.warmed_up(process, 0, &self.data(0)?)?;
+        let before = memory::read_from_disks();
         let (load, totals) =
             self.drive(&mut server, self.logging(process, 0, self.length.alone(), &logs))?;
+        // This shows whether the data really came from the page cache.
+        let disk_reads = memory::read_from_disks().zip(before).map(|(after, before)| {
+            let each = after.saturating_sub(before) as f64 / totals.processed;
+            Series::single("disk-reads", "B/tx", Better::Lower, each)
+        });
         self.end(server, 0)?;
-        self.measured(process, &load, totals, &logs)
+        let mut measured = self.measured(process, &load, totals, &logs)?;
+        measured.metrics.extend(disk_reads);
+        Ok(measured)
     }
 
     fn interleaved(&mut self, processes: &[ProcessConfig]) -> Result<Option<Vec<Measured>>> {
