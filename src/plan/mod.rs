@@ -13,6 +13,7 @@ mod presets;
 mod scan;
 pub mod schedule;
 pub mod studies;
+pub mod study_plan;
 mod typed;
 mod what_if;
 mod workloads;

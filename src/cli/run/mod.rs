@@ -297,7 +297,7 @@ fn options(args: &Args) -> Result<PlanOptions> {
         directions: args.presentation.directions.clone(),
         ..args.options.clone()
     };
-    let file = match (plan::studies::take_from(&mut flags)?, &args.plan) {
+    let file = match (plan::study_plan::take_from(&mut flags)?, &args.plan) {
         (Some(_), Some(_)) => return Err(usage("a study has its own plan: leave out --plan")),
         (None, Some(path)) => Some(plan::file::read(path)?),
         (study, None) => study,
