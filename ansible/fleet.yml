@@ -1,4 +1,4 @@
-# Runs one plan on every host of an inventory, and makes one report. See docs/fleets.md.
+# Runs one plan on every host of an inventory, and makes one report. See docs/guides/fleets.md.
 - name: Measure the hosts
   hosts: "{{ spectax_hosts | default('all') }}"
   serial: "{{ spectax_serial | default(1) }}"

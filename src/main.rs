@@ -1,4 +1,4 @@
-//! spectax measures what CPU-vulnerability mitigations cost. `docs/architecture.md` is the map.
+//! spectax measures what CPU-vulnerability mitigations cost. `docs/how-it-works/architecture.md` is the map.
 
 mod analysis;
 mod base;

@@ -1,4 +1,4 @@
-//! The lines of a result file, and how each adds to a run. `docs/result-format.md` describes them.
+//! The lines of a result file, and how each adds to a run. `docs/reference/result-format.md` describes them.
 
 use serde::{Deserialize, Serialize};
 

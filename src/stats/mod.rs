@@ -1,4 +1,4 @@
-//! Estimators and confidence intervals, as pure functions. `docs/method.md` explains why these were
+//! Estimators and confidence intervals, as pure functions. `docs/how-it-works/method.md` explains why these were
 //! chosen.
 
 mod drift;

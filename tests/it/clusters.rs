@@ -92,7 +92,7 @@ impl Slurm {
 #[test]
 fn slurm_measures_each_node_on_the_jobs_cpus_and_a_killed_job_leaves_nothing() {
     let slurm = Slurm::new();
-    let manual = include_str!("../../docs/slurm.md");
+    let manual = include_str!("../../docs/guides/slurm.md");
     let each_node = &captures(r"(?s)```sh\n(sinfo.*?)\n[^ ]", manual)[0];
     let short = each_node.replace("deploy/slurm/", "--ntasks 1 ") + " getppid --blocks 2";
     slurm.sh(&short).exits(0);

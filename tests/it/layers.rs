@@ -1,4 +1,4 @@
-//! The tree keeps the shape that `docs/architecture.md` gives it.
+//! The tree keeps the shape that `docs/how-it-works/architecture.md` gives it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +24,8 @@ fn modules() -> Modules {
 
 #[test]
 fn imports_go_one_way() {
-    let layers = captures(r"(?m)^\| `(\w+)/` \|", include_str!("../../docs/architecture.md"));
+    let layers =
+        captures(r"(?m)^\| `(\w+)/` \|", include_str!("../../docs/how-it-works/architecture.md"));
     assert_eq!(
         layers.len() + 1,
         std::fs::read_dir(repository("src")).unwrap().count(),

@@ -234,7 +234,8 @@ fn the_plans_in_the_pages_are_sound_and_the_first_one_gives_its_figure() {
         reader.try_example("run --plan plan.toml");
     }
     let sandbox = Sandbox::new();
-    sandbox.write("plan.toml", &captures(PLANS, include_str!("../../docs/running.md"))[0]);
+    sandbox
+        .write("plan.toml", &captures(PLANS, include_str!("../../docs/reference/running.md"))[0]);
     let report = sandbox.run("run --plan plan.toml --blocks 2 --format json").exits(0).json();
     assert_eq!(row(&report, "comparisons", &[("metric", "lines")])["change"], 1.0);
 }

@@ -128,7 +128,7 @@ fn the_manuals_query_names_the_right_pods_however_prometheus_labels_its_target()
     );
     let files = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"];
     let (_server, address) = serve(&sandbox, "prometheus", &files);
-    let manual = &captures(r"(?m)^(topk\(.*)", include_str!("../../docs/kubernetes.md"))[0];
+    let manual = &captures(r"(?m)^(topk\(.*)", include_str!("../../docs/guides/kubernetes.md"))[0];
 
     for job in ["honors-false", "honors-true"] {
         let ask = |text: &str| query(&address, &text.replace('{', &format!("{{job=\"{job}\",")));

@@ -2,7 +2,7 @@
 //!
 //! `members.rs` knows which processes are the subject's, and `accounts.rs` adds up their totals
 //! from `/proc`. `perf/` counts and samples system calls, in windows that `pace.rs` times, and
-//! `scale.rs` works out the whole from both. `docs/watching.md` describes the method.
+//! `scale.rs` works out the whole from both. `docs/how-it-works/watching.md` describes the method.
 
 mod accounts;
 mod guests;

@@ -39,7 +39,7 @@ const ARCHITECTURES: [&str; 10] = [
 const X86_VENDORS: [&str; 4] = ["GenuineIntel", "AuthenticAMD", "HygonGenuine", "CentaurHauls"];
 const HYPERVISORS: [&str; 6] = ["KVM", "Xen", "Microsoft", "VMware", "Oracle", "Parallels"];
 
-/// Reads any of the forms in `docs/status.md`. Also returns sentences on what the dump leaves out.
+/// Reads any of the forms in `docs/guides/status.md`. Also returns sentences on what the dump leaves out.
 pub fn read_dump(text: &str) -> Result<(State, Vec<String>)> {
     let text = fields::undecorated(text);
     let mut notes = Vec::new();

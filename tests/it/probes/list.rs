@@ -88,6 +88,9 @@ fn every_mitigation_has_a_command_that_plans_or_a_reason_and_the_manual_is_curre
         sandbox.run(&format!("run getppid --dry-run {arguments}")).exits(0);
     }
     let page = sandbox.run("list mitigations --format markdown").exits(0).stdout;
-    let is_current = page == include_str!("../../../docs/mitigations.md");
-    assert!(is_current, "run: spectax list mitigations --format markdown >docs/mitigations.md");
+    let is_current = page == include_str!("../../../docs/reference/mitigations.md");
+    assert!(
+        is_current,
+        "run: spectax list mitigations --format markdown >docs/reference/mitigations.md"
+    );
 }
