@@ -60,7 +60,7 @@ fn study_2_compares_off_with_default() {
 
 #[test]
 #[ignore = "takes minutes in guests"]
-fn study_5_divides_the_increase_between_the_hop_and_the_access() {
+fn study_5_runs_every_row_and_begins_with_the_access_through_the_helper() {
     // Meltdown applies to this CPU, so `default` has PTI, whose emulation costs far more than noise.
     let line = format!("study-5 --blocks 3 {}", in_guests("Nehalem", "6.12"));
     let (_, report) = run(&Sandbox::new(), &line, None);
