@@ -11,7 +11,11 @@ fn in_guests(series: &str, what: &str) -> Value {
 
 fn on_cpu(cpu: &str, series: &str, what: &str) -> Value {
     let guest = format!("--on vm --accel tcg --cpu {cpu} --kernel {}", kernel(series));
-    Sandbox::new().run(&format!("run {what} {guest} --blocks 1 --format json")).exits(0).json()
+    let run = || Sandbox::new().run(&format!("run {what} {guest} --blocks 1 --format json"));
+    // While the kernel patches its own code, a second emulated CPU can still see the breakpoint that
+    // stood there, and the guest then panics. That is the emulator's fault, so it gets one more try.
+    let first = run();
+    if first.stderr.contains("Oops: int3") { run() } else { first }.exits(0).json()
 }
 
 fn plan(name: &str) -> String {
