@@ -67,7 +67,7 @@ pub fn remove_tree(folder: &Path) {
 /// Creates a temporary file with no name. It is kept in memory where possible, so that it works
 /// when the disk is full.
 pub fn unlinked_file() -> std::io::Result<fs::File> {
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     if let Ok(fd) = rustix::fs::memfd_create("spectax", rustix::fs::MemfdFlags::CLOEXEC) {
         return Ok(fd.into());
     }

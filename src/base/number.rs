@@ -2,6 +2,8 @@
 
 use super::units::rough_size;
 
+const TIMES: [(&str, f64); 4] = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)];
+
 /// Formats a number to four significant digits. Only very large or small ones get an exponent.
 pub fn figure(value: f64) -> String {
     match value.abs() {
@@ -26,19 +28,27 @@ pub fn count(value: f64) -> String {
 /// Formats a value with its unit. Times and sizes are scaled to a suitable prefix, such as ms or
 /// MiB.
 pub fn quantity(value: f64, unit: &str) -> String {
-    const TIMES: [(&str, f64); 4] = [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)];
     match (unit, TIMES.iter().find(|(name, _)| *name == unit)) {
         (_, Some((_, scale))) if value != 0.0 => {
-            let seconds = value * scale;
-            let (name, scale) =
-                TIMES.into_iter().find(|(_, s)| seconds.abs() >= *s).unwrap_or(TIMES[3]);
-            // Scaling leaves a rounding error that would hide a whole number.
-            format!("{} {name}", figure((seconds / scale * 1e9).round() / 1e9))
+            let (value, name) = in_best_unit(value * scale);
+            format!("{} {name}", figure(value))
         }
         ("B", _) if value >= 0.0 => rough_size(value as u64),
         ("" | "count", _) => figure(value),
         _ => format!("{} {unit}", figure(value)),
     }
+}
+
+/// A time to two significant digits, which is all that an estimate has: `1.5 ms`.
+pub fn rough_time(seconds: f64) -> String {
+    let (value, name) = in_best_unit(format!("{seconds:.1e}").parse().unwrap_or(seconds));
+    format!("{value} {}", if value == 0.0 { "s" } else { name })
+}
+
+fn in_best_unit(seconds: f64) -> (f64, &'static str) {
+    let (name, scale) = TIMES.into_iter().find(|(_, s)| seconds.abs() >= *s).unwrap_or(TIMES[3]);
+    // Scaling leaves a rounding error that would hide a whole number.
+    ((seconds / scale * 1e9).round() / 1e9, name)
 }
 
 /// Formats a relative change as a signed percentage: 0.213 gives `+21.3%`.
@@ -76,6 +86,7 @@ mod tests {
         assert_eq!(quantity(0.0093, "s"), "9.300 ms");
         assert_eq!(quantity(27_400.0, "conn/s"), "27400 conn/s");
         assert_eq!([812_345.0, 1049.0, 0.347].map(count), ["810,000", "1,000", "0.35"]);
+        assert_eq!([0.001_549, 4.56e-7, 0.0].map(rough_time), ["1.5 ms", "460 ns", "0 s"]);
         assert_eq!(percent(2.778), "+278%");
         assert_eq!(percent(f64::NAN), "unknown");
         assert_eq!(interval(Some([-0.0031, 0.213])), "-0.31% to +21.3%");

@@ -83,7 +83,7 @@ pub fn register(cleanup: Cleanup) -> Result<Registration> {
 pub fn starting() -> Result<Registration> {
     with_reaper(|reaper| {
         reaper.add(|mark| {
-            #[cfg(target_os = "linux")]
+            #[cfg(linux)]
             {
                 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
                 let limit = Rlimit { current: Some(mark), ..getrlimit(Resource::Locks) };
@@ -103,7 +103,7 @@ pub fn start() -> Result<()> {
 
 /// Keeps the reaper process from being started. A guest needs none, because everything in it ends
 /// when spectax does.
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub fn do_without() -> Result<()> {
     *REAPER.lock().unwrap_or_else(PoisonError::into_inner) = Some(Reaper::absent()?);
     Ok(())

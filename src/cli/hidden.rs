@@ -13,7 +13,7 @@ use crate::target::{host, vm};
 
 /// Runs the hidden verb on the command line, or returns `None` if there is none.
 pub fn run() -> Option<Result<()>> {
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     if runner::init::is_init() {
         return Some(runner::init::run());
     }

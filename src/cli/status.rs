@@ -9,10 +9,12 @@ use super::report::files;
 use super::{Ending, output};
 use crate::base::error::usage;
 use crate::base::input::read_text;
-use crate::launch::{Launcher, PROCESS_SWITCHES, Switches};
+use crate::estimate::next;
+use crate::launch::{Launcher, ProcessSwitch, Switches};
 use crate::report::Format;
 use crate::report::pages::status::{Fleet, Status, SwitchLevel, SwitchOffer, Unreadable};
 use crate::state::{self, State, process};
+use crate::target::route::Route;
 
 /// The size limit for a dump, which leaves room for a whole `/proc/cpuinfo` and a kernel log.
 const LARGEST_DUMP: u64 = 16 << 20;
@@ -126,6 +128,7 @@ fn observe(pid: Option<u32>) -> Result<Status> {
         switch
     });
     let mut status = Status::new(state, tried.collect(), threads);
+    status.next = Some(next::measuring(&status.state, &Route::here(), &[]));
     status.warnings.splice(0..0, crate::target::host::unfinished());
     Ok(status)
 }
@@ -140,7 +143,7 @@ fn inferred_switches(state: &State) -> Vec<SwitchOffer> {
 /// Each process switch, with the mechanisms that show that it is available and the setting that
 /// turns it on.
 fn process_switches() -> impl Iterator<Item = (SwitchOffer, &'static [&'static str], Switches)> {
-    PROCESS_SWITCHES.iter().map(|switch| {
+    ProcessSwitch::of_this_system().map(|switch| {
         let (name, how) = (switch.key.to_owned(), switch.effect.to_owned());
         let shown = SwitchOffer { name, level: SwitchLevel::Process, how, refused: None };
         (shown, switch.offered_with, Switches::of(switch.key, true))

@@ -81,7 +81,7 @@ pub fn release(state: &State) -> Option<(u32, u32)> {
 }
 
 /// What the flags among a call's first arguments say about its work.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#[cfg_attr(not(linux), allow(dead_code))]
 pub fn kind_from_flags(name: &str, [first, second, third]: [u32; 3]) -> Option<&'static str> {
     // Linux gives these the same values on x86 and arm64.
     const O_CREAT: u32 = 0o100;

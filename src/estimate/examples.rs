@@ -29,6 +29,7 @@ pub struct Example {
 }
 
 pub const EMPTY_CALL: &str = "an empty system call";
+pub const PURE_COMPUTE: &str = "pure compute";
 /// The example that is most like a server's work.
 pub const TCP_REQUEST: &str = "a TCP request";
 
@@ -61,7 +62,7 @@ pub const EXAMPLES: [Example; 4] = [
         ],
         prepare: process_start,
     },
-    Example { name: "pure compute", calls: &[], prepare: compute },
+    Example { name: PURE_COMPUTE, calls: &[], prepare: compute },
 ];
 
 /// A million calls of `getppid`, each of which takes `seconds`.

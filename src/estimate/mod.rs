@@ -17,7 +17,7 @@ pub mod change;
 mod cost_file;
 mod examples;
 pub mod exposure;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod instructions;
 mod machines;
 mod model;
@@ -39,8 +39,9 @@ mod what_if;
 mod work;
 
 pub use advice::Advice;
-pub use answer::{Answer, Estimation, Overview};
+pub use answer::{Answer, Estimation, Overview, Workload};
 pub use cost_file::CostFile;
+pub use examples::PURE_COMPUTE;
 pub use machines::MachineCost;
 pub use model::EmptyCall;
 pub use payers::{CallCost, CallerCost, Group};

@@ -18,11 +18,19 @@ pub struct Next {
 
 /// The step that measures a workload. `work` is the arguments of `spectax run` that name it.
 pub fn measuring(state: &State, route: &Route, work: &[&str]) -> Next {
+    if state.is_macos() {
+        let work = if work.is_empty() { &["study-2"] } else { work };
+        let output: &[&str] = if work.contains(&"-o") { &[] } else { &["-o", "before.jsonl"] };
+        let what = "To measure what an update of macOS costs, run this before and after it, and \
+                    give both files to `spectax compare`";
+        let command = shell_join([&["spectax", "run"], output, work].concat());
+        return Next { what: what.into(), command };
+    }
     if state.active().is_empty() {
         let command = shell_join([&["spectax", "run"], work].concat());
         return Next { what: "To measure what a process can switch on".into(), command };
     }
-    by_route(route, "it", work)
+    by_route(route, "the cost", work)
 }
 
 /// The step for a running service, which `spectax run` cannot start by itself.

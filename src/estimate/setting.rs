@@ -22,6 +22,9 @@ pub struct Setting {
     pub kernel: Option<String>,
     /// When the work was watched, in RFC 3339.
     pub date: String,
+    /// Whether the kernel says which mitigations it uses. If not, nothing can be estimated.
+    #[serde(skip)]
+    pub reports_mitigations: bool,
     /// It is null unless an empty system call was timed on the machine.
     pub empty_call: Option<EmptyCall>,
     pub protections: Vec<Defence>,
@@ -80,6 +83,7 @@ impl Setting {
             microarchitecture: microarchitecture::name(&state.cpu),
             kernel: state.kernel.clone(),
             date: profile::now(),
+            reports_mitigations: state.unreported().is_none(),
             empty_call,
             protections: active.into_iter().filter_map(|id| defence(id, state)).collect(),
             costs: listed(&Vec::from_iter(origins), 4),

@@ -18,6 +18,9 @@ pub struct Outcome {
     pub gives_up: Vec<Exposure>,
     /// Its kernel parameters and other settings.
     pub how: Vec<String>,
+    /// How many of those are kernel parameters. They come first.
+    #[serde(skip)]
+    pub boot_parameters: usize,
     /// The mechanisms that it ends, and those that it starts.
     pub ends: MechanismSet,
     pub starts: MechanismSet,
@@ -26,12 +29,14 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn new(WhatIf { name, how, state, ignored, .. }: WhatIf, placed: &Placed) -> Self {
+    pub(super) fn new(config: WhatIf, placed: &Placed) -> Self {
+        let WhatIf { name, how, boot_parameters, state, ignored, .. } = config;
         let mut outcome = Self {
             config: name,
             saving: None,
             gives_up: Vec::new(),
             how,
+            boot_parameters,
             ends: MechanismSet::default(),
             starts: MechanismSet::default(),
             notes: ignored.into_iter().collect(),

@@ -32,6 +32,13 @@ fn findings(config: &Config, machine: &Machine) -> Vec<Finding> {
     }));
     findings
         .extend(config.process.launcher.switches.lacking(&state.thread).map(Finding::Contradicted));
+    let of_macos = config.process.launcher.switches.iter().find(|(it, _)| it.is_for_macos());
+    findings.extend(of_macos.map(|(switch, _)| {
+        Finding::Unseen(format!(
+            "macOS cannot read {} back, and this switch has never been tested on a Mac",
+            switch.key
+        ))
+    }));
     findings
 }
 

@@ -12,7 +12,7 @@ pub fn allowed_cpus() -> Vec<usize> {
 }
 
 pub(super) fn allowed_cpus_of(_task: Option<Pid>) -> Vec<usize> {
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     if let Ok(set) = rustix::thread::sched_getaffinity(_task) {
         return (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect();
     }
@@ -21,9 +21,9 @@ pub(super) fn allowed_cpus_of(_task: Option<Pid>) -> Vec<usize> {
 
 /// The CPU on which the calling thread is running.
 pub fn current_cpu() -> Option<usize> {
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     return Some(rustix::thread::sched_getcpu());
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(not(linux))]
     None
 }
 
@@ -49,7 +49,7 @@ pub fn pin_task(task: Option<Pid>, cpu: usize) -> Result<()> {
     })
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub(super) fn restrict(task: Option<Pid>, cpus: &[usize]) -> Result<(), Errno> {
     use rustix::thread::{CpuSet, sched_setaffinity};
     let mut set = CpuSet::new();
@@ -57,12 +57,12 @@ pub(super) fn restrict(task: Option<Pid>, cpus: &[usize]) -> Result<(), Errno> {
     sched_setaffinity(task, &set)
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 pub(super) fn restrict(_task: Option<Pid>, _cpus: &[usize]) -> Result<(), Errno> {
     Err(Errno::NOSYS)
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, linux))]
 mod tests {
     use super::*;
 

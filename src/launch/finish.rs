@@ -66,6 +66,7 @@ impl Launcher {
     ) -> Result<Finished> {
         let mut options = options.into();
         command.stdin(options.input.take().map_or(Stdio::null(), Stdio::from));
+        self.switches.apply_in_child(&mut command);
         reaper::start()?;
         let mut output = Output::attach(&mut command, reader)?;
         let (ended, ending) = std::io::pipe()?;
@@ -128,9 +129,9 @@ impl Launcher {
 
 /// Opens a pidfd, which becomes readable when the process exits. This needs Linux 5.3 or later.
 pub fn exit_of(pid: u32) -> Option<OwnedFd> {
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     let exit = |pid| rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok();
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(not(linux))]
     let exit = |_| None;
     Pid::from_raw(i32::try_from(pid).ok()?).and_then(exit)
 }

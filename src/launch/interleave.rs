@@ -201,12 +201,12 @@ impl ServerProcesses {
         Ok(())
     }
 
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     fn signal(&self, signal: Signal) {
         self.known.values().for_each(|fd| _ = rustix::process::pidfd_send_signal(fd, signal));
     }
 
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(not(linux))]
     fn signal(&self, _: Signal) {}
 }
 
@@ -216,7 +216,7 @@ impl Drop for ServerProcesses {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,7 @@
 //!
 //! Speculation controls and seccomp filters belong to a thread, and its children inherit them. So a
 //! short-lived thread applies them, reads them back and starts the program. This way spectax itself
-//! is unaffected, and no code has to run between `fork` and `exec`.
+//! is unaffected, and on Linux no code has to run between `fork` and `exec`.
 
 pub mod affinity;
 pub mod cleanup;
@@ -68,6 +68,7 @@ impl Launcher {
     /// Applies the switches, and replaces this process with `command`.
     pub fn exec(&self, mut command: Command) -> Result<()> {
         self.switches.apply()?;
+        self.switches.apply_in_child(&mut command);
         let error = command.exec();
         Err(cannot_start(&command, &error))
     }

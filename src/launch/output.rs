@@ -122,12 +122,12 @@ impl<'a> Output<'a> {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn enlarge(pipe: &PipeReader) -> bool {
     rustix::pipe::fcntl_setpipe_size(pipe, PIPE_BYTES).is_ok()
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 fn enlarge(_pipe: &PipeReader) -> bool {
     false
 }

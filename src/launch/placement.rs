@@ -55,7 +55,7 @@ impl Placement {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, linux))]
 mod tests {
     use std::process::Command;
 

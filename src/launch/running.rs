@@ -27,6 +27,7 @@ impl Launcher {
     /// after [`reaper::GRACE`].
     pub fn spawn(&self, command: &mut Command, signal: Signal) -> Result<Running> {
         let cleanup = reaper::starting()?;
+        self.switches.apply_in_child(command);
         self.on_switched_thread(|inherited| {
             let child = command.process_group(0).spawn().map_err(|e| cannot_start(command, &e))?;
             let running = Running { child, inherited, signal, cleanup };

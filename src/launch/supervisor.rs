@@ -43,7 +43,7 @@ pub fn exit_status(status: &Path) -> Option<ExitStatus> {
 
 pub fn serve(status: &str, user: &str, argv: &[String]) -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGCHLD, SIGTERM])?;
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     std::io::stdin().read_exact(&mut [0])?;
     let mut server =

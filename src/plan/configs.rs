@@ -165,6 +165,9 @@ pub fn defaults(on: &On, state: &State) -> Result<Vec<Config>> {
     if state.vulnerabilities.values().any(|text| text.contains("seccomp")) {
         names.push("seccomp-spec-allow".to_owned());
     }
+    if state.is_macos() {
+        names = ["default", "macos-verw", "macos-no-smt"].map(String::from).into();
+    }
     let mut configs = resolve(&names, &[])?;
     configs.iter_mut().skip(1).for_each(|config| config.optional = true);
     Ok(configs)

@@ -33,7 +33,7 @@ const FEWEST_GATED_BLOCKS: u32 = 5;
 #[command(about = None, long_about = None)]
 #[serde(default)]
 pub struct PlanOptions {
-    /// Where to run: local, vm, reboot or ssh://HOST [default: local]
+    /// Where to run: local, vm, reboot or ssh://HOST [default: local, or vm for a study]
     ///
     /// `local` uses this machine in its present boot. `vm` boots a QEMU guest for each set of
     /// kernel parameters. `reboot` reboots this machine. `ssh://[USER@]HOST[:PORT]` uses another

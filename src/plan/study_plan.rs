@@ -31,7 +31,7 @@ impl Study {
                     self.name
                 )));
             }
-            None if cfg!(target_os = "linux") => On::parse("vm")?,
+            None if cfg!(linux) => On::parse("vm")?,
             None => On::default(),
         };
         let has_reference = self.published().any(|figure| figure.config == OLD_KERNEL);

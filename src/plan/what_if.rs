@@ -15,6 +15,8 @@ pub struct WhatIf {
     pub name: String,
     /// Its kernel parameters, and then its other settings as `KEY=VALUE`.
     pub how: Vec<String>,
+    /// How many of those are kernel parameters.
+    pub boot_parameters: usize,
     pub role: Option<Role>,
     /// The predicted state, or the reason why there is none.
     pub state: Result<State, String>,
@@ -75,7 +77,14 @@ impl WhatIf {
         });
         let others = config.settings().into_iter().filter(|it| !it.starts_with("boot="));
         let how = params.iter().cloned().chain(others).collect();
-        Self { name: config.name, how, role: config.role, state, ignored }
+        Self {
+            boot_parameters: params.len(),
+            name: config.name,
+            how,
+            role: config.role,
+            state,
+            ignored,
+        }
     }
 }
 

@@ -16,6 +16,9 @@ use crate::state::quota::Quotas;
 use crate::state::{KernelFiles, State};
 use crate::workload::{App, Clock, Context, Measured, ProcessConfig, app, micro};
 
+const UNPINNED: &str = "Microbenchmarks cannot be pinned to a CPU here, so the scheduler may have \
+    run them on cores of different speeds.";
+
 pub struct LocalRunner {
     consent: bool,
     allowed_cpus: Vec<usize>,
@@ -165,6 +168,7 @@ impl LocalRunner {
         for measured in results.iter_mut().flatten() {
             measured.clock = measured.clock.take().or_else(|| clock.clone());
             measured.facts.extend(context.cpu.map(|cpu| ("pinned CPU".into(), cpu.to_string())));
+            measured.warnings.extend(context.cpu.is_none().then(|| UNPINNED.to_owned()));
         }
         Ok(results)
     }

@@ -29,7 +29,7 @@ pub fn own_files() -> Result<OwnFiles> {
     Ok(OwnFiles { binary: std::env::current_exe()?, loader: loaders.pop(), libraries })
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn loaded_objects() -> Vec<PathBuf> {
     use std::ffi::{CStr, OsStr, c_int, c_void};
     use std::os::unix::ffi::OsStrExt;
@@ -52,7 +52,7 @@ fn loaded_objects() -> Vec<PathBuf> {
     list
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 fn loaded_objects() -> Vec<PathBuf> {
     Vec::new()
 }

@@ -35,7 +35,7 @@ impl Cpu {
 
     /// Whether this arm64 CPU is emulated by QEMU. arm64 has no register that names the hypervisor,
     /// so this relies on indirect signs. `board` is the firmware's name for the machine.
-    #[cfg(any(test, target_os = "linux"))]
+    #[cfg(any(test, linux))]
     pub(super) fn is_emulated_arm(&self, board: Option<&str>, bogomips: Option<&str>) -> bool {
         match (self.vendor.as_deref(), self.model.as_deref(), board) {
             // QEMU's `-cpu max` has vendor 0 and the part number 'Q'.

@@ -36,8 +36,19 @@ impl State {
         self.kernel.as_deref().is_some_and(|release| release.contains("microsoft-standard"))
     }
 
+    pub fn is_macos(&self) -> bool {
+        self.kernel_build.as_deref().is_some_and(|build| build.starts_with("Darwin"))
+    }
+
     /// A note for the user, if the kernel does not report its vulnerabilities.
     pub fn unreported(&self) -> Option<String> {
+        if self.is_macos() {
+            return Some(
+                "macOS does not report its mitigations, and those that it turns on for every \
+                 process cannot be turned off."
+                    .to_owned(),
+            );
+        }
         self.vulnerabilities.is_empty().then(|| {
             "This system does not report its vulnerabilities: that needs Linux 4.15 or a backport, \
              with /sys mounted. Mitigations may still be on, and slow it down."

@@ -38,7 +38,7 @@ pub struct Statistics {
 
 impl Statistics {
     pub fn open() -> Self {
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         if Path::new("/sys/module/kvm").exists()
             && !Path::new(FOLDER).exists()
             && let Ok(mount) = super::tracepoint::private_mount("debugfs")

@@ -110,8 +110,8 @@ impl State {
         }
         // macOS isolates page tables too but has no flag for it, so there a missing flag means
         // nothing.
-        let macos = self.kernel_build.as_deref().is_some_and(|build| build.starts_with("Darwin"));
-        let flag = self.flag("pti").filter(|_| self.family() == Some(Arch::X86) && !macos);
+        let flag =
+            self.flag("pti").filter(|_| self.family() == Some(Arch::X86) && !self.is_macos());
         flag.or(self.kpti_logged).or(self.says("meltdown", "^Vulnerable").then_some(false))
     }
 

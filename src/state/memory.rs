@@ -35,12 +35,12 @@ pub fn own_peak() -> Option<u64> {
 }
 
 /// The memory that this process has in transparent huge pages.
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub fn own_huge_pages() -> Option<u64> {
     bytes(&read_value("/proc/self/smaps_rollup")?, "AnonHugePages")
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub fn huge_page_size() -> Option<std::num::NonZeroUsize> {
     read_value("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size")?.parse().ok()
 }

@@ -3,14 +3,14 @@
 pub mod catalog;
 pub mod cgroup;
 pub mod cmdline;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub mod code;
 mod compare;
 pub mod conntrack;
 mod container_names;
 mod cover;
 mod cpuinfo;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub mod devices;
 mod dump;
 mod environment;
@@ -39,7 +39,7 @@ pub mod system;
 #[cfg(test)]
 mod tests;
 mod thread;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub mod tracepoint;
 pub mod usage;
 mod verify;
@@ -58,7 +58,7 @@ pub use overrides::overrides;
 pub use predict::server_cpus;
 pub use release::kernel_version;
 pub use speed::SpeedChange;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub use system::online_cpus;
 pub use thread::ThreadState;
 pub use verify::{protection_lost, unknown_parameter, verify_boot};

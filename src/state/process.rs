@@ -114,7 +114,7 @@ pub fn with_lock_limit(values: &RangeInclusive<u64>) -> Vec<u32> {
 }
 
 /// Opens the memory of a process for reading, which needs permission to trace it.
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub fn memory(pid: u32) -> Option<File> {
     File::open(format!("/proc/{pid}/mem")).ok()
 }
@@ -146,7 +146,7 @@ pub fn threads_in(pid: u32) -> Vec<u32> {
 /// The id of the process that a process or thread id belongs to. The error says why that process
 /// cannot be inspected.
 pub fn find_process(id: u32) -> Result<u32> {
-    if !cfg!(target_os = "linux") {
+    if !cfg!(linux) {
         return Err(usage("--pid needs Linux's /proc"));
     }
     let path = format!("/proc/{id}/status");
@@ -203,7 +203,7 @@ pub fn threads(root: u32) -> Vec<Thread> {
     thread_ids(root).filter_map(read).collect()
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, linux))]
 mod tests {
     use std::io::{BufRead, BufReader};
     use std::process::{Command, Stdio};

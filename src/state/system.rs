@@ -14,7 +14,7 @@ pub fn host_name() -> Option<String> {
 }
 
 /// The online CPUs. The list is empty if sysfs does not report them.
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub fn online_cpus() -> Vec<u32> {
     super::kernel_files::cpu_list(&read_value(format!("{CPUS}/online")).unwrap_or_default())
 }
@@ -57,7 +57,7 @@ pub fn file_system(path: &Path) -> String {
     found().unwrap_or_else(|| "unknown".into())
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
 pub fn file_system(path: &Path) -> String {
     let Ok(volume) = rustix::fs::statfs(path) else { return "unknown".into() };
     volume.f_fstypename.iter().take_while(|&&c| c != 0).map(|&c| c as u8 as char).collect()
@@ -77,7 +77,7 @@ fn mounted_at(mounts: &str, path: &Path) -> Option<String> {
     above.max_by_key(|(depth, _)| *depth).map(|(_, kind)| kind.to_owned())
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, linux))]
 mod tests {
     use super::*;
 

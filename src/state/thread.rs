@@ -39,7 +39,7 @@ impl ThreadState {
     pub fn current() -> Self {
         let state = read_value("/proc/thread-self/status").as_deref().map(Self::parse);
         // Linux before 3.17 has no `thread-self`.
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         let state =
             state.or_else(|| Self::of(rustix::thread::gettid().as_raw_pid().unsigned_abs()));
         state.unwrap_or_default()

@@ -174,9 +174,9 @@ pub fn busy_ticks() -> BTreeMap<usize, u64> {
 
 /// The seconds between two ticks of the kernel's timer, which is the coarse clock's resolution.
 pub fn timer_tick() -> f64 {
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     return rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse).tv_nsec as f64 / 1e9;
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(not(linux))]
     seconds(1)
 }
 
@@ -196,7 +196,7 @@ pub fn is_running(pid: u32) -> bool {
 
 /// The kind of a process's file descriptor: `file`, `device`, `pipe`, `event`, `tcp`, `udp` or
 /// `unix`.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#[cfg_attr(not(linux), allow(dead_code))]
 pub fn descriptor_kind(pid: u32, descriptor: u32) -> Option<&'static str> {
     let link = format!("/proc/{pid}/fd/{descriptor}");
     let target = std::fs::read_link(&link).ok()?;
@@ -217,7 +217,7 @@ pub fn descriptor_kind(pid: u32, descriptor: u32) -> Option<&'static str> {
     })
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, linux))]
 mod tests {
     use std::os::fd::AsRawFd;
 

@@ -147,7 +147,7 @@ pub fn add_load(measured: &mut Measured, busy: Option<f64>, usable: usize, launc
         }
         Some(_) => "",
     };
-    if !warning.is_empty() && cfg!(target_os = "linux") {
+    if !warning.is_empty() && cfg!(linux) {
         measured.warnings.push(warning.into());
     }
     measured.metrics.extend(busy.map(|it| Series::single(BUSY_CPUS, "CPUs", Better::Higher, it)));

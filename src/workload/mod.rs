@@ -131,7 +131,7 @@ pub struct LaunchOverhead {
     pub env: bool,
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, linux))]
 mod tests {
     use super::*;
     use crate::base::error::Unavailable;

@@ -90,7 +90,7 @@ impl Spec {
             }
             _ => false,
         };
-        wanted && self.copies.is_none() && cfg!(target_os = "linux")
+        wanted && self.copies.is_none() && cfg!(linux)
     }
 
     /// Whether the workload runs a KVM guest, so that the machine pays the costs of a host.

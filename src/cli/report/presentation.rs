@@ -65,7 +65,7 @@ pub struct Presentation {
     main: Option<String>,
     /// Also show the rows with no change, and all details
     #[arg(long)]
-    all: bool,
+    pub all: bool,
     /// Leave host names, user names, paths and environment values out of the report
     #[arg(long)]
     #[arg(hide_short_help = true)]

@@ -253,7 +253,7 @@ fn preview(args: &Args) -> Result<Ending> {
         Preview::new(&plan, plan::schedule::forecast(&plan, target::session_overhead(&plan)));
     // The other formats describe results, so a dry run of a command that asks for one shows text.
     let format = Some(args.presentation.format()).filter(|format| format.has_notes());
-    print(&format.unwrap_or_default().render(&preview, true)?)?;
+    print(&format.unwrap_or_default().render(&preview, args.presentation.all)?)?;
     Ok(Ending::Done)
 }
 

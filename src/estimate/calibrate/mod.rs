@@ -7,7 +7,7 @@
 mod aftermath;
 mod speed;
 mod stopwatch;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod thunks;
 
 use std::collections::BTreeMap;
@@ -127,7 +127,7 @@ fn measure() -> Result<Timings> {
     let open =
         |(_, name): &(_, &'static str)| Some((*name, Stopwatch::of_probe(name).ok()?, Vec::new()));
     let mut sequences: Vec<_> = SEQUENCES.iter().filter_map(open).collect();
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     let mut lists = thunks::lists()?;
     let restrict = |on| Switches::of("indirect-branch", on).apply();
     let may_restrict = state.thread.indirect_branch.as_deref() == Some("conditional enabled");
@@ -147,7 +147,7 @@ fn measure() -> Result<Timings> {
             rounds.add("alone", index, alone);
             rounds.add("added", index, with_call - alone - empty);
         }
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         {
             let [none, closed, open] = lists.each_mut().map(Stopwatch::round);
             let (none, closed, open) = (none?, closed?, open?);
@@ -214,7 +214,7 @@ fn pipe_to_itself() -> Result<Stopwatch> {
 }
 
 /// The nanoseconds between a reading of the clock in user space and one in a system call.
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn way_in() -> f64 {
     let once = |()| {
         let mut inside = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -98,7 +98,7 @@ impl Members {
     }
 
     /// Notes the parent of a new process, whose id one outside the subject may have had before.
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     pub fn forked(&mut self, pid: u32, parent: u32) {
         for table in [&mut self.known, &mut self.earlier] {
             if table.get(&pid) == Some(&None) {

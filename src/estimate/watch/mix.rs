@@ -1,5 +1,5 @@
 //! The sample of system calls: how often each kind came up, and how many bytes it moved.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has perf events"))]
+#![cfg_attr(not(linux), allow(dead_code, reason = "only Linux has perf events"))]
 
 use std::collections::BTreeMap;
 

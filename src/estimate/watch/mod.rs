@@ -9,9 +9,9 @@ mod guests;
 mod members;
 mod mix;
 mod pace;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod perf;
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 #[path = "no_perf.rs"]
 mod perf;
 mod request;
@@ -286,7 +286,7 @@ fn command(argv: &[String], members: Members, request: &Request) -> Result<Watch
         status.is_some()
     });
     let watched = watch.finish(thread, |_| {
-        (ended || !cfg!(target_os = "linux")).then(|| {
+        (ended || !cfg!(linux)).then(|| {
             drop(running);
             collected().since(before)
         })

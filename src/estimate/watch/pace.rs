@@ -4,7 +4,7 @@
 //! Once that has used up an allowance, the rest is counted in short windows at random moments.
 //! Their length and spacing follow the load's average over seconds, and never the load of the
 //! moment, so a burst is as likely to be seen as a lull.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has perf events"))]
+#![cfg_attr(not(linux), allow(dead_code, reason = "only Linux has perf events"))]
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -15,7 +15,7 @@ pub struct Request {
     /// Count every system call, whatever that costs the subject.
     pub exact: bool,
     /// This watch is one of an endless series, so it gives up precision to use less CPU time.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(not(linux), allow(dead_code))]
     pub repeated: bool,
 }
 

@@ -1,5 +1,5 @@
 //! What was counted in each window of a watch.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has perf events"))]
+#![cfg_attr(not(linux), allow(dead_code, reason = "only Linux has perf events"))]
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,6 @@
 //! Process switches: the settings that an unprivileged thread can apply to itself and its children.
 
+mod macos;
 mod prctl;
 mod seccomp;
 pub(super) mod siblings;
@@ -24,6 +25,8 @@ pub static PROCESS_SWITCHES: &[ProcessSwitch] = &[
     siblings::CORE_SCHED,
     siblings::ONE_THREAD_PER_CORE,
     seccomp::SWITCH,
+    macos::VERW,
+    macos::NO_SMT,
 ];
 
 /// The definition of one process switch: its names, and how to apply it and read it back.
@@ -54,6 +57,15 @@ pub struct ProcessSwitch {
 impl ProcessSwitch {
     pub fn find(key: &str) -> Option<&'static Self> {
         PROCESS_SWITCHES.iter().find(|switch| switch.key == key)
+    }
+
+    /// The switches of the operating system that spectax is running on.
+    pub fn of_this_system() -> impl Iterator<Item = &'static Self> {
+        PROCESS_SWITCHES.iter().filter(|switch| switch.is_for_macos() != cfg!(linux))
+    }
+
+    pub fn is_for_macos(&self) -> bool {
+        macos::FLAGS.iter().any(|(key, _)| *key == self.key)
     }
 }
 
@@ -126,8 +138,9 @@ impl Switches {
         if let Some(key) = self.0.keys().find(|key| ProcessSwitch::find(key).is_none()) {
             return Err(unavailable(format!("this spectax has no switch `{key}`")));
         }
-        if !cfg!(target_os = "linux") && !self.is_empty() {
-            return Err(unavailable("process switches need Linux"));
+        if let Some((switch, _)) = self.iter().find(|(it, _)| it.is_for_macos() == cfg!(linux)) {
+            let system = if switch.is_for_macos() { "macOS" } else { "Linux" };
+            return Err(unavailable(format!("`{}` needs {system}", switch.key)));
         }
         self.iter().try_for_each(|(switch, value)| (switch.apply)(value))?;
         Ok(read_back())

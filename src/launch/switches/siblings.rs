@@ -84,7 +84,7 @@ fn cookie() -> io::Result<u64> {
 const GET: libc::c_ulong = 0;
 const CREATE: libc::c_ulong = 1;
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn sched_core(command: libc::c_ulong, cookie: Option<&mut u64>) -> io::Result<()> {
     const SCHED_CORE: libc::c_int = 62;
     let (caller, thread_only): (libc::c_ulong, libc::c_ulong) = (0, 0);
@@ -94,7 +94,7 @@ fn sched_core(command: libc::c_ulong, cookie: Option<&mut u64>) -> io::Result<()
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 fn sched_core(_command: libc::c_ulong, _cookie: Option<&mut u64>) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

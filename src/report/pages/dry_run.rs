@@ -86,9 +86,13 @@ impl Preview {
             counted(self.configs.len(), "configuration"),
         );
         let (blocks, length) = (counted(blocks as usize, "block"), rough_duration(seconds));
+        let place = match &self.plan.on {
+            on if on.place.is_guest => "in guests".to_owned(),
+            on if on.place.is_remote => format!("on {on}"),
+            _ => "on this machine".to_owned(),
+        };
         let mut answer = format!(
-            "{workloads} under {configs} ({}): {about}{blocks}{boots}, expected to take about {length}.",
-            self.on
+            "This would measure {workloads} under {configs} {place}, in {about}{blocks}{boots}. That takes about {length}."
         );
         if let Some(precision) = self.plan.precision.map(number::margin) {
             answer += &format!(
@@ -130,7 +134,11 @@ impl Page for Preview {
             sections: vec![
                 Section::new("Workloads", [Block::Paragraph(self.workloads.join(", "))]),
                 Section::new("Configurations", [Block::List(configs.collect())]),
-                Section::new(format!("Schedule (--seed {})", self.seed), [schedule.into()]),
+                // A long schedule would push the answer off the screen.
+                Section {
+                    is_detail: self.schedule.first().is_some_and(|steps| steps.len() > PRINTED),
+                    ..Section::new(format!("Schedule (--seed {})", self.seed), [schedule.into()])
+                },
             ],
             ..Document::default()
         }

@@ -14,8 +14,11 @@ pub fn banner(gate: &Gate) -> Banner {
         GateResult::Failed => (Some(false), "failed"),
         GateResult::Inconclusive => (None, "could not tell"),
     };
-    let lists =
-        [("Crossed", &gate.crossed), ("Missing", &gate.missing), ("Undecided", &gate.undecided)];
+    let lists = [
+        ("Crossed the limit", &gate.crossed),
+        ("Missing", &gate.missing),
+        ("Undecided", &gate.undecided),
+    ];
     let notes = |(kind, list): (_, &Vec<Reason>)| {
         Vec::from_iter(list.iter().map(|reason| Note::new(kind, reason.to_string())))
     };
@@ -26,7 +29,9 @@ pub fn banner(gate: &Gate) -> Banner {
 fn compared(row: &Comparison) -> String {
     let Comparison { workload, config, baseline, machine, .. } = row;
     let on = if machine.is_empty() { "" } else { " on the machine " };
-    format!("{workload} with {config} against {baseline}{on}{machine}: {}", change(row))
+    // Commands that are compared with each other are the configurations of one workload.
+    let of = if workload == "command" { String::new() } else { format!("{workload} with ") };
+    format!("{of}{config} against {baseline}{on}{machine}: {}", change(row))
 }
 
 impl Display for Reason {

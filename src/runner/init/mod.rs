@@ -1,8 +1,8 @@
 //! spectax as the first process of a guest.
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod first;
 pub mod share;
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub use first::{is_init, run};

@@ -9,7 +9,7 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub use linux::enter;
 
 /// The folder of the initramfs that holds the manifest, the modules and our mounts.
@@ -45,7 +45,7 @@ impl Manifest {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod linux {
     use std::ffi::{CStr, CString};
     use std::fs::{self, File, Permissions};

@@ -1,8 +1,19 @@
 //! The state of a Mac, from `sysctl`. XNU reports capabilities, and no vulnerabilities.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_char, c_int, c_void};
 
 use crate::state::{State, cmdline};
+
+// The libc crate declares this only for macOS, and `scripts/check-macos` supplies it on Linux.
+unsafe extern "C" {
+    fn sysctlbyname(
+        name: *const c_char,
+        value: *mut c_void,
+        length: *mut usize,
+        new_value: *mut c_void,
+        new_length: usize,
+    ) -> c_int;
+}
 
 fn sysctl(name: &str) -> Option<Vec<u8>> {
     let name = CString::new(name).ok()?;
@@ -10,7 +21,7 @@ fn sysctl(name: &str) -> Option<Vec<u8>> {
     let mut length = buffer.len();
     let (into, nothing) = (buffer.as_mut_ptr().cast(), std::ptr::null_mut());
     // SAFETY: the name ends in a NUL, and the kernel writes at most `length` bytes.
-    let result = unsafe { libc::sysctlbyname(name.as_ptr(), into, &mut length, nothing, 0) };
+    let result = unsafe { sysctlbyname(name.as_ptr(), into, &mut length, nothing, 0) };
     buffer.truncate(length);
     (result == 0).then_some(buffer)
 }
@@ -42,6 +53,9 @@ pub fn fill(state: &mut State) {
             cpu.flags.insert(feature.to_lowercase());
         }
     }
+    // This says whether the kernel clears the CPU's buffers for a process that asks for it.
+    cpu.flags.extend((number("kern.tcsm_available") == Some(1)).then(|| "tcsm".to_owned()));
+    state.kernel_build = text("kern.version");
     state.smt_active = cpu.count.zip(number("hw.physicalcpu")).map(|(all, cores)| all > cores);
     state.cmdline = text("kern.bootargs").map(|line| cmdline::masked(&line));
     if number("sysctl.proc_translated") == Some(1) {

@@ -1,9 +1,9 @@
 //! Reads the state of the machine that this runs on. It needs no privilege and never fails:
 //! what cannot be read stays unknown.
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod linux;
-#[cfg(target_os = "macos")]
+#[cfg(not(linux))]
 mod macos;
 
 use std::ffi::CStr;
@@ -23,9 +23,9 @@ impl State {
             thread: super::ThreadState::current(),
             ..Self::default()
         };
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         linux::fill(&mut state);
-        #[cfg(target_os = "macos")]
+        #[cfg(not(linux))]
         macos::fill(&mut state);
         state
     }

@@ -325,7 +325,7 @@ fn resume_info(file: &Path, yes: bool) -> Result<ResumeInfo> {
 
 fn is_volatile(path: &Path) -> bool {
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     if rustix::fs::statfs(&path).is_ok_and(|fs| fs.f_type == libc::TMPFS_MAGIC) {
         return true;
     }

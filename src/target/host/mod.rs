@@ -47,7 +47,7 @@ const WATCHDOG: &str = "guard";
 const LINUX_ONLY: &str = "reboots and run-time switches work only on Linux";
 
 pub fn open(plan: &Plan) -> Result<Box<dyn Target>> {
-    if !plan.on.place.is_remote && !cfg!(target_os = "linux") {
+    if !plan.on.place.is_remote && !cfg!(linux) {
         return Err(usage(format!("{LINUX_ONLY}: try --on ssh://HOST")));
     }
     let reboots = controller::reboots(plan);
@@ -133,7 +133,7 @@ pub fn restore(
 }
 
 pub fn serve(role: &str) -> Result<()> {
-    ensure!(cfg!(target_os = "linux"), LINUX_ONLY);
+    ensure!(cfg!(linux), LINUX_ONLY);
     let agent = Agent::new(System::real());
     match role {
         AGENT => connection::serve(agent),

@@ -6,11 +6,15 @@ use super::{GuestSpec, VmTarget, kernel_image, qemu, share};
 use crate::plan::{Accel, Boot, GuestOptions};
 use crate::runner::Runner;
 use crate::state::State;
-use crate::target::check::{Check, Outcome, Topic, blocking, install, ok, warning};
+use crate::target::check::{Check, Outcome, Topic, blocked, blocking, install, ok, warning};
 
 /// Checks for QEMU, KVM, a kernel and virtiofsd. With `boot`, it also boots a guest, which is the
 /// only proof that KVM works.
 pub fn checks(options: &GuestOptions, boot: bool) -> Vec<Check> {
+    if !cfg!(linux) {
+        let elsewhere = blocked("guests need a Linux host", "use --on ssh://HOST");
+        return Topic::Guests.checks([("system", Some(elsewhere))]);
+    }
     let found = |path: anyhow::Result<std::path::PathBuf>| {
         Some(path.map_or_else(Outcome::from, |path| ok(path.display().to_string())))
     };

@@ -81,7 +81,7 @@ pub fn open(plan: &Plan) -> Result<Box<dyn Target>> {
 impl VmTarget {
     /// Fails at once if QEMU or one of the kernels in `boots` is missing.
     pub fn new(spec: GuestSpec, boots: &[&Boot]) -> Result<Self> {
-        if !cfg!(target_os = "linux") {
+        if !cfg!(linux) {
             return Err(usage("guests need a Linux host, since they run this binary"));
         }
         let target = Self {

@@ -33,7 +33,7 @@ fn best_first(mut cpus: Vec<usize>, core: impl Fn(usize) -> Option<String>) -> V
     [own_core, siblings].concat()
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, linux))]
 mod tests {
     use super::*;
 

@@ -73,7 +73,7 @@ fn small_pages(size: usize) -> Result<(Mapping, *const u8)> {
 
 /// Maps memory in transparent huge pages. The kernel may ignore the advice, so this counts the huge
 /// pages that it gave.
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn huge_pages(size: usize) -> Result<(Mapping, *const u8)> {
     use crate::state::memory::{huge_page_size, own_huge_pages};
     let none =
@@ -95,7 +95,7 @@ fn huge_pages(size: usize) -> Result<(Mapping, *const u8)> {
     Ok((memory, start))
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 fn huge_pages(_size: usize) -> Result<(Mapping, *const u8)> {
     Err(unavailable("transparent huge pages need Linux"))
 }

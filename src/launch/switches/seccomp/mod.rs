@@ -1,8 +1,8 @@
 //! A seccomp filter: one that allows every call, or a container's own profile.
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod filter;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod profile;
 
 use anyhow::Result;
@@ -26,12 +26,12 @@ pub const SWITCH: ProcessSwitch = ProcessSwitch {
     is_on: |thread| thread.seccomp.map(|mode| mode == 2),
 };
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn check_file(path: &str) -> Result<()> {
     filter::Filter::new(path).map(drop)
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn apply(value: &str) -> Result<()> {
     let mut filter = filter::Filter::new(value).map_err(|error| unavailable(error.to_string()))?;
     filter
@@ -40,12 +40,12 @@ fn apply(value: &str) -> Result<()> {
 }
 
 /// Only the machine that is measured can tell.
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 fn check_file(_path: &str) -> Result<()> {
     Ok(())
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 fn apply(_value: &str) -> Result<()> {
     Err(unavailable("seccomp needs Linux"))
 }

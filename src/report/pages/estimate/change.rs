@@ -1,8 +1,7 @@
 //! The page of `spectax compare` for two profiles.
 
 use super::words::{between, share, with_range};
-use crate::base::number::{count, quantity};
-use crate::base::text::regex;
+use crate::base::number::{count, rough_time as time};
 use crate::base::units::rough_size;
 use crate::estimate::change::{CallChange, Calls, Change, Unit, Version};
 use crate::record::Source;
@@ -10,12 +9,6 @@ use crate::report::Page;
 use crate::report::document::{Document, Note, Row, Scale, Section, Table};
 
 const MOST_CALLS: usize = 10;
-
-/// A time to two significant digits, which is all that an estimate has.
-fn time(seconds: f64) -> String {
-    let text = quantity(format!("{seconds:.1e}").parse().unwrap_or(seconds), "s");
-    regex!(r"(\.\d)00 ").replace(&text, "$1 ").into_owned()
-}
 
 impl Page for Change {
     fn document(&self) -> Document {

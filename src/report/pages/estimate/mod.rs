@@ -6,10 +6,12 @@ mod options;
 mod payers;
 mod words;
 
-use crate::base::number::quantity;
-use crate::estimate::{Answer, By, Estimation, Overview, Priced, Setting};
+use crate::base::number::{quantity, rough_time};
+use crate::estimate::{
+    Answer, By, Estimation, Overview, PURE_COMPUTE, Priced, Range, Setting, Workload,
+};
 use crate::record::Source;
-use crate::report::document::{Block, Document, NextStep, Note, Section, Table};
+use crate::report::document::{Block, Document, NextStep, Note, Row, Section, Table};
 use crate::report::{Export, Format, Page, export};
 use crate::state::MechanismSet;
 use options::Whose;
@@ -73,6 +75,7 @@ fn of_overview(Overview { workloads, options_for, setting }: &Overview) -> Docum
     let most = with_totals().max_by(|a, b| a.1.best.total_cmp(&b.1.best));
     let least = with_totals().min_by(|a, b| a.1.best.total_cmp(&b.1.best));
     let answer = match most.zip(least) {
+        None if !setting.reports_mitigations => return of_unreported(workloads, setting),
         Some(_) if setting.protections.is_empty() => {
             "No mitigation is active that every process pays for.".to_owned()
         }
@@ -99,6 +102,18 @@ fn of_overview(Overview { workloads, options_for, setting }: &Overview) -> Docum
     document
 }
 
+/// The page for a system that does not say which mitigations it uses, such as macOS. It gives the
+/// times that were measured, which an update can be compared by.
+fn of_unreported(workloads: &[Workload], setting: &Setting) -> Document {
+    let time = |it: &Workload| rough_time(it.seconds_each);
+    let measured = workloads.first().map(|it| format!("Here, {} takes {}.", it.name, time(it)));
+    let unknown = "How much of that goes to mitigations cannot be estimated.".to_owned();
+    let with_calls = workloads.iter().filter(|it| it.name != PURE_COMPUTE);
+    let rows = with_calls.map(|it| Row::new([it.name.clone(), time(it)]));
+    let times = Section::new("", [Table::new(&["Work", ">CPU time"], rows).into()]);
+    document(measured.into_iter().chain([unknown]).collect(), setting, vec![times])
+}
+
 fn answer(estimation: &Estimation) -> Vec<String> {
     let Estimation { subject, priced, counts, .. } = estimation;
     let (Some(total), Some(largest)) = (priced.total, priced.parts().next()) else {
@@ -108,14 +123,20 @@ fn answer(estimation: &Estimation) -> Vec<String> {
                 quantity(counts.cpu_seconds, "s"),
                 quantity(counts.seconds, "s")
             ),
+            true if !estimation.setting.reports_mitigations => {
+                format!("What mitigations cost {subject} cannot be estimated on this system.")
+            }
             true => format!("No mitigation is known to be active for {subject}."),
             false => format!("No active mitigation's cost to {subject} could be estimated."),
         }];
     };
-    let spent =
-        estimation.cores().map(|it| format!(", or {} cores", cores(it.best))).unwrap_or_default();
+    let of_all = |spent: Range| {
+        let (spent, used) = (cores(spent.best), cores(estimation.cores_used));
+        format!(" That is {spent} of the {used} cores that it uses.")
+    };
+    let spent = estimation.cores().map(of_all).unwrap_or_default();
     let headline = format!(
-        "Mitigations take an estimated {} of the CPU time of {subject}{spent}.",
+        "Mitigations take an estimated {} of the CPU time of {subject}.{spent}",
         with_range(total)
     );
     let is_wide = counts.syscalls.is_none() && total.high > WIDE * total.low;
@@ -149,10 +170,15 @@ fn of_workload(estimation: &Estimation) -> Document {
             (true, false) => "; not in the total",
             (true, true) => "",
         };
-        let cores = if row.borrowed_from.is_empty() { "" } else { " for another CPU" };
-        share_row(label(row), Some(row.share), [format!("{}{cores}{remark}", row.costs.words())])
+        let source = match (row.costs.words(), row.borrowed_from.is_empty()) {
+            ("published", true) => "a published figure for this CPU".to_owned(),
+            ("published", false) => "a published figure for another CPU".to_owned(),
+            (words, true) => words.to_owned(),
+            (words, false) => format!("{words} for another CPU"),
+        };
+        share_row(label(row), Some(row.share), [format!("{source}{remark}")])
     });
-    let table = Table::new(&["Mitigation", ">Share", ">Range", "How it is known"], parts);
+    let table = Table::new(&["Mitigation", ">Share", ">Range", "Source of its cost"], parts);
     let blocks = [table.into(), left_out(priced, setting)].into_iter().filter(|_| !estimation.idle);
     let whose = Whose::Workload { cores: estimation.cores_used };
     let [advice, every_option] = options::advice(&setting.options.advice, whose);

@@ -88,13 +88,22 @@ fn what_if(outcomes: &[Outcome], whose: Whose) -> Section {
         };
         let effects = [names("turns off", &it.ends), names("turns on", &it.starts)];
         let effects = Vec::from_iter(effects.into_iter().flatten()).join(", and ");
-        let how = if it.how.is_empty() { "It".into() } else { format!("`{}`", it.how.join(" ")) };
+        let (of_boot, others) = it.how.split_at(it.boot_parameters);
+        let how = match [of_boot.join(" "), others.join(" ")] {
+            [boot, process] if boot.is_empty() && process.is_empty() => "It".to_owned(),
+            [boot, process] if process.is_empty() => format!("Booting with `{boot}`"),
+            [boot, process] if boot.is_empty() => format!("The run-time setting `{process}`"),
+            [boot, process] => format!("Booting with `{boot}` and then setting `{process}`"),
+        };
         let is_same = it.saving == Some(Range::default()) && it.notes.is_empty();
         let effects =
             if effects.is_empty() && is_same { "changes no mitigation here" } else { &effects };
         let changes = [
             (!effects.is_empty()).then(|| format!("{how} {effects}.")),
             Some(losses(&it.gives_up)),
+            it.saving
+                .filter(|it| it.best < 0.0)
+                .map(|_| "The saving is negative because it adds cost.".to_owned()),
         ];
         let notes = it.notes.iter().map(|note| Some(format!("Note: {note}.")));
         let row = share_row(&it.config, it.saving, [whose.cores(it.saving)]);

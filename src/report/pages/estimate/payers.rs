@@ -102,10 +102,10 @@ fn callers(estimation: &Estimation) -> Section {
         let own = own_frames(it);
         let (frames, more) = (
             &own[..own.len().min(MOST_FRAMES)],
-            if own.len() > MOST_FRAMES { " < ..." } else { "" },
+            if own.len() > MOST_FRAMES { ", and so on" } else { "" },
         );
         let row = share_row(&it.call, Some(it.share), [share(it.total.best)]);
-        Row { notes: vec![format!("{}{more}", frames.join(" < "))], ..row }
+        Row { notes: vec![format!("in {}{more}", frames.join(", called by "))], ..row }
     };
     let rows = first_few(estimation.callers.iter().map(row));
     let table = Table::new(

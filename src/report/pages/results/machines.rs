@@ -65,7 +65,11 @@ pub fn configs(report: &Report) -> Section {
         let names = Vec::from_iter(same.iter().map(|config| &config.name));
         (word(same[0].check) + meaning, listed(&names, 30))
     });
-    Section::new("Configurations", [Table::of_pairs(rows).into()])
+    // Commands that are only compared with each other have no setting to read back.
+    let is_detail = report.configs.iter().all(|it| it.check == Check::Verified)
+        && report.states.iter().all(|table| table.rows.iter().all(|row| !row.differs));
+    let title = "Whether each configuration took effect";
+    Section { is_detail, ..Section::new(title, [Table::of_pairs(rows).into()]) }
 }
 
 /// The items of the state that differ between the configurations, and those that do not.

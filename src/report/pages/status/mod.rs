@@ -8,7 +8,7 @@ pub use model::{Status, SwitchLevel, SwitchOffer};
 
 use crate::base::text::counted;
 use crate::report::Page;
-use crate::report::document::{Block, Document, Note, Row, Section, Table};
+use crate::report::document::{Block, Document, NextStep, Note, Row, Section, Table};
 use crate::state::process::Thread;
 use crate::state::{Paid, Protection, State, ThreadState};
 
@@ -30,6 +30,7 @@ impl Page for Status {
             answer: vec![answer(self)],
             sections,
             notes,
+            next: self.next.iter().map(|it| NextStep::new(&it.what, &it.command)).collect(),
             ..Document::default()
         }
     }
@@ -185,10 +186,7 @@ fn switches(status: &Status) -> Section {
             "For one process, without root: `spectax run --configs default,NAME`",
         ),
         (SwitchLevel::Runtime, "For the machine, as root: `spectax run --config NAME:KEY=VALUE`"),
-        (
-            SwitchLevel::Boot,
-            "At boot: `spectax run --configs auto`, with `--on vm` or `--on reboot`",
-        ),
+        (SwitchLevel::Boot, "At boot, which takes a guest or a reboot"),
     ];
     let row = |switch: &SwitchOffer| {
         let how = match (&switch.refused, switch.level) {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::estimate::next::Next;
 use crate::plan::auto::{Scope, propose};
 use crate::plan::{Config, Role};
 use crate::state::catalog::{Mechanism, UNPRIVILEGED_EBPF, switch, vulnerability};
@@ -24,6 +25,9 @@ pub struct Status {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub threads: Vec<Thread>,
     pub warnings: Vec<String>,
+    /// How to measure the mitigations, if the status is of the machine that spectax runs on.
+    #[serde(skip)]
+    pub next: Option<Next>,
     /// The raw facts. `--from` reads them back.
     pub state: State,
 }
@@ -73,6 +77,7 @@ impl Status {
             switches: process.into_iter().chain(runtime(&state)).chain(boot(&state)).collect(),
             threads,
             warnings: warnings(&state),
+            next: None,
             state,
         }
     }

@@ -9,7 +9,7 @@ pub const ENTRIES: &[Vulnerability] = &[
     Vulnerability {
         file: "itlb_multihit", name: "iTLB multihit", cves: &["CVE-2018-12207"],
         attack: "a guest can hang the host",
-        mechanisms: &[mechanism("nx-huge-pages", "split huge pages", VmExit, "guests' code, as TLB misses").unpriced(IN_GUEST_CODE)],
+        mechanisms: &[mechanism("nx-huge-pages", "the splitting of huge pages", VmExit, "guests' code, as TLB misses").unpriced(IN_GUEST_CODE)],
         statuses: &[
             mitigated("Mitigation: Split huge pages", &["nx-huge-pages"]).covers(GUEST_HOST),
             // The kernel prints this whenever no guest is running, even if the next guest will not

@@ -1,6 +1,6 @@
 //! Checks what this machine can measure.
 
-use crate::launch::{Launcher, PROCESS_SWITCHES, Switches};
+use crate::launch::{Launcher, ProcessSwitch, Switches};
 use crate::state::State;
 use crate::state::catalog::switch;
 use crate::target::check::{Check, Outcome, Topic, ok, warning};
@@ -18,6 +18,7 @@ pub fn checks(state: &State) -> Vec<Check> {
 
 fn mitigations(state: &State) -> Outcome {
     match (state.vulnerabilities.is_empty(), state.active().join(", ")) {
+        (true, _) if state.is_macos() => ok("macOS does not report them"),
         (true, _) => warning(
             "the kernel does not report its mitigations, so no configuration can be verified",
             "use Linux 4.15 or later, with /sys mounted",
@@ -29,7 +30,7 @@ fn mitigations(state: &State) -> Outcome {
 
 fn process_switches() -> Outcome {
     let (mut offered, mut refused) = (Vec::new(), Vec::new());
-    for key in PROCESS_SWITCHES.iter().map(|switch| switch.key) {
+    for key in ProcessSwitch::of_this_system().map(|switch| switch.key) {
         let launcher = Launcher { switches: Switches::of(key, true), ..Launcher::default() };
         if launcher.try_switches().is_ok() { &mut offered } else { &mut refused }.push(key);
     }

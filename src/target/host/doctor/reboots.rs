@@ -20,7 +20,7 @@ pub fn checks(
 ) -> Vec<Check> {
     // Each of these makes the other checks meaningless.
     let obstacle = match state.borrowed_kernel() {
-        _ if !cfg!(any(test, target_os = "linux")) => {
+        _ if !cfg!(any(test, linux)) => {
             Some(("system", blocked(LINUX_ONLY, "use --on ssh://HOST")))
         }
         Some(why) => Some(("own-kernel", blocked(why.trim_end_matches('.'), instead_of_reboots()))),

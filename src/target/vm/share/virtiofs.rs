@@ -79,14 +79,14 @@ pub fn serve(socket: &Path, scratch: &Path, has_alternative: bool) -> Result<Dae
     Ok(Daemon { running, log, refuses_noatime: from_qemu && !root })
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 fn read_only_view(_: &mut Command, _: &Path) -> Result<PathBuf> {
     bail!("a read-only view needs Linux")
 }
 
 /// Makes `command` start in its own mount namespace, where `view` is a read-only bind mount of `/`.
 /// Outside that namespace `view` stays an empty folder, so removing it is safe.
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn read_only_view(command: &mut Command, view: &Path) -> Result<PathBuf> {
     use std::ffi::{CStr, CString};
     use std::os::unix::ffi::OsStrExt;

@@ -76,6 +76,8 @@ fn perf() -> Result<(perf_event::Counter, String)> {
         counter.enable().map(|()| (counter, name.to_owned()))
     };
     open(Hardware::INSTRUCTIONS.into(), "instructions (hardware)")
+        // QEMU's arm64 CPUs count cycles, but instructions only if it runs with `-icount`.
+        .or_else(|_| open(Hardware::CPU_CYCLES.into(), "cycles (hardware)"))
         .or_else(|_| open(Software::TASK_CLOCK.into(), "task-clock (software)"))
         .map_err(|error| {
             unavailable(format!(

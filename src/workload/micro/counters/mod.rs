@@ -1,17 +1,17 @@
 //! The latency of single reads and writes of a performance counter.
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod access;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod distribution;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod timing;
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 use timing::open;
 
 use super::mechanisms::SWITCH;
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 use super::support::linux_only as open;
 use super::support::pair::{self, CPUS};
 use crate::workload::{Builtin, Kind, Type, param};

@@ -1,14 +1,14 @@
 //! What a host does for its guests, timed with a small KVM guest that needs no QEMU and no root.
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(linux, target_arch = "x86_64"))]
 mod guest;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(linux, target_arch = "x86_64"))]
 mod program;
 
 use super::mechanisms::{EXIT, HOST};
 use super::support::pair::{self, CPUS};
 use crate::workload::{Builtin, Kind, Param, probe};
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(linux, target_arch = "x86_64"))]
 use guest::open;
 
 pub const BUILTINS: &[Builtin] = &[
@@ -48,7 +48,7 @@ enum Operation {
     Interrupt,
 }
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[cfg(not(all(linux, target_arch = "x86_64")))]
 fn open(
     _: Operation,
     _: &crate::workload::Args,

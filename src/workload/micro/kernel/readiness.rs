@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::base::error::unavailable;
 use crate::workload::micro::mechanisms::KERNEL;
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 use crate::workload::micro::support::linux_only as epoll;
 use crate::workload::micro::support::repeat::{batches, repeat};
 use crate::workload::micro::support::{memory, whole};
@@ -53,7 +53,7 @@ fn poll(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
     probe.ready()
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn epoll(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
     use event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
     let watcher = epoll::create(CreateFlags::CLOEXEC)?;

@@ -66,8 +66,7 @@ fn separate_mappings(count: usize) -> Result<Mapping> {
 
 fn exec(_: &Args, _: &Context) -> Result<Box<dyn Probe>> {
     // The link in /proc still leads to this binary after an upgrade has replaced the file.
-    let program =
-        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let program = if cfg!(linux) { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let argv = Strings::new([program.into_os_string().into_vec(), b"__nothing".into()])?;
     let env =
         std::env::vars_os().map(|(name, value)| [name.into_vec(), value.into_vec()].join(&b'='));

@@ -9,7 +9,7 @@ use rustix::net::{RecvFlags, SendFlags, recv, send, sockopt};
 use crate::base::error::unavailable;
 use crate::base::units::rough_size;
 use crate::workload::micro::mechanisms::KERNEL;
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 use crate::workload::micro::support::linux_only as io_uring;
 use crate::workload::micro::support::repeat::{repeat, rounds};
 use crate::workload::micro::support::{memory, scratch, size, whole};
@@ -113,7 +113,7 @@ impl SocketPair {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 fn io_uring(args: &Args, _: &Context) -> Result<Box<dyn Probe>> {
     use std::os::fd::AsRawFd;
     use std::os::unix::fs::OpenOptionsExt;

@@ -8,12 +8,12 @@ use rustix::process::{Signal, getpid, kill_process};
 
 use crate::workload::micro::mechanisms::{KERNEL, SWITCH};
 use crate::workload::micro::support::errno;
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 use crate::workload::micro::support::linux_only as futex_wake;
 use crate::workload::micro::support::pair::{self, CPUS};
 use crate::workload::micro::support::repeat::batches;
 use crate::workload::{Args, Builtin, Context, Kind, Probe, probe, time_loop};
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 use futex::open as futex_wake;
 
 pub const BUILTINS: &[Builtin] = &[
@@ -52,7 +52,7 @@ fn signal(_: &Args, _: &Context) -> Result<Box<dyn Probe>> {
     probe.ready()
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod futex {
     use std::sync::Arc;
     use std::sync::atomic::{AtomicU32, Ordering};

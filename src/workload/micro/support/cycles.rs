@@ -1,7 +1,7 @@
 //! The counter that cycles are read from. It ticks at a fixed rate, whatever the core's frequency.
 
 pub use arch::Rate;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub use arch::ticks;
 
 use crate::workload::Clock;
@@ -75,7 +75,7 @@ mod arch {
 
     /// Reads the counter after every earlier instruction has finished and before any later one
     /// starts.
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     #[inline(always)]
     pub fn ticks() -> u64 {
         let ticks;

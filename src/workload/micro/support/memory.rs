@@ -66,12 +66,12 @@ impl Mapping {
     pub fn of_small_pages(length: usize, file: Option<&File>) -> Result<Self> {
         let mapping = Self::new(length, file)?;
         // A kernel that refuses the advice has no huge pages to give.
-        #[cfg(target_os = "linux")]
+        #[cfg(linux)]
         let _ = mapping.advise(rustix::mm::Advice::LinuxNoHugepage);
         Ok(mapping)
     }
 
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     pub fn advise(&self, advice: rustix::mm::Advice) -> rustix::io::Result<()> {
         // SAFETY: the range is ours, and no reference into it exists.
         unsafe { rustix::mm::madvise(self.start.cast(), self.length, advice) }

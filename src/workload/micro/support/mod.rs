@@ -40,7 +40,7 @@ fn fell_short(call: &str, done: rustix::io::Result<usize>, wanted: usize) -> any
 }
 
 /// Stands in for the opener of a probe that only Linux can run.
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 pub fn linux_only(
     _: &crate::workload::Args,
     _: &crate::workload::Context,

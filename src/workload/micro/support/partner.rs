@@ -24,7 +24,7 @@ impl Partner {
     ) -> Result<(Self, T)> {
         let Some(child) = fork().context("cannot start a partner process")? else {
             drop(ours);
-            #[cfg(target_os = "linux")]
+            #[cfg(linux)]
             let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
             exit(serve().is_err().into())
         };

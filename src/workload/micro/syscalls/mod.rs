@@ -1,7 +1,7 @@
 //! The cheapest system calls, in which entering and leaving the kernel is nearly all of the cost.
 
 mod call;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(linux, target_arch = "x86_64"))]
 mod i386;
 mod library;
 mod raw;
@@ -74,9 +74,9 @@ impl Syscall {
                 library::with_clock_source(self.probe(in_libc, errno))
             }
             "libc" => self.probe(in_libc, errno).ready(),
-            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+            #[cfg(all(linux, target_arch = "x86_64"))]
             _ => i386::open(self),
-            #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+            #[cfg(not(all(linux, target_arch = "x86_64")))]
             _ => Err(crate::base::error::unavailable("32-bit calls need Linux on x86-64")),
         }
     }

@@ -1,13 +1,13 @@
 //! Round trips from a guest through its monitor's virtio devices, with nothing slow behind them.
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod linux;
 
 use super::mechanisms::HOST;
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 use super::support::{linux_only as disk, linux_only as network};
 use crate::workload::{Builtin, probe};
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 use linux::{disk, network};
 
 pub const BUILTINS: &[Builtin] = &[
