@@ -289,6 +289,8 @@ impl Bench {
     /// No process is left, every boot entry is as it was, and every finished trial is there.
     fn check(&mut self) {
         self.controller.expect_nothing_left();
+        // After a power cut, the watchdog can finish before sshd has started.
+        self.guest.await_shell("true");
         assert_eq!(self.guest.shell(&format!("{EMPTY}; {STRAY_PROCESSES}")).exits(0).stdout, "");
         self.guest.assert_as_found();
         if !self.over_ssh {
