@@ -15,20 +15,23 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::finish::{conclude, wait};
 use super::output::{LineReader, Output, text_reader};
 use super::placement::Placement;
-use super::slices::Slices;
+use super::slices::{Progress, Slices};
 use super::{Finished, Launcher, ResourceUsage, RunOptions, Running, exit_of};
 use crate::base::reaper::{self, Cleanup};
-use crate::state::process::Process;
+use crate::state::process::{self, IoCounts, Process};
 
 /// The usual length of a slice. It is much longer than caches and the scheduler take to settle, and
 /// much shorter than a disturbance by a noisy neighbour lasts.
 pub const SLICE: Duration = Duration::from_millis(20);
-/// The length of a slice for a server or a small program, which refills the caches in a small
-/// fraction of this time.
+/// The length of a slice for a small program, which refills the caches in a small fraction of this
+/// time.
 pub const SHORT_SLICE: Duration = Duration::from_millis(4);
+/// The shortest slice for a server and its client. They take about a third of it to regain their
+/// speed after a pause, and that third is not timed: see [`Slices::pace`].
+pub const SERVER_SLICE: Duration = Duration::from_millis(12);
 
 /// The number of rounds after which a client has started its threads, and a server its workers.
-const ROUNDS_TO_START: u32 = 4;
+const ROUNDS_TO_START: u32 = 2;
 
 pub struct Program<'a> {
     pub launcher: Launcher,
@@ -40,15 +43,27 @@ pub struct Program<'a> {
     /// The process ids of the servers that spectax started for the program. They and their
     /// descendants are stopped whenever the program is.
     pub servers: Vec<u32>,
-    /// True if the program starts no more threads once it is under way. Its threads and those of
-    /// its servers can then be moved between CPUs: see [`Placement`].
+    /// True if the program is a steady load, which starts no more threads once it is under way. Its
+    /// threads and those of its servers can then be moved between CPUs: see [`Placement`].
     pub is_steady: bool,
+    /// Where a steady load's progress can be read, unless the program logs that itself.
+    pub counter: Option<Counter>,
+}
+
+/// A count that the kernel keeps, and that grows by the same amount with each request of a load.
+#[derive(Clone, Copy)]
+pub enum Counter {
+    /// The program's calls of `write`.
+    ClientWrites,
+    /// The bytes that its servers take in with `read`.
+    ServerBytesRead,
 }
 
 impl Program<'_> {
     pub fn new(launcher: &Launcher, command: Command, timeout: Duration) -> Self {
         let (launcher, options) = (launcher.clone(), timeout.into());
-        Self { launcher, command, options, capture: false, servers: Vec::new(), is_steady: false }
+        let (capture, servers, is_steady, counter) = Default::default();
+        Self { launcher, command, options, capture, servers, is_steady, counter }
     }
 }
 
@@ -58,6 +73,8 @@ pub struct Interleaved {
     /// The program's standard output and standard error, if they were captured.
     pub output: String,
     pub slices: Slices,
+    /// The readings of the program's [`Counter`], at both ends of each slice's timed part.
+    pub progress: Vec<Progress>,
 }
 
 /// Runs all of `programs` to completion, interleaved, and fails if any of them fails. From time to
@@ -79,11 +96,12 @@ pub fn interleave(
         // not always fire in the same program's slices.
         let length = slice.mul_f64(0.5 + (f64::from(round) * 0.618_034).fract());
         for (index, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.ended.is_none()) {
-            job.run_for(length, &cpus)?;
+            job.run_for(length, slice / 3, &cpus)?;
             // Scanning all processes is slow, and a server starts most of its processes in its
             // first slices. So the scans become rarer over time.
             if job.ended.is_none() && round.is_power_of_two() {
                 job.stop_new_processes()?;
+                job.open_counters();
                 inspect(index)?;
                 if job.program.is_steady && round >= ROUNDS_TO_START {
                     job.list_threads();
@@ -91,10 +109,13 @@ pub fn interleave(
             }
             cpus.clone_from(&job.placement.cpus);
         }
+        if jobs.iter().all(|job| job.ended.is_none()) {
+            jobs.iter_mut().for_each(|job| job.slices.paired += 1);
+        }
     }
     let ended = jobs.into_iter().map(Job::conclude).collect::<Result<Vec<_>>>()?;
     drop(readers);
-    let whole = |((finished, slices), output)| Interleaved { finished, output, slices };
+    let whole = |(ran, output)| Interleaved { output, ..ran };
     Ok(ended.into_iter().zip(texts).map(whole).collect())
 }
 
@@ -106,6 +127,11 @@ struct Job<'a, 'b> {
     servers: ServerProcesses,
     placement: Placement,
     slices: Slices,
+    /// The processes whose counts add up to the program's [`Counter`].
+    counted: Vec<IoCounts>,
+    /// What the counter read before the program started.
+    counted_before: u64,
+    progress: Vec<Progress>,
     ended: Option<(ExitStatus, ResourceUsage)>,
 }
 
@@ -117,10 +143,61 @@ impl<'a, 'b> Job<'a, 'b> {
         let mut servers = ServerProcesses::default();
         servers.stop_new(&program.servers)?;
         let (placement, slices) = (Placement::default(), Slices::new());
-        Ok(Self { program, output, running: None, servers, placement, slices, ended: None })
+        let (running, counted, counted_before, progress, ended) = Default::default();
+        let mut job = Self {
+            program,
+            output,
+            running,
+            servers,
+            placement,
+            slices,
+            counted,
+            counted_before,
+            progress,
+            ended,
+        };
+        job.open_counters();
+        job.counted_before = job.count();
+        Ok(job)
     }
 
-    fn run_for(&mut self, length: Duration, cpus: &[Option<usize>]) -> Result<()> {
+    fn open_counters(&mut self) {
+        let roots = match self.program.counter {
+            None => return,
+            Some(Counter::ClientWrites) => self.running.iter().map(|it| it.0.child.id()).collect(),
+            Some(Counter::ServerBytesRead) => self.program.servers.clone(),
+        };
+        // A configuration's `wrap` may run the program as its child.
+        self.counted =
+            roots.into_iter().flat_map(process::family).filter_map(IoCounts::of).collect();
+    }
+
+    fn count(&self) -> u64 {
+        let counts = self.counted.iter().filter_map(IoCounts::read);
+        let sum: u64 = match self.program.counter {
+            Some(Counter::ServerBytesRead) => counts.map(|io| io.rchar).sum(),
+            _ => counts.map(|io| io.syscw).sum(),
+        };
+        sum.saturating_sub(self.counted_before)
+    }
+
+    /// Lets the program run until `deadline`, and notes its progress then. Returns that time, and
+    /// whether the program has ended.
+    fn run_until(&mut self, deadline: Instant) -> Result<(Duration, bool)> {
+        let (_, exit) = self.running.as_ref().context(NOT_STARTED)?;
+        let has_ended = self.output.read_until(exit.as_fd(), deadline)?;
+        let (count, now) = (self.count(), self.slices.since_epoch(Instant::now()));
+        self.progress.extend(self.program.counter.map(|_| (now, count)));
+        Ok((now, has_ended))
+    }
+
+    /// Runs one slice. If the program is a steady load, the slice begins with `warm_up`.
+    fn run_for(
+        &mut self,
+        length: Duration,
+        warm_up: Duration,
+        cpus: &[Option<usize>],
+    ) -> Result<()> {
         let group = self.running.as_ref().map(|(running, _)| Pid::from_child(&running.child));
         let started = self.placement.starting_on(cpus, || {
             let started = Instant::now();
@@ -129,21 +206,21 @@ impl<'a, 'b> Job<'a, 'b> {
             self.servers.signal(Signal::CONT);
             group.map_or(Ok(()), |group| kill_process_group(group, Signal::CONT)).map(|()| started)
         })?;
-        let (running, exit) = match &mut self.running {
-            Some(running) => running,
+        let group = match group {
+            Some(group) => group,
             None => {
                 let running =
                     self.program.launcher.spawn(&mut self.program.command, Signal::KILL)?;
                 let exit = exit_of(running.child.id()).context(NO_PIDFD)?;
-                self.running.insert((running, exit))
+                Pid::from_child(&self.running.insert((running, exit)).0.child)
             }
         };
-        let has_ended = self.output.read_until(exit.as_fd(), started + length)?;
-        let group = Pid::from_child(&running.child);
+        let warm = self.program.is_steady.then(|| self.run_until(started + warm_up)).transpose()?;
+        let (end, has_ended) = self.run_until(started + length)?;
         let is_late = self.slices.total() > self.program.options.timeout;
         kill_process_group(group, if has_ended || is_late { Signal::KILL } else { Signal::STOP })?;
         self.servers.signal(Signal::STOP);
-        self.slices.push(started, Instant::now());
+        self.slices.push(started..Instant::now(), warm.map_or(end, |(start, _)| start)..end);
         self.placement.read();
         if has_ended || is_late {
             self.ended = Some(wait(group)?);
@@ -152,7 +229,7 @@ impl<'a, 'b> Job<'a, 'b> {
     }
 
     fn stop_new_processes(&mut self) -> Result<()> {
-        let leader = self.running.as_ref().context("the program has not started")?.0.child.id();
+        let leader = self.running.as_ref().context(NOT_STARTED)?.0.child.id();
         ensure!(
             Process::family(leader).iter().all(|process| process.group.unsigned_abs() == leader),
             "a child left its process group, and would run during another configuration's slices"
@@ -165,17 +242,24 @@ impl<'a, 'b> Job<'a, 'b> {
         self.placement.list(client.chain(self.program.servers.iter().copied()));
     }
 
-    fn conclude(self) -> Result<(Finished, Slices)> {
+    fn conclude(self) -> Result<Interleaved> {
         let ((running, _), (status, usage)) =
             self.running.zip(self.ended).context("the program has no exit status")?;
         let (Program { command, options, .. }, wall) = (&self.program, self.slices.total());
         let (started, inherited) = (self.slices.origin(), running.inherited.clone());
         let finished = Finished { started, wall, usage, inherited, warning: None };
         let in_time = wall <= options.timeout;
-        Ok((conclude(command, self.output, options, in_time, (status, finished))?, self.slices))
+        let finished = conclude(command, self.output, options, in_time, (status, finished))?;
+        Ok(Interleaved {
+            finished,
+            output: String::new(),
+            slices: self.slices,
+            progress: self.progress,
+        })
     }
 }
 
+const NOT_STARTED: &str = "the program has not started";
 const NO_PIDFD: &str = "interleaving needs Linux 5.3, and a file descriptor for each process";
 
 /// The processes of a program's servers, which are continued when this is dropped. Each is held by

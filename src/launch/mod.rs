@@ -24,10 +24,10 @@ use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 pub use finish::{Finished, ResourceUsage, RunOptions, exit_of};
-pub use interleave::{Interleaved, Program, SHORT_SLICE, SLICE, interleave};
+pub use interleave::{Counter, Interleaved, Program, SERVER_SLICE, SHORT_SLICE, SLICE, interleave};
 pub use output::{Stream, text_reader};
 pub use running::Running;
-pub use slices::Slices;
+pub use slices::{Pace, Progress, Slices};
 pub use switches::siblings::one_of_each_core;
 pub use switches::{PROCESS_SWITCHES, ProcessSwitch, Switches, read_back, same_switches};
 

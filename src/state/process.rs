@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use procfs_core::FromRead;
-use procfs_core::process::Stat;
+use procfs_core::process::{Io, Stat};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -84,6 +84,21 @@ impl LastCpu {
     pub fn read(&self) -> Option<usize> {
         (&self.0).rewind().ok()?;
         Stat::from_read(&self.0).ok()?.processor?.try_into().ok()
+    }
+}
+
+/// Reads what a process has read and written so far, together with the children that it has waited
+/// for. Like [`LastCpu`], it holds the file open.
+pub struct IoCounts(File);
+
+impl IoCounts {
+    pub fn of(id: u32) -> Option<Self> {
+        File::open(format!("/proc/{id}/io")).ok().map(Self)
+    }
+
+    pub fn read(&self) -> Option<Io> {
+        (&self.0).rewind().ok()?;
+        Io::from_read(&self.0).ok()
     }
 }
 

@@ -12,7 +12,7 @@ use super::support::server::Server;
 use super::support::{self, program};
 use crate::base::error::unavailable;
 use crate::base::scratch::Scratch;
-use crate::launch::{Launcher, Program, SHORT_SLICE};
+use crate::launch::{Counter, Launcher, Program, SERVER_SLICE};
 use crate::state::memory;
 use crate::workload::tools::redis::TOOL;
 use crate::workload::{App, Args, Builtin, Context, Kind, Measured, ProcessConfig, Type, param};
@@ -48,7 +48,7 @@ const REQUESTS: u64 = 200_000;
 const INTERLEAVED: u64 = 40_000;
 /// The fewest round trips for which trials are interleaved. A shorter trial would have too few
 /// slices.
-const FEWEST_INTERLEAVED: u64 = 10_000;
+const FEWEST_INTERLEAVED: u64 = 20_000;
 /// Redis's own memory for each key, roughly.
 const BYTES_PER_KEY: u64 = 100;
 /// Stores the keys that redis-benchmark asks for, so that no `get` misses.
@@ -120,10 +120,11 @@ impl App for Redis {
         let mut servers = servers.collect::<Result<Vec<_>>>()?;
         let clients = slots().map(|(slot, process)| self.client(process, slot, requests));
         let clients = clients.collect::<Result<_>>()?;
-        let loads = Load::interleave(servers.iter_mut().collect(), apply, clients, SHORT_SLICE)?;
-        // The client's latencies include the pauses, so they come from a short load that has none.
+        let loads = Load::interleave(servers.iter_mut().collect(), apply, clients, SERVER_SLICE)?;
+        // The client's latencies include the pauses, so they come from a load that has none. Each
+        // connection's first request is slow, and those must stay well under the slowest 1%.
         let measured = |(slot, process)| {
-            let client = self.client(process, slot, requests / 8)?;
+            let client = self.client(process, slot, requests / 2)?;
             let brief = Load::capture(&mut servers[slot], apply, client)?;
             self.measured(process, requests, &loads[slot], &brief)
         };
@@ -147,12 +148,12 @@ impl Redis {
         };
         let (requests, mut metrics) = (requests as f64, read(load)?);
         metrics.truncate(1);
-        metrics
-            .iter_mut()
-            .flat_map(|rate| &mut rate.samples)
-            .for_each(|rate| *rate = load.rate(*rate, requests));
+        let rate = metrics.first_mut().and_then(|rate| rate.samples.first_mut());
+        let rate = rate.context("redis-benchmark printed no rate")?;
+        let pace = load.pace(*rate, requests)?;
+        *rate = pace.rate;
         metrics.extend(read(latencies)?.into_iter().skip(1));
-        let mut measured = load.measured(metrics, "µs/req", 1e6 / requests);
+        let mut measured = load.measured(metrics, "µs/req", 1e6 * pace.useful / requests);
         measured.warnings.extend(load.bottleneck(TOOL.name, 1, "raise `pipeline`"));
         measured.warnings.extend(support::unused_compiler(process, "redis"));
         measured.facts.insert("redis".into(), self.version.clone());
@@ -172,7 +173,8 @@ impl Redis {
         for (flag, name) in [("-c", "clients"), ("-P", "pipeline"), ("-r", "keys")] {
             command.args([flag, &args.count(name)?.to_string()]);
         }
-        Ok(Program::new(&launcher, command, self.timeout))
+        let counter = Some(Counter::ServerBytesRead);
+        Ok(Program { counter, ..Program::new(&launcher, command, self.timeout) })
     }
 
     fn command(&self, launcher: &Launcher, program: &Path) -> Command {

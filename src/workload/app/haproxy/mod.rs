@@ -17,7 +17,7 @@ use super::support::load::{self, Apply, Length, Load};
 use super::support::server::Server;
 use crate::base::error::unavailable;
 use crate::base::scratch::Scratch;
-use crate::launch::{Launcher, Program, SHORT_SLICE};
+use crate::launch::{Counter, Launcher, Program, SERVER_SLICE};
 use crate::state::KernelFiles;
 use crate::state::conntrack::ConnectionTable;
 use crate::workload::tools::{ToolRun, wrk};
@@ -49,10 +49,10 @@ pub const BUILTIN: Builtin = Builtin {
 };
 
 /// wrk counts in whole seconds, but ends its load and reports on SIGINT.
-const END_EARLY: &str = "function setup() os.execute('(sleep 0.08; kill -INT $PPID) &') end";
-/// An interleaving slice grows with the number of connections, so that each is served in it. This
-/// is how many fit the shortest slice.
-const CONNECTIONS_IN_A_SLICE: u64 = 16;
+const END_EARLY: &str = "function setup() os.execute('(sleep 0.18; kill -INT $PPID) &') end";
+/// An interleaving slice grows by this much for each connection, so that every connection is served
+/// during the slice's warm-up.
+const SLICE_FOR_A_CONNECTION: Duration = Duration::from_micros(375);
 const MOST_INTERLEAVED_CONNECTIONS: u64 = 256;
 
 /// The proxy and the origin of one trial.
@@ -133,11 +133,12 @@ impl App for Haproxy {
         let mut all = all.collect::<Result<Vec<_>>>()?;
         let client = |(process, servers): (_, &Servers)| Program {
             servers: vec![servers.origin.id()],
+            counter: Some(Counter::ClientWrites),
             ..self.wrk(process, servers, "summary.lua", self.length.shared(count))
         };
         let clients = processes.iter().zip(&all).map(client).collect();
         let proxies = all.iter_mut().map(|servers| &mut servers.proxy).collect();
-        let slice = SHORT_SLICE * self.connections.div_ceil(CONNECTIONS_IN_A_SLICE) as u32;
+        let slice = SERVER_SLICE + SLICE_FOR_A_CONNECTION * self.connections as u32;
         let loads = Load::interleave(proxies, self.apply, clients, slice)?;
         // wrk's latencies include the pauses, so they come from a short load that has none.
         let measured = |((process, servers), load): ((_, &mut Servers), _)| {
@@ -181,22 +182,19 @@ impl Haproxy {
 
         let (rate, each) =
             if self.keep_alive { ("req/s", "µs/req") } else { ("conn/s", "µs/conn") };
+        let pace = load.pace(value(&summary, "rate")?, requests)?;
+        let scale = 1e6 * pace.useful / requests;
         let metrics = vec![
-            Series::single(
-                "rate",
-                rate,
-                Better::Higher,
-                load.rate(value(&summary, "rate")?, requests),
-            ),
+            Series::single("rate", rate, Better::Higher, pace.rate),
             Series::single("latency", "ms", Better::Lower, value(latencies, "latency")?),
             Series::single("latency-p99", "ms", Better::Lower, value(latencies, "latency-p99")?),
         ];
-        let mut measured = load.measured(metrics, each, 1e6 / requests);
+        let mut measured = load.measured(metrics, each, scale);
         let remedy = "raise `client-threads` on a machine with CPUs to spare";
         measured.warnings.extend(load.bottleneck("wrk", self.client_threads, remedy));
         if let Some((after, before)) = origin_cpu.zip(servers.origin_cpu) {
             let used = after.saturating_sub(before);
-            let value = 1e6 * used.as_secs_f64() / requests;
+            let value = scale * used.as_secs_f64();
             measured.metrics.push(Series::single("origin-cpu", each, Better::Lower, value));
             if load.saturates(used, self.client_threads) {
                 measured.warnings.push(format!("The origin server was the bottleneck: {remedy}."));

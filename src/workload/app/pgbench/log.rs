@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::launch::Slices;
+use crate::launch::{Progress, Slices};
 use crate::workload::app::support::tree;
 
 /// The latencies of a trial's transactions, in microseconds. With `--rate`, pgbench counts each
@@ -16,15 +16,15 @@ pub struct Latencies {
     sorted: Vec<u64>,
     /// The mean time that a transaction spent waiting to be sent.
     pub mean_lag: f64,
-    /// When each transaction ended, since the epoch and in order. It is filled only for an
-    /// interleaved trial.
-    ends: Vec<Duration>,
 }
 
 impl Latencies {
     /// Reads the logs in `folder`. Each line holds the client, transaction, latency, script,
     /// seconds and microseconds, and with `--rate` also the lag.
-    pub fn read(folder: &Path, slices: Option<&Slices>) -> Result<Self> {
+    ///
+    /// For an interleaved trial, it also returns when each transaction ended. The latencies then
+    /// leave out the pauses, and the transactions that ended during a slice's warm-up.
+    pub fn read(folder: &Path, slices: Option<&Slices>) -> Result<(Self, Vec<Progress>)> {
         let (mut sorted, mut ends, mut lag) = (Vec::new(), Vec::new(), 0.0);
         for (path, _) in tree::list(folder)?.iter().filter(|(_, meta)| meta.is_file()) {
             for line in BufReader::new(std::fs::File::open(path)?).lines() {
@@ -33,7 +33,8 @@ impl Latencies {
                 let without_pauses = |slices: &Slices| {
                     let end = Duration::from_secs(field(4)?) + Duration::from_micros(field(5)?);
                     ends.push(end);
-                    Some(slices.running(Duration::from_micros(field(2)?), end).as_micros() as u64)
+                    let running = slices.running(Duration::from_micros(field(2)?), end);
+                    slices.is_warm(end).then_some(running.as_micros() as u64)
                 };
                 sorted.extend(slices.map_or(field(2), without_pauses));
                 lag += field(6).unwrap_or(0) as f64;
@@ -42,18 +43,8 @@ impl Latencies {
         ensure!(!sorted.is_empty(), "pgbench logged no transaction");
         sorted.sort_unstable();
         ends.sort_unstable();
-        Ok(Self { mean_lag: lag / sorted.len() as f64, sorted, ends })
-    }
-
-    /// The rate of an interleaved trial that completed `processed` transactions, of which the log
-    /// may be a sample. It leaves out the first twentieth, in which the backends fill their caches,
-    /// and the last few, which end while pgbench disconnects.
-    pub fn rate(&self, slices: &Slices, processed: f64) -> Option<f64> {
-        let all = self.ends.len();
-        let steady = &self.ends[all / 20..all - all / 200];
-        let (first, last) = (*steady.first()?, *steady.last()?);
-        let seconds = slices.running(last - first, last).as_secs_f64();
-        (seconds > 0.0).then(|| processed * (steady.len() - 1) as f64 / all as f64 / seconds)
+        let latencies = Self { mean_lag: lag / sorted.len() as f64, sorted };
+        Ok((latencies, ends.into_iter().zip(1..).collect()))
     }
 
     /// A quantile of the latencies, by the nearest-rank method.
@@ -97,7 +88,7 @@ mod tests {
                 times.map(|time| format!("0 1 {time} 0 1700000000 5 3\n")).collect();
             std::fs::write(folder.path().join(name), lines).unwrap();
         }
-        let latencies = Latencies::read(folder.path(), None).unwrap();
+        let (latencies, _) = Latencies::read(folder.path(), None).unwrap();
         assert_eq!([500, 990, 999].map(|rank| latencies.quantile(rank)), [1000.0, 1980.0, 1998.0]);
         assert_eq!((latencies.mean(), latencies.mean_lag), (1000.5, 3.0));
         assert!(latencies.warnings(2100.0, 2000.0).is_empty());
@@ -105,15 +96,14 @@ mod tests {
     }
 
     #[test]
-    fn a_rate_by_turns_leaves_out_pauses_and_both_ends() {
-        // Ten slices of 4 ms, of which the first goes to connecting and the last to disconnecting.
-        let slices = Slices::of((0..10).map(|slice| 8 * slice..8 * slice + 4));
-        let ends = (1..9).flat_map(|slice| (0..100).map(move |n| 8000 * slice + 40 * n));
-        let lines: String = ends.map(|end| format!("0 1 160 0 0 {end}\n")).collect();
+    fn an_interleaved_trial_has_only_the_latencies_that_end_after_a_warm_up_and_no_pauses() {
+        let slices = Slices::of([0..12, 24..36].into_iter(), 4);
+        let transactions = [(900, 1000), (200, 5000), (13_000, 24_500), (18_000, 29_000)];
+        let lines = transactions.map(|(time, end)| format!("0 1 {time} 0 0 {end}\n")).concat();
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("pgbench_log.7"), lines).unwrap();
-        let log = Latencies::read(folder.path(), Some(&slices)).unwrap();
-        let rates = [800.0, 1600.0].map(|processed| log.rate(&slices, processed).unwrap().round());
-        assert_eq!(rates, [25_000.0, 50_000.0]);
+        let (latencies, progress) = Latencies::read(folder.path(), Some(&slices)).unwrap();
+        assert_eq!(latencies.sorted, [200, 6000]);
+        assert_eq!(progress.last(), Some(&(Duration::from_millis(29), 4)));
     }
 }

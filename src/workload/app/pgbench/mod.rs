@@ -18,7 +18,7 @@ use super::support::load::{Apply, Length, Load};
 use super::support::server::Server;
 use super::support::{self, disk, tree};
 use crate::base::error::{unavailable, usage};
-use crate::launch::{Program, SHORT_SLICE};
+use crate::launch::{Pace, Program, SERVER_SLICE};
 use crate::state::{memory, system};
 use crate::workload::{
     App, Args, Better, Builtin, Context, Kind, Measured, ProcessConfig, Series, tools,
@@ -181,7 +181,7 @@ impl App for Pgbench {
             self.sampling = Some((LOGGED / (rate * self.length.alone() as f64)).min(1.0));
             let slice = TRANSACTIONS_IN_A_SLICE * self.clients as f64 / rate;
             self.slice =
-                Duration::try_from_secs_f64(slice).ok().map(|slice| slice.max(SHORT_SLICE));
+                Duration::try_from_secs_f64(slice).ok().map(|slice| slice.max(SERVER_SLICE));
         }
         Ok(())
     }
@@ -200,7 +200,7 @@ impl App for Pgbench {
             Series::single("disk-reads", "B/tx", Better::Lower, each)
         });
         self.end(server, 0)?;
-        let mut measured = self.measured(process, &load, totals, &logs)?;
+        let mut measured = self.measured(process, load, totals, &logs)?;
         measured.metrics.extend(disk_reads);
         Ok(measured)
     }
@@ -229,12 +229,12 @@ impl App for Pgbench {
         let clients = slots().map(|(slot, it)| self.logging(it, slot, seconds, &logs[slot]));
         let loads =
             Load::interleave(servers.iter_mut().collect(), self.apply, clients.collect(), slice)?;
-        let measured = |(slot, server)| {
-            let totals = totals(&loads[slot], &server)?;
+        let measured = |(slot, (server, load))| {
+            let totals = totals(&load, &server)?;
             self.end(server, slot)?;
-            self.measured(&processes[slot], &loads[slot], totals, &logs[slot])
+            self.measured(&processes[slot], load, totals, &logs[slot])
         };
-        servers.into_iter().enumerate().map(measured).collect::<Result<_>>().map(Some)
+        servers.into_iter().zip(loads).enumerate().map(measured).collect::<Result<_>>().map(Some)
     }
 }
 
@@ -242,15 +242,14 @@ impl Pgbench {
     fn measured(
         &self,
         process: &ProcessConfig,
-        load: &Load,
+        mut load: Load,
         summary: Totals,
         logs: &Path,
     ) -> Result<Measured> {
         let processed = summary.processed;
-        let latencies = Latencies::read(logs, load.slices.as_ref())?;
-        let rate =
-            load.slices.as_ref().map_or(Some(summary.tps), |it| latencies.rate(it, processed));
-        let rate = rate.context("too few transactions finished: raise `duration`")?;
+        let latencies;
+        (latencies, load.progress) = Latencies::read(logs, load.slices.as_ref())?;
+        let Pace { rate, useful } = load.pace(summary.tps, processed)?;
         let tps = Series::single("tps", "tx/s", Better::Higher, rate);
         let in_ms = |name, micros: f64| Series::single(name, "ms", Better::Lower, micros / 1e3);
         let p99 = in_ms("latency-p99", latencies.quantile(990));
@@ -267,7 +266,7 @@ impl Pgbench {
                 tps,
             ],
         };
-        let mut measured = load.measured(metrics, "µs/tx", 1e6 / processed);
+        let mut measured = load.measured(metrics, "µs/tx", 1e6 * useful / processed);
         measured.warnings.extend(load.bottleneck("pgbench", self.threads, "raise `threads`"));
         if let Some(rate) = self.rate {
             measured

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::server::Server;
 use crate::base::interrupt;
-use crate::launch::{Finished, Interleaved, Launcher, Program, Slices, interleave, text_reader};
+use crate::launch::{
+    Finished, Interleaved, Launcher, Pace, Program, Progress, Slices, interleave, text_reader,
+};
 use crate::state::ThreadState;
 use crate::workload::metrics::TimedPart;
 use crate::workload::{Args, Better, Measured, Param, ProcessConfig, Series, Type, param};
@@ -88,6 +90,8 @@ pub struct Load {
     pub output: String,
     /// The slices in which the load ran, if it was interleaved with others.
     pub slices: Option<Slices>,
+    /// How far an interleaved load had come at various times.
+    pub progress: Vec<Progress>,
 }
 
 impl Load {
@@ -147,7 +151,12 @@ impl Load {
         let load = |((server, ran), (before, during)): ((&mut Server, Interleaved), _)| {
             server.check_alive()?;
             let load = Self::ended(server, apply, ran.finished, before, during)?;
-            Ok(Self { output: ran.output, slices: Some(ran.slices), ..load })
+            Ok(Self {
+                output: ran.output,
+                slices: Some(ran.slices),
+                progress: ran.progress,
+                ..load
+            })
         };
         servers.into_iter().zip(ran).zip(before.into_iter().zip(during)).map(load).collect()
     }
@@ -162,14 +171,15 @@ impl Load {
         let server_cpu = server.cpu_time().zip(before).map(|(now, then)| now.saturating_sub(then));
         let during = during.or(server.verify()?);
         let thread = if apply == Apply::Client { Some(client.inherited.clone()) } else { during };
-        let (output, slices) = Default::default();
-        Ok(Self { client, server_cpu, thread, output, slices })
+        let (output, slices, progress) = Default::default();
+        Ok(Self { client, server_cpu, thread, output, slices, progress })
     }
 
-    /// Corrects the `rate` that the client reported for `operations` operations, by leaving out any
-    /// pauses.
-    pub fn rate(&self, rate: f64, operations: f64) -> f64 {
-        self.slices.as_ref().map_or(rate, |slices| slices.rate(rate, operations))
+    /// The pace of a load that completed `operations`. The rate that the client `reported` holds
+    /// only if the load was never paused.
+    pub fn pace(&self, reported: f64, operations: f64) -> Result<Pace> {
+        let unpaused = Ok(Pace { rate: reported, useful: 1.0 });
+        self.slices.as_ref().map_or(unpaused, |slices| slices.pace(&self.progress, operations))
     }
 
     pub fn client_cpu(&self) -> Duration {
