@@ -59,10 +59,10 @@ fn change(row: &Comparison, is_clear: bool, limit: f64) -> Option<Reason> {
     if is_sure && is_above(figure.change, limit) && row.stalls != Some(Stalls::Possible) {
         return Some(Reason::Worse(row.clone().into()));
     }
-    let may_be_above = reaches(0.05, limit)
-        || reaches(TWICE_ALPHA, 2.0 * limit)
-        || is_above(row.mean_change, limit);
-    may_be_above.then(|| Reason::MayBeWorse(row.clone().into()))
+    if reaches(0.05, limit) || is_above(row.mean_change, limit) {
+        return Some(Reason::MayBeWorse(row.clone().into()));
+    }
+    reaches(TWICE_ALPHA, 2.0 * limit).then(|| Reason::NotYetSure(row.clone().into()))
 }
 
 fn cost(cost: &CostChange, is_clear: bool, limit: f64) -> Option<Reason> {

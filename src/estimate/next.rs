@@ -6,7 +6,7 @@ use crate::base::text::shell_join;
 use crate::state::State;
 use crate::target::route::Route;
 
-const COSTS: &str = "the cost of each kernel operation (for `estimate --costs`)";
+const COSTS: &str = "the costs for `spectax estimate --costs`";
 
 /// A suggested next step.
 #[derive(Debug, Clone, Serialize)]
@@ -48,8 +48,10 @@ pub fn measuring_exits(route: &Route) -> Next {
 }
 
 fn by_route(route: &Route, it: &str, work: &[&str]) -> Next {
+    // The names of workloads come first, where they cannot be mistaken for configurations.
+    let (named, rest) = work.split_at(work.iter().take_while(|it| !it.starts_with('-')).count());
     let run = |place: &[&str]| {
-        Some(shell_join([&["spectax", "run"], place, &["--configs", "auto"], work].concat()))
+        Some(shell_join([&["spectax", "run"], named, place, &["--configs", "auto"], rest].concat()))
     };
     Next { what: route.introduction(it), command: route.command(run).unwrap_or_default() }
 }

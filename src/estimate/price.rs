@@ -91,6 +91,9 @@ impl Price {
         let terms: Vec<String> = events.filter_map(term).collect();
         let figures = if terms.is_empty() { "nothing".to_owned() } else { listed(&terms, 4) };
         let mut parts = [vec![figures], self.notes.clone()].concat();
+        if self.aftermath.range().best > 0.0 {
+            parts.push("the share also includes the slower code that follows each entry".into());
+        }
         if !self.borrowed_from.is_empty() {
             let cores = listed(&Vec::from_iter(&self.borrowed_from), 8);
             parts.push(format!("from another microarchitecture: {cores}"));

@@ -43,10 +43,10 @@ pub struct Program<'a> {
     /// The process ids of the servers that spectax started for the program. They and their
     /// descendants are stopped whenever the program is.
     pub servers: Vec<u32>,
-    /// True if the program is a steady load, which starts no more threads once it is under way. Its
-    /// threads and those of its servers can then be moved between CPUs: see [`Placement`].
+    /// True if the program starts no more threads once it is under way. Its threads and those of
+    /// its servers can then be moved between CPUs: see [`Placement`].
     pub is_steady: bool,
-    /// Where a steady load's progress can be read, unless the program logs that itself.
+    /// Where the progress of a load generator can be read, unless it logs that itself.
     pub counter: Option<Counter>,
 }
 
@@ -191,7 +191,7 @@ impl<'a, 'b> Job<'a, 'b> {
         Ok((now, has_ended))
     }
 
-    /// Runs one slice. If the program is a steady load, the slice begins with `warm_up`.
+    /// Runs one slice. If the program has servers, the slice begins with `warm_up`.
     fn run_for(
         &mut self,
         length: Duration,
@@ -215,7 +215,8 @@ impl<'a, 'b> Job<'a, 'b> {
                 Pid::from_child(&self.running.insert((running, exit)).0.child)
             }
         };
-        let warm = self.program.is_steady.then(|| self.run_until(started + warm_up)).transpose()?;
+        let has_servers = !self.program.servers.is_empty();
+        let warm = has_servers.then(|| self.run_until(started + warm_up)).transpose()?;
         let (end, has_ended) = self.run_until(started + length)?;
         let is_late = self.slices.total() > self.program.options.timeout;
         kill_process_group(group, if has_ended || is_late { Signal::KILL } else { Signal::STOP })?;

@@ -51,6 +51,8 @@ impl Run {
             }
         }
         self.trials.shrink_to_fit();
+        // A clone has no spare capacity, and leaves none of it between other allocations.
+        self.columns = self.columns.clone();
     }
 }
 

@@ -57,6 +57,8 @@ struct Study {
     name: &'static str,
     title: &'static str,
     credit: &'static str,
+    /// What is not as it was in the study.
+    differences: &'static [&'static str],
 }
 
 #[derive(Debug, Serialize)]
@@ -90,6 +92,7 @@ impl Listing {
             name: study.name,
             title: study.title,
             credit: study.credit,
+            differences: study.differences,
         });
         let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         let configs = PRESETS.iter().map(|preset| Config {
@@ -213,11 +216,14 @@ impl Page for Listing {
             suites.map(|it| [self.code([it.name]), it.summary.into(), self.code(&it.members)]);
         let suites = self.table(["Suite", "What it covers", "Members"], suites);
         let mut sections = vec![Section::new("Suites", [suites.into()])];
-        let studies = self
-            .studies
-            .iter()
-            .map(|it| [self.code([it.name]), format!("{}, by {}", it.title, it.credit)]);
-        let studies = self.table(["Study", "Its subject"], studies);
+        let studies = self.studies.iter().map(|it| {
+            [
+                self.code([it.name]),
+                format!("{}, by {}", it.title, it.credit),
+                it.differences.join(" "),
+            ]
+        });
+        let studies = self.table(["Study", "Its subject", "What differs today"], studies);
         sections
             .push(Section::new("Studies of 2018, which `spectax run` repeats", [studies.into()]));
         sections.extend(KINDS.map(|kind| self.workloads(kind)));

@@ -60,8 +60,8 @@ impl Route {
             }
             Self::NeedsRoot => format!("To find out how this machine can measure {it}"),
             Self::SpareMachine => format!(
-                "This machine cannot be rebooted safely (`spectax doctor` says why). To measure \
-                 {it} on a spare machine of the same kind"
+                "Measuring {it} takes reboots, which spectax cannot do safely here (`spectax \
+                 doctor` says why). On a spare machine of the same kind"
             ),
         }
     }

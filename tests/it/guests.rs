@@ -105,10 +105,11 @@ fn a_threat_model_gives_its_saving_and_what_it_gives_up() {
 
 #[test]
 #[ignore = "builds spectax for arm64"]
-fn auto_breaks_down_an_arm64_guest_booted_from_a_compressed_kernel() {
+fn an_arm64_guest_is_broken_down_and_has_its_hardware_counters_read() {
     let check =
         std::process::Command::new(repository("scripts/check-arm64")).arg("--auto").output();
-    assert!(Ran::from(check.unwrap()).exits(0).stdout.contains("ok: auto measured"));
+    let printed = Ran::from(check.unwrap()).exits(0).stdout;
+    assert!(printed.contains("ok: auto measured") && printed.contains("ok: a hardware counter"));
 }
 
 #[test]

@@ -22,6 +22,8 @@ fn each_study_is_planned_for_half_an_hour_at_most_unless_its_original_size_is_as
 #[test]
 fn no_study_reboots_a_machine_that_was_not_named() {
     Sandbox::new().run("run study-4 --dry-run").exits(2).says("--on reboot");
+    let no_image = "run study-1 --dry-run --kernel /no/such/image";
+    Sandbox::new().run(no_image).exits(0).says("Guests cannot run").says("guest-kernel");
 }
 
 #[test]

@@ -67,7 +67,7 @@ pub fn suggestions(run: &Run, report: &Report, route: Option<&Route>) -> Vec<Sug
         };
         let budget = rough_duration(typical + report.method.seconds.unwrap_or(0.0));
         suggest(
-            format!("About {} more would settle {which}", rough_duration(*typical)),
+            format!("About {} more of measuring may settle {which}", rough_duration(*typical)),
             rewritten(
                 &run.command,
                 &["--budget", "--blocks", "--precision"],

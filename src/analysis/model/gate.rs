@@ -42,6 +42,8 @@ pub enum Reason {
     UnknownDirection { workload: String, metric: String },
 
     MayBeWorse(Box<Comparison>),
+    /// The interval is within the limit, but the trials are too few to rule out twice the limit.
+    NotYetSure(Box<Comparison>),
     CostMayHaveRisen(Box<CostChange>),
     SingleTrial(Box<Comparison>),
     Unfinished { file: String },
@@ -68,6 +70,7 @@ impl Gate {
                 | LacksConfig { .. }
                 | UnknownDirection { .. } => missing.push(reason),
                 MayBeWorse(_)
+                | NotYetSure(_)
                 | CostMayHaveRisen(_)
                 | SingleTrial(_)
                 | Unfinished { .. }

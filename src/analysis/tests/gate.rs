@@ -95,3 +95,13 @@ fn configurations_are_matched_by_name_and_not_by_position() {
     assert_eq!(names, ["w0", "w0 under b"]);
     assert_eq!(result(&report), GateResult::Passed);
 }
+
+#[test]
+fn a_gain_that_rests_on_few_noisy_trials_is_undecided_and_says_why() {
+    let noise = [0.35_f64, -0.35, 0.0, 0.18, -0.18];
+    let value = |_, config: usize, block: u32| [100.0, 50.0 * noise[block as usize].exp()][config];
+    let gate = report(&[run(1, 5, value)], &gated(0.05)).unwrap().gate.unwrap();
+    assert_eq!(gate.result, GateResult::Inconclusive);
+    let reason = gate.undecided[0].to_string();
+    assert!(reason.contains("within the limit, but it rests on too few trials"), "{reason}");
+}

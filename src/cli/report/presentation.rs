@@ -50,6 +50,10 @@ pub struct Presentation {
     /// This is a gate for CI. It fails when a change from the baseline is both above the limit and
     /// statistically significant. If the measurements are too noisy to tell, the result is
     /// inconclusive and the exit status is 0, unless you add --fail-on-inconclusive.
+    ///
+    /// On a busy machine, the gate judges both a command's wall time and its CPU time, and fails if
+    /// either crosses the limit. Give --main to judge only one. A run with a gate takes at least five
+    /// trials of each configuration, even if that exceeds --budget.
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
     /// Also exit with status 3 if the result of --fail-above is inconclusive
@@ -58,8 +62,6 @@ pub struct Presentation {
     fail_on_inconclusive: bool,
     /// The main metric, which the report leads with and --fail-above judges [default: the first
     /// metric that you defined, or else the workload's own]
-    ///
-    /// If you give none and the machine is busy, a command's `cpu-time` is judged as well.
     #[arg(long, value_name = "NAME")]
     #[arg(hide_short_help = true)]
     main: Option<String>,
@@ -249,7 +251,7 @@ impl Presentation {
         // On a terminal, the text report has just shown the gate's result.
         if to.file.is_some() || to.format != Format::Text || !std::io::stdout().is_terminal() {
             let banner = words::banner(gate);
-            output::note(&format!("--fail-above: {}", banner.headline));
+            output::note(&banner.headline);
             banner.reasons.into_iter().for_each(say);
         }
         match gate.result {

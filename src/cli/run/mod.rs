@@ -11,7 +11,7 @@ use super::output::{note, print};
 use super::progress::Bar;
 use super::report::Presentation;
 use crate::base::error::{Interrupted, Taken, Usage, usage};
-use crate::base::text::{counted, shell_join};
+use crate::base::text::{counted, listed, shell_join};
 use crate::base::{interrupt, reaper};
 use crate::experiment;
 use crate::plan::{
@@ -248,12 +248,21 @@ fn preview(args: &Args) -> Result<Ending> {
         Some(path) => crate::record::read(path)?.plan.unwrap_or_default(),
         None => plan(args)?,
     };
+    let guests = plan.on.place.is_guest.then(|| target::vm::doctor::checks(&plan.guest, false));
     let plan = crate::report::redact::masked_plan(plan)?;
     let preview =
         Preview::new(&plan, plan::schedule::forecast(&plan, target::session_overhead(&plan)));
     // The other formats describe results, so a dry run of a command that asks for one shows text.
     let format = Some(args.presentation.format()).filter(|format| format.has_notes());
     print(&format.unwrap_or_default().render(&preview, args.presentation.all)?)?;
+    let guests = guests.unwrap_or_default();
+    let names = Vec::from_iter(target::check::blocking(&guests).into_iter().map(|it| &it.name));
+    if !names.is_empty() {
+        note(&format!(
+            "Warning: Guests cannot run on this machine yet. `spectax doctor` shows how to fix {}.",
+            listed(&names, 4)
+        ));
+    }
     Ok(Ending::Done)
 }
 

@@ -39,9 +39,15 @@ impl Display for Reason {
         f.write_str(&match self {
             Self::Worse(row) => compared(row),
             Self::MayBeWorse(row) => format!(
-                "{}. The mean is {}. More trials are needed to rule out a change above the limit.",
+                "{}. With the outliers included, the change is {}. More trials are needed to rule \
+                 out a change above the limit.",
                 compared(row),
                 percent(row.mean_change)
+            ),
+            Self::NotYetSure(row) => format!(
+                "{}. That is within the limit, but it rests on too few trials, because a pass must \
+                 rule out twice the limit with 99.9% confidence. Run more trials.",
+                compared(row)
             ),
             Self::SingleTrial(row) => format!(
                 "{}. One trial cannot tell a change from noise: run 5 blocks or more.",

@@ -20,8 +20,8 @@ pub fn of_report(report: &Report) -> (Vec<String>, usize) {
     sentences.extend(answers(report, &leading));
     if leading.iter().any(|row| !row.main) {
         sentences.push(format!(
-            "The wall time was too noisy to tell, as it is on a busy machine, so the answer rests \
-             on {CPU_TIME}, which other processes hardly disturb."
+            "The machine was busy, and the wall time gave no verdict. The answer therefore rests on \
+             {CPU_TIME}, which other processes hardly disturb."
         ));
     }
     let rest = [cost_changes(report), other_losses(report, &leading), microbenchmarks(report)];
@@ -71,13 +71,13 @@ fn other_losses(report: &Report, leading: &[&Comparison]) -> Option<String> {
     let leads = |row| leading.iter().any(|other| std::ptr::eq(*other, row));
     let rows = report.comparisons.iter().filter(|row| row.gated && !row.main && !leads(*row));
     let loss = |row: &Comparison| {
-        format!(
-            "{} of {} under {} ({})",
-            row.metric,
-            row.workload,
-            row.config,
-            percent(row.figure().change)
-        )
+        // Commands that are compared with each other are the configurations of one workload.
+        let under = if row.workload == "command" {
+            String::new()
+        } else {
+            format!("{} under ", row.workload)
+        };
+        format!("{} of {under}{} ({})", row.metric, row.config, percent(row.figure().change))
     };
     let losses: Vec<String> = rows.filter(|row| row.verdict == Verdict::Slower).map(loss).collect();
     (!losses.is_empty()).then(|| format!("Worse in other metrics: {}.", listed(&losses, 3)))

@@ -52,7 +52,7 @@ fn sentence(warning: &Warning) -> String {
             format!("{on}The machine was busy: other processes used {share} of its CPU time.")
         }
         Drifted { workloads } => format!("The machine's speed drifted during the run: {}. \
-            Interleaving takes that out of changes, but not out of absolute values.",
+            The configurations took turns, so this affects the absolute values, but not the changes.",
             few(workloads, |(name, change)| format!("{name} ({:+.0}%)", change * 100.0))),
 
         ChangedNothing { config } => format!("{config} changed nothing that could be observed, so \
@@ -83,9 +83,9 @@ fn sentence(warning: &Warning) -> String {
         PossibleStalls(rows) => format!("The mean and the typical trial disagree for {}. There are \
             too few stalls to tell a cost from noise, so that is inconclusive.",
             few(rows, |it| format!("{} with {} (mean {})", it.workload, it.config, percent(it.mean_change)))),
-        Skewed { workloads } => format!("The mean and the median disagree for {}: some trials were \
-            far from the rest. They did not clearly favour one configuration, so the figures are \
-            for typical trials.", listed(workloads, 4)),
+        Skewed { workloads } => format!("The mean and the median disagree for the workload {}, \
+            because some trials were far from the rest. These outliers did not clearly affect one \
+            configuration more than another, so the figures are for typical trials.", listed(workloads, 4)),
         NotPositive { workloads } => format!("Zero or negative values in {}: plain means are \
             compared there, which outliers can move.", listed(workloads, 4)),
         NoRatio { workload, metric, baseline } => format!("{workload} has no change in {metric}: it \

@@ -14,6 +14,7 @@ mod switches;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 pub use super::microarchitecture::Arch;
@@ -105,7 +106,9 @@ pub fn parameter_name(word: &str) -> String {
 /// Whether a word of a kernel command line sets a mitigation, or something that spectax switches
 /// along with them (SMT, PCID, TSX), whatever its value.
 pub fn is_mitigation_param(word: &str) -> bool {
-    let name = parameter_name(word);
-    let mut known = parameters().flat_map(|(_, parameter)| parameter.words);
-    name == "mitigations" || known.any(|word| parameter_name(word) == name)
+    static NAMES: LazyLock<HashSet<String>> = LazyLock::new(|| {
+        let words = parameters().flat_map(|(_, parameter)| parameter.words.iter().copied());
+        words.chain(["mitigations"]).map(parameter_name).collect()
+    });
+    NAMES.contains(&parameter_name(word))
 }

@@ -1,11 +1,12 @@
-//! Studies 1, 2 and 5, with all of their workloads and configurations, in emulated guests. The HTML reports
-//! are left in `target/tmp`.
+//! The five studies, with all of their workloads and configurations, in emulated guests. The HTML
+//! reports are left in `target/tmp`.
 #![cfg(target_arch = "x86_64")]
 
 use std::path::Path;
 
 use serde_json::Value;
 
+use super::guest::Guest;
 use super::siblings::path_with_siblings;
 use crate::support::{BINARY, Ran, Sandbox, kernel, row};
 
@@ -56,6 +57,56 @@ fn study_2_compares_off_with_default() {
     let (_, report) = run(&Sandbox::new(), &line, None);
     assert_eq!(report["skipped"], Value::Array(Vec::new()));
     assert_eq!(rows_beside_published(&report), 12);
+}
+
+#[test]
+#[ignore = "takes a quarter of an hour in guests"]
+fn study_3_has_an_older_reference_and_misses_the_cache_with_its_larger_database() {
+    // An emulator loads data slowly, so the memory and both databases are a third of the default.
+    let small =
+        "--memory 192M --set scale=2,20 --set settings=shared_buffers=16MB --set duration=3s";
+    let (older, guests) = (kernel("6.1"), in_guests("Nehalem", "6.12"));
+    let line = format!("study-3:reference={older} --blocks 1 --vcpus 1 {small} {guests}");
+    let (_, report) = run(&Sandbox::new(), &line, None);
+    let measurements = report["measurements"].as_array().unwrap();
+    let of = |config: &'static str, metric: &'static str| {
+        measurements.iter().filter(move |it| it["config"] == config && it["metric"] == metric)
+    };
+    // QEMU cannot emulate IBRS, which leaves out `ibrs` and `all`.
+    for config in ["old-kernel", "none", "pti"] {
+        assert_eq!(of(config, "tps").count(), 6, "three scripts on two databases, under {config}");
+    }
+    let read_from_disk = |scale: &str| {
+        let is_wanted =
+            |name: &str| name.contains("mode=read,") && name.split(',').any(|it| it == scale);
+        let found = of("none", "disk-reads").find(|it| is_wanted(it["workload"].as_str().unwrap()));
+        found.unwrap()["value"].as_f64().unwrap()
+    };
+    // A transaction reads one random page of 8 KiB from the table.
+    let [cached, uncached] = ["scale=2", "scale=20"].map(read_from_disk);
+    assert!(cached < 1024.0 && uncached > 4096.0, "{cached} and {uncached} bytes a transaction");
+    let against_older = [("baseline", "old-kernel"), ("config", "none")];
+    let published = row(&report["study"], "rows", &against_older)["published"][0].as_f64().unwrap();
+    assert_eq!((100.0 * published).round(), -5.0);
+}
+
+#[test]
+#[ignore = "reboots a guest that is a KVM host six times"]
+fn study_4_shows_six_rows_against_both_references() {
+    let host = Guest::of("trixie", "-cpu EPYC -m 2048");
+    host.shell("echo 'modprobe kvm_amd' >>/usr/local/sbin/devices && modprobe kvm_amd").exits(0);
+    let small = "--set duration=2s --set connections=4";
+    let line = format!("study-4 --blocks 1 --settle 1s --yes {small} {}", host.on());
+    let (text, report) = run(&host.sandbox, &line, None);
+    assert_eq!(report["skipped"], Value::Array(Vec::new()));
+    let measurements = report["measurements"].as_array().unwrap();
+    // HAProxy and the packet generator, in each of the six rows.
+    assert_eq!(measurements.iter().filter(|it| it["main"] == true).count(), 12);
+    for baseline in ["host-off", "host-off/guest-off"] {
+        row(&report["study"], "rows", &[("baseline", baseline), ("config", "host-on/guest-on")]);
+        assert!(text.contains(&format!("Against {baseline} (emulated)\n")), "{text}");
+    }
+    host.assert_as_found();
 }
 
 #[test]

@@ -23,12 +23,11 @@ pub fn protections(setting: &Setting) -> Section {
 fn empty_call(call: &EmptyCall) -> String {
     let time = |seconds: f64| format!("{:.0} ns", seconds * 1e9);
     let ranged = |range: Range| format!("{} ({})", time(range.best), between(range, time));
-    let others = call
-        .other_work
-        .iter()
-        .map(|(name, it)| format!(" Of that, {name} takes {}, which is in no total.", ranged(*it)));
+    let others = call.other_work.iter().map(|(name, it)| {
+        format!(" Of that, {name} takes {}, which is not counted as a mitigation.", ranged(*it))
+    });
     format!(
-        "An empty system call takes {} here.{} The mitigations leave {} of it, and published calls with no mitigations take {} at this CPU's speed.",
+        "An empty system call takes {} here.{} Without the mitigations, spectax estimates that it would take {}. That estimate starts from published timings of unmitigated calls, which come to {} at this CPU's speed.",
         time(call.seconds),
         String::from_iter(others),
         ranged(call.unmitigated),

@@ -179,7 +179,13 @@ fn of_workload(estimation: &Estimation) -> Document {
         share_row(label(row), Some(row.share), [format!("{source}{remark}")])
     });
     let table = Table::new(&["Mitigation", ">Share", ">Range", "Source of its cost"], parts);
-    let blocks = [table.into(), left_out(priced, setting)].into_iter().filter(|_| !estimation.idle);
+    let unattributed = priced.estimates.iter().any(|row| !row.likely_causes.is_empty()).then(|| {
+        let text = "Unattributed time was measured in the kernel, but could not be assigned to one \
+                    mitigation. The saving of an option includes the part that is likely to go with it.";
+        Block::Paragraph(text.into())
+    });
+    let blocks = [Some(table.into()), unattributed, Some(left_out(priced, setting))];
+    let blocks = blocks.into_iter().flatten().filter(|_| !estimation.idle);
     let whose = Whose::Workload { cores: estimation.cores_used };
     let [advice, every_option] = options::advice(&setting.options.advice, whose);
     let mut sections = Vec::from_iter(options::asked(&setting.options, whose));

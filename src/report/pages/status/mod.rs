@@ -191,7 +191,7 @@ fn switches(status: &Status) -> Section {
     let row = |switch: &SwitchOffer| {
         let how = match (&switch.refused, switch.level) {
             (Some(why), _) => format!("not on offer: {why}"),
-            (None, SwitchLevel::Runtime) => format!("now {}", switch.how),
+            (None, SwitchLevel::Runtime) => format!("currently set to {}", switch.how),
             (None, _) => switch.how.clone(),
         };
         (switch.name.clone(), how)

@@ -61,7 +61,7 @@ pub const ENTRIES: &[Vulnerability] = &[
     },
     Vulnerability {
         file: "spectre_v1", name: "Spectre v1", cves: &["CVE-2017-5753", "CVE-2019-1125"],
-        attack: "a process can read kernel memory past a check", vectors: &["user_kernel"],
+        attack: "a process can bypass a bounds check and read kernel memory", vectors: &["user_kernel"],
         mechanisms: &[mechanism("swapgs", "swapgs fences", KernelEntry, "interrupts and exceptions").priced(&[
                 pays(Figure::Fence, Per::KernelTrap),
                 // From user mode, AMD's SWAPGS is not speculated, and PTI's switch of page tables is a fence.
@@ -90,7 +90,7 @@ pub const ENTRIES: &[Vulnerability] = &[
     Vulnerability {
         file: V2, name: "Spectre v2",
         cves: &["CVE-2017-5715", "CVE-2022-0001", "CVE-2024-2201", "CVE-2022-26373"],
-        attack: "a process or guest can steer the branches of the kernel, or of another, and read its memory",
+        attack: "a process or guest can steer the branches of the kernel, another process or another guest, and read its memory",
         vectors: INTO_KERNEL, siblings: true,
         mechanisms: &[
             mechanism("ibrs", "IBRS", KernelEntry, "an MSR write at every entry and exit").priced(&[
