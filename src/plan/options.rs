@@ -97,6 +97,10 @@ pub struct PlanOptions {
     /// The study that this plan repeats, such as "study-1", whose figures the report then shows
     #[arg(skip)]
     pub study: Option<String>,
+    /// Whether the names of swept workloads leave out the parameters that they all share.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub has_short_names: bool,
     #[arg(skip)]
     pub machine: MachineOptions,
     #[arg(skip)]
@@ -178,6 +182,7 @@ impl PlanOptions {
             timeout: self.timeout.or(file.timeout),
             pin: self.pin.or(file.pin),
             study: self.study.or(file.study),
+            has_short_names: self.has_short_names || file.has_short_names,
             copies: self.copies.or(file.copies),
             baselines: either(self.baselines, file_baselines),
             ..self
@@ -220,6 +225,9 @@ impl PlanOptions {
         let quick = [WorkloadRequest::parse("quick")?];
         let wanted = if self.workloads.is_empty() { &quick } else { self.workloads.as_slice() };
         let mut workloads = workloads::expand(wanted, &self.overrides, &state.active())?;
+        if self.has_short_names {
+            workloads::shorten_names(&mut workloads);
+        }
         self.describe_metrics(&mut workloads)?;
         let mut configs = self.configs(&on, state, &workloads)?;
         configs.iter().try_for_each(|config| configs::check_place(config, &on))?;

@@ -61,7 +61,7 @@ impl Study {
         if wanted.flat_map(|config| &config.settings).any(|(key, _)| key == "guest") {
             plan.guest.vcpus = Some(1);
         }
-        Ok(PlanOptions { on: Some(on), ..plan })
+        Ok(PlanOptions { on: Some(on), has_short_names: true, ..plan })
     }
 
     fn shorten(&self, plan: &mut PlanOptions, on: &On) {
@@ -147,6 +147,7 @@ mod tests {
             plan(text, Some("vm")).unwrap().workloads.iter().any(|spec| spec.name.contains(part))
         };
         assert!(has("study-3:size=original", "scale=9000") && !has("study-3", "scale=9000"));
+        assert!(has("study-3", "pgbench:mode=read,scale=12") && !has("study-3", "clients"));
         assert!(has("study-2:size=original", "files=100000") && !has("study-2", "files=100000"));
     }
 

@@ -186,6 +186,23 @@ fn sweep(entry: &Builtin, given: BTreeMap<String, Vec<String>>) -> Result<Vec<Sp
     scan::combinations(&lists).map_err(in_entry)?.into_iter().map(spec).collect()
 }
 
+/// Names each step of a built-in workload's sweep by only the parameters that tell the steps apart.
+pub fn shorten_names(specs: &mut [Spec]) {
+    let all = Vec::from_iter(specs.iter().map(Spec::builtin));
+    for (spec, own) in specs.iter_mut().zip(&all) {
+        let Some((entry, args)) = own else { continue };
+        let steps = || all.iter().flatten().filter(|(other, _)| other.name == entry.name);
+        let varies =
+            |key: &str| steps().any(|(_, other)| other.optional(key) != args.optional(key));
+        let keys = entry.params.iter().map(|param| param.name);
+        let shown = keys.filter(|key| varies(key) && spec.name.contains(&format!("{key}=")));
+        let chosen = shown.filter_map(|key| Some((key.to_owned(), args.optional(key)?.to_owned())));
+        if steps().count() > 1 {
+            spec.name = scan::name(entry.name, &Vec::from_iter(chosen));
+        }
+    }
+}
+
 /// Suites overlap, so a repeated workload is added once. Different ones cannot share a name.
 fn add(specs: &mut Vec<Spec>, spec: Spec) -> Result<()> {
     match specs.iter_mut().find(|other| other.name == spec.name) {

@@ -18,7 +18,7 @@ use super::series::Group;
 use super::{Options, Report, Warning, WorkloadInfo};
 use crate::base::collections::grouped;
 use crate::record::Run;
-use crate::workload::SpecKind;
+use crate::workload::{Spec, SpecKind};
 
 /// Fills in the rest of a report that has its comparisons.
 pub fn add_to(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Options) {
@@ -65,6 +65,20 @@ pub fn add_to(report: &mut Report, runs: &[&Run], groups: &[Group], options: &Op
     report.study = study::repeated(report, runs, groups);
 }
 
+/// What a built-in workload measures, with any chosen parameters that its name does not show.
+fn builtin_description(spec: &Spec) -> Option<String> {
+    let (entry, args) = spec.builtin()?;
+    let hidden = entry.params.iter().filter(|it| !spec.name.contains(&format!("{}=", it.name)));
+    let chosen = hidden.filter_map(|it| {
+        let value = args.optional(it.name).filter(|value| *value != it.default)?;
+        Some(format!("{}={value}", it.name))
+    });
+    Some(match Vec::from_iter(chosen).as_slice() {
+        [] => entry.summary.to_owned(),
+        chosen => format!("{}, with {}", entry.summary, chosen.join(", ")),
+    })
+}
+
 /// Whether the group's configurations have commands of their own, as when two are compared.
 fn replaces_commands(group: &Group) -> bool {
     let plans = group.members.iter().filter_map(|member| member.run.plan.as_ref());
@@ -103,7 +117,7 @@ fn descriptions(groups: &[Group]) -> Vec<WorkloadInfo> {
         for metric in group.main_metrics() {
             let Some(spec) = group.specs.get(metric.workload) else { continue };
             let description = match &spec.kind {
-                SpecKind::Builtin { .. } => spec.builtin().map(|(it, _)| it.summary.to_owned()),
+                SpecKind::Builtin { .. } => builtin_description(spec),
                 SpecKind::Command { .. } if replaces_commands(group) => None,
                 // A command that was given no name is named after itself.
                 SpecKind::Command { argv, options, .. } => Some(options.line(argv))

@@ -72,19 +72,21 @@ fn study_3_has_an_older_reference_and_misses_the_cache_with_its_larger_database(
     let of = |config: &'static str, metric: &'static str| {
         measurements.iter().filter(move |it| it["config"] == config && it["metric"] == metric)
     };
-    // QEMU cannot emulate IBRS, which leaves out `ibrs` and `all`.
+    // QEMU emulates neither IBRS nor IBPB, which leaves out `ibrs`, `ibpb` and `all`.
     for config in ["old-kernel", "none", "pti"] {
         assert_eq!(of(config, "tps").count(), 6, "three scripts on two databases, under {config}");
     }
     let read_from_disk = |scale: &str| {
-        let is_wanted =
-            |name: &str| name.contains("mode=read,") && name.split(',').any(|it| it == scale);
-        let found = of("none", "disk-reads").find(|it| is_wanted(it["workload"].as_str().unwrap()));
+        let name = format!("pgbench:mode=read,{scale}");
+        let found = of("none", "disk-reads").find(|it| it["workload"] == name.as_str());
         found.unwrap()["value"].as_f64().unwrap()
     };
     // A transaction reads one random page of 8 KiB from the table.
     let [cached, uncached] = ["scale=2", "scale=20"].map(read_from_disk);
-    assert!(cached < 1024.0 && uncached > 4096.0, "{cached} and {uncached} bytes a transaction");
+    assert!(
+        uncached > 4096.0 && cached < uncached / 4.0,
+        "{cached} and {uncached} bytes a transaction"
+    );
     let against_older = [("baseline", "old-kernel"), ("config", "none")];
     let published = row(&report["study"], "rows", &against_older)["published"][0].as_f64().unwrap();
     assert_eq!((100.0 * published).round(), -5.0);

@@ -134,8 +134,11 @@ impl Axis {
             0.0 => "0".to_owned(),
             _ => format!("{}{}%", if change > 0.0 { "+" } else { "" }, short(change * 100.0, "")),
         };
-        let ticks = round_numbers(axis.low, axis.high, 6).into_iter();
-        axis.with_ticks(ticks.map(|change| (change, label(change))))
+        // Six labels as long as `+150%` would touch each other.
+        let crowded = |ticks: &Vec<f64>| ticks.iter().any(|change| label(*change).len() > 4);
+        let ticks = Some(round_numbers(axis.low, axis.high, 6)).filter(|ticks| !crowded(ticks));
+        let ticks = ticks.unwrap_or_else(|| round_numbers(axis.low, axis.high, 5));
+        axis.with_ticks(ticks.into_iter().map(|change| (change, label(change))))
     }
 
     /// An axis for a parameter, with a tick at each of its rising values that has room.
@@ -184,6 +187,7 @@ mod tests {
     fn ticks_are_round_and_lie_where_their_values_do() {
         let axis = Axis::of_changes((0.05, 0.31));
         assert_eq!(labels(&axis), ["0", "+10%", "+20%", "+30%"]);
+        assert_eq!(labels(&Axis::of_changes((-0.8, 1.96))), ["0", "+100%", "+200%"]);
         assert_eq!(axis.ticks[2].at, axis.at(0.2));
         assert_eq!(labels(&Axis::of_changes((0.0, 9.7))), ["1×", "2×", "5×", "10×"]);
         assert_eq!(labels(&Axis::of_values((900.0, 2100.0), "ns", 4)), ["1 µs", "1.5 µs", "2 µs"]);

@@ -1,6 +1,7 @@
 //! A private PostgreSQL cluster with pgbench's tables, which is loaded once.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -168,10 +169,16 @@ impl Cluster {
         self.run(sync)
     }
 
-    /// Reads the tables into the page cache, from which other workloads may have pushed them.
+    /// Reads the tables into the page cache, from which other workloads may have pushed them. That
+    /// includes the small catalogs beside them, which each connection reads, but not the templates.
     pub fn warm(&self, data: &Path) -> Result<()> {
         let large = |meta: &fs::Metadata| meta.is_file() && meta.len() > 1 << 20;
-        for (path, _) in tree::list(&data.join("base"))?.iter().filter(|(_, meta)| large(meta)) {
+        let files = tree::list(&data.join("base"))?;
+        let in_use = files.iter().filter(|(_, meta)| large(meta)).map(|(path, _)| path.parent());
+        let in_use = BTreeSet::from_iter(in_use);
+        for (path, _) in
+            files.iter().filter(|(at, it)| it.is_file() && in_use.contains(&at.parent()))
+        {
             interrupt::check()?;
             let mut file = std::io::BufReader::with_capacity(1 << 20, File::open(path)?);
             std::io::copy(&mut file, &mut std::io::sink())?;
