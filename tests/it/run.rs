@@ -130,7 +130,7 @@ fn a_seed_fixes_the_order_and_a_dry_run_shows_it_without_running() {
     };
     let schedule = planned(5);
     assert_ne!(schedule, planned(6));
-    assert!(sandbox.run(&line("--dry-run".into())).exits(0).stdout.contains("expected to take"));
+    assert!(sandbox.run(&line("--dry-run".into())).exits(0).stdout.contains("That takes about"));
     assert!(!sandbox.path("order").exists() && !sandbox.path("state").exists());
     sandbox.run(&line("--seed 5".into())).exits(0);
     let steps = schedule.as_array().unwrap().iter().flat_map(|block| block.as_array().unwrap());
