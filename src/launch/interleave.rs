@@ -12,13 +12,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::counter::{Counter, CounterReader};
 use super::finish::{conclude, wait};
 use super::output::{LineReader, Output, text_reader};
 use super::placement::Placement;
 use super::slices::{Progress, Slices};
 use super::{Finished, Launcher, ResourceUsage, RunOptions, Running, exit_of};
 use crate::base::reaper::{self, Cleanup};
-use crate::state::process::{self, IoCounts, Process};
+use crate::state::process::Process;
 
 /// The usual length of a slice. It is much longer than caches and the scheduler take to settle, and
 /// much shorter than a disturbance by a noisy neighbour lasts.
@@ -48,15 +49,6 @@ pub struct Program<'a> {
     pub is_steady: bool,
     /// Where the progress of a load generator can be read, unless it logs that itself.
     pub counter: Option<Counter>,
-}
-
-/// A count that the kernel keeps, and that grows by the same amount with each request of a load.
-#[derive(Clone, Copy)]
-pub enum Counter {
-    /// The program's calls of `write`.
-    ClientWrites,
-    /// The bytes that its servers take in with `read`.
-    ServerBytesRead,
 }
 
 impl Program<'_> {
@@ -100,8 +92,7 @@ pub fn interleave(
             // Scanning all processes is slow, and a server starts most of its processes in its
             // first slices. So the scans become rarer over time.
             if job.ended.is_none() && round.is_power_of_two() {
-                job.stop_new_processes()?;
-                job.open_counters();
+                job.take_in_new_processes()?;
                 inspect(index)?;
                 if job.program.is_steady && round >= ROUNDS_TO_START {
                     job.list_threads();
@@ -127,10 +118,7 @@ struct Job<'a, 'b> {
     servers: ServerProcesses,
     placement: Placement,
     slices: Slices,
-    /// The processes whose counts add up to the program's [`Counter`].
-    counted: Vec<IoCounts>,
-    /// What the counter read before the program started.
-    counted_before: u64,
+    counter: Option<CounterReader>,
     progress: Vec<Progress>,
     ended: Option<(ExitStatus, ResourceUsage)>,
 }
@@ -143,42 +131,9 @@ impl<'a, 'b> Job<'a, 'b> {
         let mut servers = ServerProcesses::default();
         servers.stop_new(&program.servers)?;
         let (placement, slices) = (Placement::default(), Slices::new());
-        let (running, counted, counted_before, progress, ended) = Default::default();
-        let mut job = Self {
-            program,
-            output,
-            running,
-            servers,
-            placement,
-            slices,
-            counted,
-            counted_before,
-            progress,
-            ended,
-        };
-        job.open_counters();
-        job.counted_before = job.count();
-        Ok(job)
-    }
-
-    fn open_counters(&mut self) {
-        let roots = match self.program.counter {
-            None => return,
-            Some(Counter::ClientWrites) => self.running.iter().map(|it| it.0.child.id()).collect(),
-            Some(Counter::ServerBytesRead) => self.program.servers.clone(),
-        };
-        // A configuration's `wrap` may run the program as its child.
-        self.counted =
-            roots.into_iter().flat_map(process::family).filter_map(IoCounts::of).collect();
-    }
-
-    fn count(&self) -> u64 {
-        let counts = self.counted.iter().filter_map(IoCounts::read);
-        let sum: u64 = match self.program.counter {
-            Some(Counter::ServerBytesRead) => counts.map(|io| io.rchar).sum(),
-            _ => counts.map(|io| io.syscw).sum(),
-        };
-        sum.saturating_sub(self.counted_before)
+        let counter = program.counter.map(|it| CounterReader::new(it, &program.servers));
+        let (running, progress, ended) = Default::default();
+        Ok(Self { program, output, running, servers, placement, slices, counter, progress, ended })
     }
 
     /// Lets the program run until `deadline`, and notes its progress then. Returns that time, and
@@ -186,8 +141,9 @@ impl<'a, 'b> Job<'a, 'b> {
     fn run_until(&mut self, deadline: Instant) -> Result<(Duration, bool)> {
         let (_, exit) = self.running.as_ref().context(NOT_STARTED)?;
         let has_ended = self.output.read_until(exit.as_fd(), deadline)?;
-        let (count, now) = (self.count(), self.slices.since_epoch(Instant::now()));
-        self.progress.extend(self.program.counter.map(|_| (now, count)));
+        let count = self.counter.as_ref().map(CounterReader::read);
+        let now = self.slices.since_epoch(Instant::now());
+        self.progress.extend(count.map(|count| (now, count)));
         Ok((now, has_ended))
     }
 
@@ -229,12 +185,16 @@ impl<'a, 'b> Job<'a, 'b> {
         Ok(())
     }
 
-    fn stop_new_processes(&mut self) -> Result<()> {
+    /// Stops the processes that have started since the last call, and adds them to the counter.
+    fn take_in_new_processes(&mut self) -> Result<()> {
         let leader = self.running.as_ref().context(NOT_STARTED)?.0.child.id();
         ensure!(
             Process::family(leader).iter().all(|process| process.group.unsigned_abs() == leader),
             "a child left its process group, and would run during another configuration's slices"
         );
+        if let Some(counter) = &mut self.counter {
+            counter.find_processes(&[leader], &self.program.servers);
+        }
         self.servers.stop_new(&self.program.servers)
     }
 

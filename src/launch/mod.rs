@@ -6,6 +6,7 @@
 
 pub mod affinity;
 pub mod cleanup;
+mod counter;
 mod finish;
 mod interleave;
 mod output;
@@ -23,8 +24,9 @@ use std::process::Command;
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
+pub use counter::Counter;
 pub use finish::{Finished, ResourceUsage, RunOptions, exit_of};
-pub use interleave::{Counter, Interleaved, Program, SERVER_SLICE, SHORT_SLICE, SLICE, interleave};
+pub use interleave::{Interleaved, Program, SERVER_SLICE, SHORT_SLICE, SLICE, interleave};
 pub use output::{Stream, text_reader};
 pub use running::Running;
 pub use slices::{Pace, Progress, Slices};

@@ -69,7 +69,7 @@ pub fn unfinished() -> Option<String> {
             return Some(format!("{detail}: {fix}"));
         }
     };
-    Some(format!("{what}: `spectax restore` ends it"))
+    Some(format!("{what}. To end the experiment, run `spectax restore`."))
 }
 
 /// Runs the doctor's checks on a host: as root if that needs no password, and otherwise as the
