@@ -46,7 +46,7 @@ fn study_1_also_runs_its_pipes_on_sibling_threads() {
     assert_eq!(report["skipped"], Value::Array(Vec::new()));
     // The study has four tests, each under four configurations beside the baseline.
     assert_eq!(rows_beside_published(&report), 16);
-    let siblings = [("workload", "pipe-stream:size=512,cpus=sibling"), ("config", "pti")];
+    let siblings = [("workload", "pipe-stream:cpus=sibling"), ("config", "pti")];
     assert_eq!(row(&report["study"], "rows", &siblings)["published"][0], 490.0 / 335.0 - 1.0);
 }
 
