@@ -161,7 +161,7 @@ fn a_caller_gets_its_share_of_the_cost_with_the_error_of_its_sample() {
     // Wilson's interval for 90 of 100 is 0.826 to 0.945.
     assert!(is_near(low, 0.826, 0.01) && is_near(best, 0.9, 1e-9) && is_near(high, 0.945, 0.01));
     let answer = Answer::Workload(found.into());
-    assert!(Format::Text.render(&answer, false).unwrap().contains(" chatty < main\n"));
+    assert!(Format::Text.render(&answer, false).unwrap().contains(" in chatty, called by main\n"));
     let folded = Format::Folded.render(&answer, false).unwrap();
     assert!(folded.starts_with("main;chatty;__libc_write;write (system call) "), "{folded}");
 }
